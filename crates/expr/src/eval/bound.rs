@@ -1,0 +1,104 @@
+//! An expression that is ready to run on batches.
+
+use std::fmt;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+
+use super::{Binder, Frame, Node, Slot, member_column};
+use crate::{Error, Expr, Result, Value, types};
+
+/// An [`Expr`] checked against a schema. It holds no state, so threads may share it.
+#[derive(Clone)]
+pub struct Bound {
+    root: Node,
+    inputs: Vec<Input>,
+    is_constant: bool,
+}
+
+/// A column of the batch, or a member of one, and the slot that it is loaded into.
+#[derive(Clone)]
+pub(super) struct Input {
+    pub(super) slot: Slot,
+    /// The column and then the members that lead to the value, each with its index in the schema.
+    pub(super) path: Vec<(usize, FieldRef)>,
+}
+
+impl Expr {
+    /// Looks up the fields by name, checks the types, and computes what is constant.
+    ///
+    /// An error in a constant, such as `1\0`, is raised here unless it stands in a branch that may not be taken.
+    pub fn bind(&self, fields: &Schema) -> Result<Bound> {
+        let mut binder = Binder::new(fields.fields());
+        let root = binder.bind(self)?;
+        let mut inputs = binder.into_inputs();
+        let is_constant = inputs.is_empty();
+        inputs.retain(|input| root.reads().contains(&input.slot));
+        Ok(Bound { root, inputs, is_constant })
+    }
+}
+
+impl Bound {
+    /// The type of the column that [`evaluate`](Self::evaluate) gives.
+    pub fn data_type(&self) -> &DataType {
+        self.root.data_type()
+    }
+
+    /// The value for each row. The batch needs the fields that are read, and may have them in any order.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.root.array(&self.load(batch)?)
+    }
+
+    /// The rows in which the value is neither null nor `false`.
+    pub fn test(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
+        self.root.test(&self.load(batch)?)
+    }
+
+    /// The value, if the expression names no field and cannot fail.
+    pub fn constant(&self) -> Option<Value> {
+        self.root.value().filter(|_| self.is_constant)
+    }
+
+    fn load(&self, batch: &RecordBatch) -> Result<Frame> {
+        let mut frame = Frame::new(batch.num_rows());
+        for input in &self.inputs {
+            frame.set(input.slot, input.load(batch)?);
+        }
+        Ok(frame)
+    }
+}
+
+impl fmt::Debug for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bound").field("data_type", self.data_type()).finish_non_exhaustive()
+    }
+}
+
+impl Input {
+    pub(super) fn field(&self) -> &FieldRef {
+        &self.path[self.path.len() - 1].1
+    }
+
+    fn load(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let mut column = batch.column(locate(batch.schema_ref().fields(), &self.path[0])?).clone();
+        for step in &self.path[1..] {
+            let not_a_record = || Error::wrong_types(&format!(".{}", step.1.name()), [column.data_type()]);
+            let record = column.as_struct_opt().ok_or_else(not_a_record)?;
+            column = member_column(record, locate(record.fields(), step)?)?;
+        }
+        // Kernels rely on the type that they were chosen for.
+        types::cast_exact(&column, self.field().data_type())
+    }
+}
+
+fn locate(fields: &Fields, (index, field): &(usize, FieldRef)) -> Result<usize> {
+    match fields.get(*index) {
+        Some(found) if found.name() == field.name() => Ok(*index),
+        _ => find(fields, field.name()).map(|(index, _)| index),
+    }
+}
+
+pub(super) fn find<'a>(fields: &'a Fields, name: &str) -> Result<(usize, &'a FieldRef)> {
+    fields.find(name).ok_or_else(|| Error::unknown_field(name, fields.iter().map(|field| field.name())))
+}

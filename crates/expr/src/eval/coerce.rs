@@ -1,0 +1,109 @@
+//! The conversions that operators and functions apply to their operands unasked.
+
+use arrow::datatypes::DataType;
+
+use super::{Cost, Node};
+use crate::spelling::parse_float;
+use crate::types::{self, Decimal, Kind};
+use crate::{Error, Result, Value};
+
+/// The error for an `operation` that does not take these operands, with the advice that their fields carry.
+pub(crate) fn mismatch<'a>(operation: &str, operands: impl IntoIterator<Item = &'a Node> + Clone) -> Error {
+    let error = Error::wrong_types(operation, operands.clone().into_iter().map(Node::data_type));
+    advise(error, operands.into_iter().find_map(|operand| operand.hint.as_deref()))
+}
+
+fn advise(error: Error, hint: Option<&str>) -> Error {
+    match hint {
+        Some(hint) => error.with_hint(hint),
+        None => error,
+    }
+}
+
+/// Brings values that end in one column, such as the branches of an `if`, to their common type.
+pub(crate) fn unify(operation: &str, mut nodes: Vec<Node>) -> Result<(Vec<Node>, DataType)> {
+    if nodes.iter().any(|node| matches!(node.kind(), Kind::Decimal(_))) {
+        nodes = nodes.into_iter().map(Node::beside_decimal).collect();
+    }
+    let mut common = Node::null(&DataType::Null);
+    for node in &nodes {
+        let data_type = types::common(common.data_type(), node.data_type());
+        let data_type = data_type.ok_or_else(|| mismatch(operation, [&common, node]))?;
+        if data_type != *common.data_type() {
+            common = Node::null(&data_type);
+            common.hint = node.hint.clone();
+        }
+    }
+    let data_type = common.data_type().clone();
+    Ok((nodes.into_iter().map(|node| node.convert(&data_type)).collect(), data_type))
+}
+
+impl Node {
+    /// The node as the type `to`. Numbers round to the nearest float; any other loss is an error in evaluation.
+    pub(crate) fn convert(self, to: &DataType) -> Node {
+        if self.data_type() == to {
+            return self;
+        }
+        let (from, hint, target) = (self.kind(), self.hint.clone(), to.clone());
+        let node = match Kind::of(to) {
+            Kind::Float if from.is_number() => {
+                Node::strict(Cost::Low, [self], target, |[x], _| types::to_float(&x.array))
+            }
+            kind => {
+                let cost = if from == Kind::Text && kind == from { Cost::Low } else { Cost::High };
+                Node::strict(cost, [self], to.clone(), move |[x], _| {
+                    types::cast_exact(&x.array, &target).map_err(|error| advise(error, hint.as_deref()))
+                })
+            }
+        };
+        node.folded().unwrap_or(node)
+    }
+
+    /// The node as the type `to`, if it is a constant that loses nothing by that.
+    pub(crate) fn exact_constant(&self, to: &DataType) -> Option<Node> {
+        types::cast_exact(self.as_constant()?, to).ok().map(Node::constant)
+    }
+
+    /// A float constant as a decimal, with the digits as written if it is a literal. Other nodes stay as they are.
+    pub(crate) fn beside_decimal(self) -> Node {
+        let Some(Value::Float(float)) = self.value() else { return self };
+        let written =
+            self.span.as_ref().map(|span| span.text()).filter(|text| parse_float(text.as_bytes()) == Some(float));
+        match written.and_then(Decimal::parse).or_else(|| Decimal::from_float(float)) {
+            Some(Decimal { digits, scale }) => Node::literal(Value::Decimal { digits, scale }),
+            None => self,
+        }
+    }
+
+    /// Constant text as the date, datetime or time that it spells. Other nodes stay as they are.
+    pub(crate) fn read_as_temporal(self) -> Node {
+        let candidates =
+            if self.kind() == Kind::Text { &[DataType::Date32, types::DATETIME, types::TIME][..] } else { &[] };
+        candidates.iter().find_map(|data_type| self.exact_constant(data_type)).unwrap_or(self)
+    }
+
+    /// The node as an argument that must be text, which a number is by its digits.
+    pub(crate) fn text(self, function: &str) -> Result<Node> {
+        match self.kind() {
+            Kind::Text => Ok(self),
+            _ => self.number_as(function, &DataType::Utf8),
+        }
+    }
+
+    /// The node as an argument that must be a whole number.
+    pub(crate) fn integer(self, function: &str) -> Result<Node> {
+        self.number_as(function, &DataType::Int64)
+    }
+
+    pub(crate) fn float(self, function: &str) -> Result<Node> {
+        self.number_as(function, &DataType::Float64)
+    }
+
+    fn number_as(self, function: &str, to: &DataType) -> Result<Node> {
+        if self.kind().is_number() || self.kind() == Kind::Null {
+            Ok(self.convert(to))
+        } else {
+            Err(mismatch(function, [&self]))
+        }
+    }
+}

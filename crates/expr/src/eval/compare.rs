@@ -1,0 +1,217 @@
+//! `== != < <= > >=`. All six reduce to "equal" and "less", by swapping the operands and negating the result.
+//!
+//! Numbers compare exactly across types. NaN equals NaN and is above all numbers, and -0.0 equals 0.0.
+
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrowPrimitiveType, AsArray, StringArray, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use arrow::datatypes::*;
+
+use super::arithmetic::decimal_constants;
+use super::{Cost, Node, Operand, Rows, booleans, loops, member_column, mismatch};
+use crate::types::{self, DATETIME, Kind};
+use crate::{BinaryOp, Result, Value};
+
+pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
+    let is_equality = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
+    if left.is_null() || right.is_null() {
+        let other = if left.is_null() { right } else { left };
+        return Ok(if is_equality { null_test(other, op == BinaryOp::Eq) } else { Node::literal(false) });
+    }
+    let [left, right] = align(op.symbol(), left, right)?;
+    let is_nested = matches!(left.kind(), Kind::List | Kind::Record);
+    if is_nested && !is_equality {
+        return Err(mismatch(op.symbol(), [&left, &right]));
+    }
+    let cost = if is_nested { Cost::High } else { Cost::Low };
+    Ok(Node::apply(cost, [left, right], DataType::Boolean, move |operands, len| {
+        let [left, right] = &operands;
+        let holds = match op {
+            BinaryOp::Eq => return equal(left, right, len).map(booleans),
+            BinaryOp::Ne => return Ok(booleans(!&equal(left, right, len)?)),
+            BinaryOp::Lt => less(left, right, len)?,
+            BinaryOp::Gt => less(right, left, len)?,
+            BinaryOp::Le => !&less(right, left, len)?,
+            _ => !&less(left, right, len)?,
+        };
+        Ok(booleans(Rows::valid_in(&operands, len).only_valid(holds)))
+    }))
+}
+
+/// Whether `x` is null, or whether it is not. Any type can be asked.
+fn null_test(x: Node, wants_null: bool) -> Node {
+    Node::computed(Cost::Low, [&x.clone()], DataType::Boolean, move |frame| {
+        let valid = x.stored(frame)?.validity(frame.len);
+        Ok(booleans(if wants_null { !&valid } else { valid }))
+    })
+}
+
+/// Checks that the operands can be compared, and gives them one type where that changes no answer.
+pub(crate) fn align(operation: &str, left: Node, right: Node) -> Result<[Node; 2]> {
+    let (left, right) = decimal_constants(left, right);
+    let (left, right) = (read_beside(left, &right)?, right);
+    let right = read_beside(right, &left)?;
+    let is_foreign = left.kind() == Kind::Other || right.kind() == Kind::Other;
+    if is_foreign || types::common(left.data_type(), right.data_type()).is_none() {
+        return Err(mismatch(operation, [&left, &right]));
+    }
+    // Rounding an integer to a float cannot carry it past a float below 2^53.
+    let is_small_float = |x: &Node| matches!(x.value(), Some(Value::Float(float)) if float.abs() < 2f64.powi(53));
+    Ok(if left.kind() == right.kind() {
+        [left, right]
+    } else if let Some(right) = right.exact_constant(left.data_type()) {
+        [left, right]
+    } else if let Some(left) = left.exact_constant(right.data_type()) {
+        [left, right]
+    } else if left.kind().is_temporal() {
+        [left.convert(&DATETIME), right.convert(&DATETIME)]
+    } else if is_small_float(&left) && right.kind() == Kind::Int || is_small_float(&right) && left.kind() == Kind::Int {
+        [left.convert(&DataType::Float64), right.convert(&DataType::Float64)]
+    } else {
+        [left, right]
+    })
+}
+
+/// Text beside a date, datetime or time is read as one: a constant at once, and a column row by row.
+fn read_beside(text: Node, other: &Node) -> Result<Node> {
+    match (text.kind(), other.kind()) {
+        (Kind::Text, Kind::Date | Kind::DateTime) => text.convert(&DATETIME).folded(),
+        (Kind::Text, Kind::Time) => text.convert(&types::TIME).folded(),
+        _ => Ok(text),
+    }
+}
+
+/// The rows in which the operands are equal or both null.
+pub(crate) fn equal(left: &Operand, right: &Operand, len: usize) -> Result<BooleanBuffer> {
+    let same = relation(Ordering::Equal, left, right, len)?;
+    Ok(match (left.nulls(len), right.nulls(len)) {
+        (None, None) => same,
+        (Some(nulls), None) | (None, Some(nulls)) => &same & nulls.inner(),
+        (Some(a), Some(b)) => &(&same & &(a.inner() & b.inner())) | &!&(a.inner() | b.inner()),
+    })
+}
+
+/// The rows in which `left` is less than `right`; anything where either is null.
+pub(crate) fn less(left: &Operand, right: &Operand, len: usize) -> Result<BooleanBuffer> {
+    relation(Ordering::Less, left, right, len)
+}
+
+/// The rows in which the operands stand in the order `wanted`, which is `Equal` or `Less`.
+fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Result<BooleanBuffer> {
+    let pair = Pair { wanted, left, right, len };
+    Ok(match (left.kind(), right.kind()) {
+        (Kind::Null, _) | (_, Kind::Null) => BooleanBuffer::new_unset(len),
+        (Kind::Int, Kind::Int) => pair.ordered::<Int64Type>(),
+        (Kind::Date, Kind::Date) => pair.ordered::<Date32Type>(),
+        (Kind::DateTime, Kind::DateTime) => pair.ordered::<TimestampMicrosecondType>(),
+        (Kind::Time, Kind::Time) => pair.ordered::<Time64MicrosecondType>(),
+        (Kind::Decimal(a), Kind::Decimal(b)) if a == b => pair.ordered::<Decimal128Type>(),
+        (Kind::Float, Kind::Float) => pair.floats(),
+        (Kind::Float, _) => {
+            let (left, right) = (left.values::<Float64Type>(), right.decimals());
+            pair.by_row(|row| right(row).compare_float(left(row)).reverse())
+        }
+        (_, Kind::Float) => {
+            let (left, right) = (left.decimals(), right.values::<Float64Type>());
+            pair.by_row(|row| left(row).compare_float(right(row)))
+        }
+        (Kind::Int | Kind::Decimal(_), _) => {
+            let (left, right) = (left.decimals(), right.decimals());
+            pair.by_row(|row| left(row).compare(right(row)))
+        }
+        (Kind::Date | Kind::DateTime, _) => {
+            let [left, right] = [left, right].map(|x| x.try_map(|array| types::cast_exact(array, &DATETIME)));
+            relation(wanted, &left?, &right?, len)?
+        }
+        (Kind::Text, _) => {
+            Pair { left: &left.try_map(types::plain)?, right: &right.try_map(types::plain)?, ..pair }.texts()
+        }
+        (Kind::Record, _) => pair.equal_records()?,
+        (Kind::List, _) => pair.equal_lists()?,
+        (Kind::Bool | Kind::Time | Kind::Other, _) => {
+            let compare = make_comparator(&left.array, &right.array, SortOptions::default())?;
+            pair.by_row(|row| compare(left.index(row), right.index(row)))
+        }
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Pair<'a> {
+    wanted: Ordering,
+    left: &'a Operand,
+    right: &'a Operand,
+    len: usize,
+}
+
+impl Pair<'_> {
+    fn by_row(self, order: impl Fn(usize) -> Ordering) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(self.len, |row| order(row) == self.wanted)
+    }
+
+    fn ordered<T: ArrowPrimitiveType>(self) -> BooleanBuffer {
+        let (left, right) = (self.left.lane::<T>(), self.right.lane::<T>());
+        match self.wanted {
+            Ordering::Equal => loops::bitmap(left, right, self.len, |a, b| a == b),
+            _ => loops::bitmap(left, right, self.len, |a, b| a < b),
+        }
+    }
+
+    fn floats(self) -> BooleanBuffer {
+        let (left, right) = (self.left.lane::<Float64Type>(), self.right.lane::<Float64Type>());
+        match self.wanted {
+            Ordering::Equal => loops::bitmap(left, right, self.len, |a, b| (a == b) | (a.is_nan() & b.is_nan())),
+            _ => loops::bitmap(left, right, self.len, |a, b| (a < b) | (!a.is_nan() & b.is_nan())),
+        }
+    }
+
+    fn texts(self) -> BooleanBuffer {
+        let (left, right) = (self.left.texts(), self.right.texts());
+        match self.wanted {
+            Ordering::Equal if self.left.is_scalar() == self.right.is_scalar() => {
+                BooleanBuffer::collect_bool(self.len, |row| left(row) == right(row))
+            }
+            Ordering::Equal if self.right.is_scalar() => equal_to_text(self.left.array.as_string(), right(0)),
+            Ordering::Equal => equal_to_text(self.right.array.as_string(), left(0)),
+            _ => BooleanBuffer::collect_bool(self.len, |row| left(row) < right(row)),
+        }
+    }
+
+    fn equal_records(self) -> Result<BooleanBuffer> {
+        let member = |record: &Operand, name: &str| {
+            record.try_map(|array| {
+                member_column(array.as_struct(), super::bound::find(array.as_struct().fields(), name)?.0)
+            })
+        };
+        self.left.array.as_struct().fields().iter().try_fold(BooleanBuffer::new_set(self.len), |same, field| {
+            Ok(&same & &equal(&member(self.left, field.name())?, &member(self.right, field.name())?, self.len)?)
+        })
+    }
+
+    fn equal_lists(self) -> Result<BooleanBuffer> {
+        let members = |list: &Operand, row| Operand::column(list.array.as_list::<i32>().value(list.index(row)));
+        let equal_row = |row| {
+            let (left, right) = (members(self.left, row), members(self.right, row));
+            let len = left.array.len();
+            Ok(len == right.array.len() && !equal(&left, &right, len)?.has_false())
+        };
+        (0..self.len).map(equal_row).collect()
+    }
+}
+
+/// Compares the length and the first eight bytes without a branch, which settles nearly every row.
+fn equal_to_text(texts: &StringArray, wanted: &str) -> BooleanBuffer {
+    let (offsets, bytes, wanted) = (texts.value_offsets(), texts.value_data(), wanted.as_bytes());
+    let head_len = wanted.len().min(8);
+    let (mut head, mut mask) = ([0; 8], [0; 8]);
+    head[..head_len].copy_from_slice(&wanted[..head_len]);
+    mask[..head_len].fill(0xff);
+    let (head, mask) = (u64::from_ne_bytes(head), u64::from_ne_bytes(mask));
+    BooleanBuffer::collect_bool(texts.len(), |row| {
+        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
+        let Some(found) = bytes[start..].first_chunk() else { return bytes[start..end] == *wanted };
+        let starts_alike = (end - start == wanted.len()) & (u64::from_ne_bytes(*found) & mask == head);
+        if wanted.len() <= 8 { starts_alike } else { starts_alike && bytes[start..end] == *wanted }
+    })
+}

@@ -1,0 +1,163 @@
+//! The tight loops under arithmetic and comparison, in shapes that the compiler vectorises.
+//!
+//! They run over null rows too, and each is compiled for the widest vectors that the processor has.
+
+use std::array;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
+use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::datatypes::{DataType, Float64Type};
+use fearless_simd::{Level, dispatch};
+
+use super::operand::Lane;
+use super::{Operand, Rows};
+use crate::{Error, Result};
+
+/// The rows in a word of a bitmap.
+const WORD: usize = 64;
+
+impl<T: Copy> Lane<'_, T> {
+    #[inline(always)]
+    fn get(self, row: usize) -> T {
+        match self {
+            Lane::Column(values) => values[row],
+            Lane::Scalar(value) => value,
+        }
+    }
+}
+
+/// Calls `step` with each element of `out` and the operands' values in its row.
+#[inline(always)]
+fn zip_into<A: Copy, B: Copy, O>(out: &mut [O], left: Lane<A>, right: Lane<B>, mut step: impl FnMut(&mut O, A, B)) {
+    match (left, right) {
+        (Lane::Column(a), Lane::Column(b)) => out.iter_mut().zip(a).zip(b).for_each(|((out, a), b)| step(out, *a, *b)),
+        (Lane::Column(a), Lane::Scalar(b)) => out.iter_mut().zip(a).for_each(|(out, a)| step(out, *a, b)),
+        (Lane::Scalar(a), Lane::Column(b)) => out.iter_mut().zip(b).for_each(|(out, b)| step(out, a, *b)),
+        (Lane::Scalar(a), Lane::Scalar(b)) => out.iter_mut().for_each(|out| step(out, a, b)),
+    }
+}
+
+/// Applies `op`, which also says whether it overflowed. Only then are the rows searched for one that is not null.
+pub(crate) fn checked<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrimitiveType>(
+    [left, right]: &[Operand; 2],
+    rows: Rows,
+    data_type: &DataType,
+    op: impl Fn(A::Native, B::Native) -> (O::Native, bool),
+) -> Result<ArrayRef> {
+    let (left, right) = (left.lane::<A>(), right.lane::<B>());
+    let mut values = vec![O::Native::default(); rows.len];
+    let any_overflowed = dispatch!(Level::new(), _ => {
+        let mut any_overflowed = false;
+        zip_into(&mut values, left, right, |out, a, b| {
+            let (value, overflowed) = op(a, b);
+            *out = value;
+            any_overflowed |= overflowed;
+        });
+        any_overflowed
+    });
+    if any_overflowed && rows.valid().any(|row| op(left.get(row), right.get(row)).1) {
+        return Err(Error::overflow(data_type));
+    }
+    Ok(rows.column::<O>(data_type, values))
+}
+
+/// Applies `op`, over the values of an operand that nothing else holds if there is one.
+pub(crate) fn floats([left, right]: [Operand; 2], rows: Rows, op: impl Fn(f64, f64) -> f64) -> ArrayRef {
+    let unused = Lane::Scalar(());
+    let values = match into_floats(left) {
+        Ok(mut values) => {
+            let right = right.lane::<Float64Type>();
+            dispatch!(Level::new(), _ => zip_into(&mut values, unused, right, |a, (), b| *a = op(*a, b)));
+            values
+        }
+        Err(left) => match (left.lane::<Float64Type>(), into_floats(right)) {
+            (left, Ok(mut values)) => {
+                dispatch!(Level::new(), _ => zip_into(&mut values, left, unused, |b, a, ()| *b = op(a, *b)));
+                values
+            }
+            (left, Err(right)) => {
+                let (mut values, right) = (vec![0.0; rows.len], right.lane::<Float64Type>());
+                dispatch!(Level::new(), _ => zip_into(&mut values, left, right, |out, a, b| *out = op(a, b)));
+                values
+            }
+        },
+    };
+    rows.column::<Float64Type>(&DataType::Float64, values)
+}
+
+/// The values of a float column that is a temporary, else the operand back, without its nulls.
+fn into_floats(operand: Operand) -> Result<Vec<f64>, Operand> {
+    if operand.is_scalar() {
+        return Err(operand);
+    }
+    let (len, buffer) = (operand.array.len(), operand.array.as_primitive::<Float64Type>().values().inner().clone());
+    drop(operand);
+    let rewrap =
+        |buffer: Buffer| Operand::column(std::sync::Arc::new(arrow::array::Float64Array::new(buffer.into(), None)));
+    buffer.into_vec().map_err(rewrap).map(|mut values| {
+        values.truncate(len);
+        values
+    })
+}
+
+/// The rows in which `holds` is true of the two values.
+pub(crate) fn bitmap<T: Copy>(
+    left: Lane<T>,
+    right: Lane<T>,
+    len: usize,
+    holds: impl Fn(T, T) -> bool,
+) -> BooleanBuffer {
+    let mut words = vec![0_u64; len.div_ceil(WORD)];
+    dispatch!(Level::new(), _ => {
+        let out = words.iter_mut();
+        match (left, right) {
+            (Lane::Column(a), Lane::Column(b)) => {
+                for ((word, a), b) in out.zip(a.as_chunks::<WORD>().0).zip(b.as_chunks::<WORD>().0) {
+                    *word = pack(|bit| holds(a[bit], b[bit]));
+                }
+            }
+            (Lane::Column(a), Lane::Scalar(b)) => {
+                for (word, a) in out.zip(a.as_chunks::<WORD>().0) {
+                    *word = pack(|bit| holds(a[bit], b));
+                }
+            }
+            (Lane::Scalar(a), Lane::Column(b)) => {
+                for (word, b) in out.zip(b.as_chunks::<WORD>().0) {
+                    *word = pack(|bit| holds(a, b[bit]));
+                }
+            }
+            (Lane::Scalar(a), Lane::Scalar(b)) => out.for_each(|word| *word = pack(|_| holds(a, b))),
+        }
+    });
+    for row in len / WORD * WORD..len {
+        words[row / WORD] |= u64::from(holds(left.get(row), right.get(row))) << (row % WORD);
+    }
+    words.iter_mut().for_each(|word| *word = word.to_le());
+    BooleanBuffer::new(words.into(), 0, len)
+}
+
+#[inline(always)]
+fn pack(bit: impl Fn(usize) -> bool) -> u64 {
+    let mut word = 0;
+    for index in 0..WORD {
+        word |= u64::from(bit(index)) << index;
+    }
+    word
+}
+
+/// Overwrites the rows of `out` that are set in `rows` with those of `values`, without a branch for each.
+pub(crate) fn blend<T: Copy>(out: &mut [T], rows: &BooleanBuffer, values: Lane<T>) {
+    let bits: [u64; WORD] = array::from_fn(|index| 1 << index);
+    let chunks = rows.bit_chunks();
+    dispatch!(Level::new(), _ => {
+        for (index, (out, word)) in out.chunks_mut(WORD).zip(chunks.iter_padded()).enumerate() {
+            let values = match values {
+                Lane::Column(values) => Lane::Column(&values[index * WORD..]),
+                scalar => scalar,
+            };
+            zip_into(out, values, Lane::Column(&bits), |out, value, bit| {
+                *out = std::hint::select_unpredictable(word & bit != 0, value, *out);
+            });
+        }
+    });
+}

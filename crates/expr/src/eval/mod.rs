@@ -1,0 +1,22 @@
+//! Evaluation. The binder turns a tree into [`Node`]s, each of which has chosen its kernel for the types at hand.
+
+pub(crate) mod arithmetic;
+mod binder;
+mod bound;
+pub(crate) mod branch;
+mod coerce;
+pub(crate) mod compare;
+mod dictionary;
+pub(crate) mod loops;
+pub(crate) mod nested;
+mod node;
+mod operand;
+mod rows;
+
+pub(crate) use binder::{ALONG_AN_ORDER, Binder};
+pub use bound::Bound;
+pub(crate) use coerce::{mismatch, unify};
+pub(crate) use nested::{Members, member_column};
+pub(crate) use node::{Cost, Frame, Node, Slot};
+pub(crate) use operand::{Operand, booleans};
+pub(crate) use rows::Rows;

@@ -1,0 +1,249 @@
+//! One step of a bound expression, and the columns that it runs on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_empty_array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
+
+use super::{Operand, Rows};
+use crate::stack::deeper;
+use crate::types::{self, Kind};
+use crate::{Result, Span, Value};
+
+/// The number of an input or a local within a [`Frame`].
+pub(crate) type Slot = usize;
+
+/// The inputs and locals for some rows.
+#[derive(Clone)]
+pub(crate) struct Frame {
+    columns: BTreeMap<Slot, ArrayRef>,
+    pub(crate) len: usize,
+}
+
+impl Frame {
+    pub(crate) fn new(len: usize) -> Self {
+        Self { columns: BTreeMap::new(), len }
+    }
+
+    pub(crate) fn get(&self, slot: Slot) -> &ArrayRef {
+        &self.columns[&slot]
+    }
+
+    pub(crate) fn set(&mut self, slot: Slot, column: ArrayRef) {
+        self.columns.insert(slot, column);
+    }
+
+    /// A frame of `len` rows with just the columns that `node` reads, each passed through `pick`.
+    pub(crate) fn narrow(&self, node: &Node, len: usize, pick: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
+        let read = self.columns.iter().filter(|(slot, _)| node.reads.contains(slot));
+        Ok(Self { columns: read.map(|(slot, column)| Ok((*slot, pick(column)?))).collect::<Result<_>>()?, len })
+    }
+}
+
+/// Whether a node may run on rows whose result is not wanted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cost {
+    /// It cannot fail, and takes about as long as picking out the wanted rows would.
+    Low,
+    High,
+}
+
+/// A typed expression. Cloning shares the kernel.
+#[derive(Clone)]
+pub(crate) struct Node {
+    data_type: DataType,
+    source: Source,
+    reads: BTreeSet<Slot>,
+    cost: Cost,
+    /// Where the errors of this node are placed.
+    pub(super) span: Option<Span>,
+    /// The advice attached to the field that this node reads.
+    pub(super) hint: Option<Arc<str>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    /// An array of one row.
+    Constant(ArrayRef),
+    Slot(Slot),
+    Computed(Arc<Kernel>),
+}
+
+type Compute = dyn Fn(&Frame) -> Result<ArrayRef> + Send + Sync;
+
+/// Owns the nodes below it, and drops them without exhausting the stack.
+struct Kernel(Box<Compute>);
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        deeper(|| self.0 = Box::new(|_| Ok(new_empty_array(&DataType::Null))));
+    }
+}
+
+impl Node {
+    fn leaf(data_type: DataType, source: Source) -> Self {
+        Self { data_type, source, reads: BTreeSet::new(), cost: Cost::Low, span: None, hint: None }
+    }
+
+    pub(crate) fn constant(row: ArrayRef) -> Self {
+        Self::leaf(row.data_type().clone(), Source::Constant(row))
+    }
+
+    pub(crate) fn literal(value: impl Into<Value>) -> Self {
+        Self::constant(value.into().to_array(1))
+    }
+
+    pub(crate) fn null(data_type: &DataType) -> Self {
+        Self::constant(new_null_array(data_type, 1))
+    }
+
+    pub(crate) fn slot(slot: Slot, data_type: DataType) -> Self {
+        Self { reads: [slot].into(), ..Self::leaf(data_type, Source::Slot(slot)) }
+    }
+
+    /// A node that evaluates its `operands` itself, when and where it chooses. It is never run on no rows.
+    pub(crate) fn computed<'a>(
+        cost: Cost,
+        operands: impl IntoIterator<Item = &'a Node>,
+        data_type: DataType,
+        compute: impl Fn(&Frame) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let mut node = Self { cost, ..Self::leaf(data_type, Source::Computed(Arc::new(Kernel(Box::new(compute))))) };
+        for operand in operands {
+            node.reads.extend(&operand.reads);
+            node.cost = node.cost.max(operand.cost);
+        }
+        node
+    }
+
+    /// A kernel over evaluated operands, of which at least one is a column and none a dictionary.
+    pub(crate) fn apply<const N: usize>(
+        cost: Cost,
+        operands: [Node; N],
+        data_type: DataType,
+        kernel: impl Fn([Operand; N], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::computed(cost, &operands.clone(), data_type, move |frame| {
+            let mut values = operands.iter().map(|node| node.operand(frame)).collect::<Result<Vec<_>>>()?;
+            if values.iter().all(Operand::is_scalar) {
+                values[0] = Operand::column(values[0].to_array(frame.len)?);
+            }
+            let Ok(values) = values.try_into() else { unreachable!("there is a value for each operand") };
+            kernel(values, frame.len)
+        })
+    }
+
+    /// Like [`apply`](Self::apply), for a result that is null wherever an operand is. No scalar is null.
+    pub(crate) fn strict<const N: usize>(
+        cost: Cost,
+        operands: [Node; N],
+        data_type: DataType,
+        kernel: impl Fn([Operand; N], Rows) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        if operands.iter().any(Node::is_null) {
+            return Self::null(&data_type);
+        }
+        Self::apply(cost, operands, data_type, move |values, len| {
+            let rows = Rows::valid_in(&values, len);
+            kernel(values, rows)
+        })
+    }
+
+    /// `body`, after each of `locals` in turn was put into its slot.
+    pub(crate) fn with_locals(locals: Vec<(Slot, Node)>, body: Node) -> Self {
+        if locals.is_empty() {
+            return body;
+        }
+        let slots: Vec<_> = locals.iter().map(|(slot, _)| *slot).collect();
+        let operands: Vec<_> = locals.iter().map(|(_, node)| node).chain([&body]).cloned().collect();
+        let node = Self::computed(Cost::Low, &operands, body.data_type.clone(), move |frame| {
+            let mut frame = frame.clone();
+            for (slot, node) in &locals {
+                frame.set(*slot, node.array(&frame)?);
+            }
+            body.array(&frame)
+        });
+        node.providing(&slots)
+    }
+
+    /// Notes that this node fills `slots` for its operands, and so does not read them.
+    pub(crate) fn providing(mut self, slots: &[Slot]) -> Self {
+        slots.iter().for_each(|slot| _ = self.reads.remove(slot));
+        self
+    }
+
+    /// The node as a constant, if it reads nothing.
+    pub(crate) fn folded(&self) -> Result<Node> {
+        if self.is_leaf() || !self.reads.is_empty() {
+            return Ok(self.clone());
+        }
+        self.array(&Frame::new(1)).map(Self::constant)
+    }
+
+    pub(crate) fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        Kind::of(&self.data_type)
+    }
+
+    pub(crate) fn reads(&self) -> &BTreeSet<Slot> {
+        &self.reads
+    }
+
+    pub(crate) fn cost(&self) -> Cost {
+        self.cost
+    }
+
+    /// Whether the node is a constant or a slot, and so takes no work.
+    pub(crate) fn is_leaf(&self) -> bool {
+        !matches!(self.source, Source::Computed(_))
+    }
+
+    pub(crate) fn as_slot(&self) -> Option<Slot> {
+        if let Source::Slot(slot) = self.source { Some(slot) } else { None }
+    }
+
+    pub(crate) fn as_constant(&self) -> Option<&ArrayRef> {
+        if let Source::Constant(row) = &self.source { Some(row) } else { None }
+    }
+
+    pub(crate) fn value(&self) -> Option<Value> {
+        self.as_constant().map(|row| Value::from_array(row, 0))
+    }
+
+    /// Whether the node is known to be null in every row.
+    pub(crate) fn is_null(&self) -> bool {
+        self.kind() == Kind::Null || self.as_constant().is_some_and(|row| row.logical_null_count() > 0)
+    }
+
+    /// The values as they come, which may be a dictionary.
+    pub(crate) fn stored(&self, frame: &Frame) -> Result<Operand> {
+        Ok(match &self.source {
+            Source::Constant(row) => Operand::scalar(row.clone()),
+            Source::Slot(slot) => Operand::column(frame.get(*slot).clone()),
+            Source::Computed(_) if frame.len == 0 => Operand::column(new_empty_array(&self.data_type)),
+            Source::Computed(kernel) => {
+                Operand::column(deeper(|| kernel.0(frame)).map_err(|error| error.at_span(self.span.as_ref()))?)
+            }
+        })
+    }
+
+    /// The values, with a text dictionary decoded.
+    pub(crate) fn operand(&self, frame: &Frame) -> Result<Operand> {
+        let values = self.stored(frame)?;
+        if self.kind() == Kind::Text { values.try_map(types::plain) } else { Ok(values) }
+    }
+
+    /// A value for each row.
+    pub(crate) fn array(&self, frame: &Frame) -> Result<ArrayRef> {
+        self.stored(frame)?.to_array(frame.len)
+    }
+
+    pub(crate) fn test(&self, frame: &Frame) -> Result<BooleanBuffer> {
+        Ok(self.stored(frame)?.truth(frame.len))
+    }
+}

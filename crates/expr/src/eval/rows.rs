@@ -1,0 +1,123 @@
+//! Builds a result one row at a time, skipping the rows where an operand is null.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::DataType;
+
+use super::Operand;
+use crate::{Error, Result};
+
+/// The rows of a kernel's result, and which of them are null already.
+#[derive(Clone)]
+pub(crate) struct Rows {
+    pub(crate) len: usize,
+    pub(crate) nulls: Option<NullBuffer>,
+}
+
+impl Rows {
+    pub(crate) fn of(array: &dyn Array) -> Self {
+        Self { len: array.len(), nulls: array.logical_nulls() }
+    }
+
+    pub(crate) fn valid_in(operands: &[Operand], len: usize) -> Self {
+        let union =
+            |nulls: Option<_>, operand: &Operand| NullBuffer::union(nulls.as_ref(), operand.nulls(len).as_ref());
+        Self { len, nulls: operands.iter().fold(None, union) }
+    }
+
+    #[inline]
+    pub(crate) fn is_valid(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    }
+
+    pub(crate) fn valid(&self) -> impl Iterator<Item = usize> {
+        (0..self.len).filter(|row| self.is_valid(*row))
+    }
+
+    /// `bits`, cleared in the null rows.
+    pub(crate) fn only_valid(&self, bits: BooleanBuffer) -> BooleanBuffer {
+        match &self.nulls {
+            Some(nulls) => &bits & nulls.inner(),
+            None => bits,
+        }
+    }
+
+    /// A column of `values`, which hold anything in the null rows.
+    pub(crate) fn column<T: ArrowPrimitiveType>(self, data_type: &DataType, values: Vec<T::Native>) -> ArrayRef {
+        Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls).with_data_type(data_type.clone()))
+    }
+
+    /// A primitive column, in which `None` is null.
+    pub(crate) fn values<T: ArrowPrimitiveType>(self, value: impl Fn(usize) -> Option<T::Native>) -> Result<ArrayRef> {
+        self.try_values::<T>(&T::DATA_TYPE, |row| Ok(value(row)))
+    }
+
+    /// A primitive column, in which `None` is an overflow.
+    pub(crate) fn checked<T: ArrowPrimitiveType>(
+        self,
+        data_type: &DataType,
+        value: impl Fn(usize) -> Option<T::Native>,
+    ) -> Result<ArrayRef> {
+        self.try_values::<T>(data_type, |row| value(row).map(Some).ok_or_else(|| Error::overflow(data_type)))
+    }
+
+    pub(crate) fn try_values<T: ArrowPrimitiveType>(
+        self,
+        data_type: &DataType,
+        mut value: impl FnMut(usize) -> Result<Option<T::Native>>,
+    ) -> Result<ArrayRef> {
+        let mut values = vec![T::Native::default(); self.len];
+        let mut missing = Vec::new();
+        for row in self.valid() {
+            match value(row)? {
+                Some(found) => values[row] = found,
+                None => missing.push(row),
+            }
+        }
+        Ok(self.without(&missing).column::<T>(data_type, values))
+    }
+
+    /// A text column; `write` appends the text of a row.
+    pub(crate) fn texts(self, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Result<ArrayRef> {
+        self.try_texts(|row, out| {
+            write(row, out);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn try_texts(self, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>) -> Result<ArrayRef> {
+        let mut bytes = Vec::new();
+        let offsets = self.offsets(&DataType::Utf8, |row| write(row, &mut bytes).map(|()| bytes.len()))?;
+        Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), self.nulls)?))
+    }
+
+    /// The offsets of texts or lists; `append` adds a row's content and gives the length so far.
+    pub(crate) fn offsets(
+        &self,
+        data_type: &DataType,
+        mut append: impl FnMut(usize) -> Result<usize>,
+    ) -> Result<OffsetBuffer<i32>> {
+        let mut offsets = vec![0; self.len + 1];
+        let mut end = 0;
+        for (row, offset) in offsets[1..].iter_mut().enumerate() {
+            if self.is_valid(row) {
+                end = append(row)?.try_into().map_err(|_| Error::overflow(data_type))?;
+            }
+            *offset = end;
+        }
+        Ok(OffsetBuffer::new(offsets.into()))
+    }
+
+    /// The same rows, with those `missing` null too.
+    pub(crate) fn without(self, missing: &[usize]) -> Self {
+        if missing.is_empty() {
+            return self;
+        }
+        let mut validity = BooleanBufferBuilder::new(self.len);
+        validity.append_n(self.len, true);
+        missing.iter().for_each(|row| validity.set_bit(*row, false));
+        Self { len: self.len, nulls: NullBuffer::union(self.nulls.as_ref(), Some(&validity.finish().into())) }
+    }
+}
