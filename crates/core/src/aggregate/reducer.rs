@@ -1,0 +1,218 @@
+//! Reducers whose state is one number for each group.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Int64Type, i256};
+
+use crate::Result;
+use crate::encoding::{float_rank, native_values, primitive_array};
+
+/// The group of each row in a batch.
+#[derive(Clone, Copy)]
+pub struct Groups<'a> {
+    /// Each row's group.
+    pub ids: &'a [u32],
+    /// How many groups there are now. Those that are new all occur in `ids`.
+    pub count: usize,
+}
+
+/// Keeps one state for each group.
+pub trait Reducer: Send {
+    /// Takes in rows. `position` plus a row's index orders all rows of the stream.
+    fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], position: u64) -> Result<()>;
+
+    /// Takes in states that [`take`](Self::take) gave.
+    fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()>;
+
+    /// Gives up the states of `count` groups, which need not have been seen, and starts afresh.
+    fn take(&mut self, count: usize) -> Result<ArrayRef>;
+
+    /// The memory that it has allocated.
+    fn memory(&self) -> usize;
+}
+
+/// Counts the rows where its input, if it has one, is neither null nor false.
+pub fn counter() -> Box<dyn Reducer> {
+    Box::new(Count(Vec::new()))
+}
+
+struct Count(Vec<i64>);
+
+impl Reducer for Count {
+    fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], _: u64) -> Result<()> {
+        self.0.resize(groups.count, 0);
+        let counts = &mut self.0[..];
+        match (inputs.first().and_then(|input| truths(input)), counts) {
+            (None, [only]) => *only += groups.ids.len() as i64,
+            (None, counts) => groups.ids.iter().for_each(|&id| counts[id as usize] += 1),
+            (Some(truths), [only]) => *only += truths.count_set_bits() as i64,
+            (Some(truths), counts) => truths.set_indices().for_each(|row| counts[groups.ids[row] as usize] += 1),
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()> {
+        self.0.resize(groups.count, 0);
+        let states = states.as_primitive::<Int64Type>().values();
+        groups.ids.iter().zip(states).for_each(|(&id, count)| self.0[id as usize] += count);
+        Ok(())
+    }
+
+    fn take(&mut self, count: usize) -> Result<ArrayRef> {
+        self.0.resize(count, 0);
+        Ok(Arc::new(Int64Array::from(std::mem::take(&mut self.0))))
+    }
+
+    fn memory(&self) -> usize {
+        8 * self.0.capacity()
+    }
+}
+
+/// The rows that count, unless all do.
+fn truths(column: &dyn Array) -> Option<BooleanBuffer> {
+    let valid = column.logical_nulls().filter(|nulls| nulls.null_count() > 0).map(NullBuffer::into_inner);
+    match (column.as_boolean_opt(), valid) {
+        (Some(column), Some(valid)) => Some(column.values() & &valid),
+        (Some(column), None) => Some(column.values().clone()),
+        (None, valid) => valid,
+    }
+}
+
+/// The sum of a column of numbers. Exact ones are summed in twice their width, which cannot overflow on the way.
+pub(super) fn sum(input: &DataType) -> Box<dyn Reducer> {
+    match input {
+        DataType::Int64 => Fold::boxed(DataType::Decimal128(38, 0), 0, <i128 as From<i64>>::from, i128::wrapping_add),
+        DataType::Decimal128(..) => {
+            Fold::boxed(DataType::Decimal256(76, 0), i256::ZERO, i256::from_i128, i256::wrapping_add)
+        }
+        _ => Fold::boxed(DataType::Float64, 0.0, |value: f64| value, |sum, value| sum + value),
+    }
+}
+
+/// The least or `largest` value of a fixed-width column, if it is one.
+pub(super) fn extreme(input: &DataType, largest: bool) -> Option<Box<dyn Reducer>> {
+    fn ordered<T: ArrowNativeType + Ord>(input: &DataType, largest: bool, least: T, most: T) -> Box<dyn Reducer> {
+        match largest {
+            true => Fold::boxed(input.clone(), least, |value: T| value, T::max),
+            false => Fold::boxed(input.clone(), most, |value: T| value, T::min),
+        }
+    }
+    // The sign of zero breaks a tie, so that the answer does not depend on which came first.
+    let rank = |value: f64| (float_rank(value), value.is_sign_positive());
+    Some(match input {
+        DataType::Date32 => ordered(input, largest, i32::MIN, i32::MAX),
+        DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => ordered(input, largest, i64::MIN, i64::MAX),
+        DataType::Decimal128(..) => ordered(input, largest, i128::MIN, i128::MAX),
+        DataType::Float64 if largest => Fold::boxed(
+            input.clone(),
+            f64::NEG_INFINITY,
+            |value: f64| value,
+            move |a, b| if b < a || rank(b) < rank(a) { a } else { b },
+        ),
+        DataType::Float64 => Fold::boxed(
+            input.clone(),
+            f64::NAN,
+            |value: f64| value,
+            move |a, b| if b > a || rank(b) > rank(a) { a } else { b },
+        ),
+        _ => return None,
+    })
+}
+
+/// Folds the values that are not null; a group without any has a null state.
+struct Fold<Input, State, Lift, Combine> {
+    state_type: DataType,
+    identity: State,
+    lift: Lift,
+    combine: Combine,
+    states: Vec<State>,
+    /// Whether each group has had a value. Empty for as long as all have.
+    seen: Vec<bool>,
+    input: std::marker::PhantomData<Input>,
+}
+
+impl<Input, State, Lift, Combine> Fold<Input, State, Lift, Combine>
+where
+    Input: ArrowNativeType,
+    State: ArrowNativeType,
+    Lift: Fn(Input) -> State + Copy + Send + 'static,
+    Combine: Fn(State, State) -> State + Copy + Send + 'static,
+{
+    fn boxed(state_type: DataType, identity: State, lift: Lift, combine: Combine) -> Box<dyn Reducer> {
+        Box::new(Self {
+            state_type,
+            identity,
+            lift,
+            combine,
+            states: Vec::new(),
+            seen: Vec::new(),
+            input: std::marker::PhantomData,
+        })
+    }
+
+    /// Makes room for `count` groups, and starts to track which have had a value.
+    fn track(&mut self, count: usize) {
+        self.seen.resize(self.states.len(), true);
+        self.seen.resize(count, false);
+        self.states.resize(count, self.identity);
+    }
+
+    fn fold<T: ArrowNativeType>(&mut self, groups: Groups<'_>, column: &dyn Array, lift: impl Fn(T) -> State) {
+        let (values, combine) = (native_values::<T>(column), self.combine);
+        let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
+        if nulls.is_none() && self.seen.is_empty() {
+            self.states.resize(groups.count, self.identity);
+            match &mut self.states[..] {
+                [only] => *only = values.iter().fold(*only, |state, &value| combine(state, lift(value))),
+                states => {
+                    for (&id, &value) in groups.ids.iter().zip(values.iter()) {
+                        states[id as usize] = combine(states[id as usize], lift(value));
+                    }
+                }
+            }
+            return;
+        }
+        self.track(groups.count);
+        let (states, seen) = (&mut self.states[..], &mut self.seen[..]);
+        let take_in = |row: usize| {
+            let id = groups.ids[row] as usize;
+            (states[id], seen[id]) = (combine(states[id], lift(values[row])), true);
+        };
+        match nulls {
+            Some(nulls) => nulls.valid_indices().for_each(take_in),
+            None => (0..values.len()).for_each(take_in),
+        }
+    }
+}
+
+impl<Input, State, Lift, Combine> Reducer for Fold<Input, State, Lift, Combine>
+where
+    Input: ArrowNativeType,
+    State: ArrowNativeType,
+    Lift: Fn(Input) -> State + Copy + Send + 'static,
+    Combine: Fn(State, State) -> State + Copy + Send + 'static,
+{
+    fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], _: u64) -> Result<()> {
+        self.fold(groups, &inputs[0], self.lift);
+        Ok(())
+    }
+
+    fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()> {
+        self.fold(groups, states, |state: State| state);
+        Ok(())
+    }
+
+    fn take(&mut self, count: usize) -> Result<ArrayRef> {
+        if count > self.states.len() {
+            self.track(count);
+        }
+        let seen = std::mem::take(&mut self.seen);
+        primitive_array(&self.state_type, std::mem::take(&mut self.states), seen.contains(&false).then(|| seen.into()))
+    }
+
+    fn memory(&self) -> usize {
+        size_of::<State>() * self.states.capacity() + self.seen.capacity()
+    }
+}

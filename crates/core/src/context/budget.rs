@@ -1,0 +1,215 @@
+//! The one gate that memory passes through.
+
+use std::cmp::Reverse;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::{Context, ErrorKind, Result};
+
+pub(crate) struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+    peak: AtomicUsize,
+    holders: Mutex<Vec<Weak<dyn Spillable>>>,
+    /// Counts the live [`Share`]s.
+    shares: Arc<()>,
+}
+
+/// Holds memory that it can move to disk at any time.
+pub trait Spillable: Send + Sync {
+    /// The bytes that [`spill`](Self::spill) would free.
+    fn held(&self) -> usize;
+
+    /// Frees them. It is called from any thread, and must not reserve memory.
+    fn spill(&self) -> Result<()>;
+}
+
+/// What memory is for, and what to do when there is not enough.
+#[derive(Clone, Copy, Debug)]
+pub struct Purpose {
+    /// The thing that is held, such as "the table".
+    pub what: &'static str,
+    /// How to do without it.
+    pub advice: &'static str,
+}
+
+impl Purpose {
+    /// A purpose that only a larger budget helps.
+    pub const fn needed(what: &'static str) -> Self {
+        Self { what, advice: "give the job more memory" }
+    }
+}
+
+/// Bytes of the budget, which return to it on drop.
+pub struct Reservation {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+/// One operator's claim to an equal part of the working memory, for as long as it lives.
+pub struct Share {
+    budget: Arc<Budget>,
+    _counted: Arc<()>,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: usize, set_aside: usize) -> Arc<Self> {
+        let (used, peak) = (set_aside.into(), set_aside.into());
+        Arc::new(Self { limit, used, peak, holders: Mutex::default(), shares: Arc::default() })
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub(crate) fn peak(&self) -> usize {
+        self.peak.load(Relaxed)
+    }
+
+    fn take(&self, bytes: usize) -> bool {
+        let fits = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= self.limit);
+        self.used
+            .fetch_update(Relaxed, Relaxed, fits)
+            .map(|before| self.peak.fetch_max(before + bytes, Relaxed))
+            .is_ok()
+    }
+
+    fn holders(&self) -> Vec<Arc<dyn Spillable>> {
+        let mut holders = self.holders.lock();
+        holders.retain(|holder| holder.strong_count() > 0);
+        holders.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn available(&self) -> usize {
+        let spillable: usize = self.holders().iter().map(|holder| holder.held()).sum();
+        self.limit - self.used.load(Relaxed).saturating_sub(spillable)
+    }
+}
+
+impl Context {
+    /// A reservation of no bytes yet.
+    pub fn reservation(&self) -> Reservation {
+        Reservation { budget: self.0.budget.clone(), bytes: 0 }
+    }
+
+    /// Reserves `bytes`, making others spill if need be.
+    pub fn reserve(&self, bytes: usize, purpose: Purpose) -> Result<Reservation> {
+        let mut reservation = self.reservation();
+        reservation.resize(bytes, purpose)?;
+        Ok(reservation)
+    }
+
+    /// The bytes that nobody has reserved.
+    pub fn free_memory(&self) -> usize {
+        self.0.budget.limit - self.0.budget.used.load(Relaxed)
+    }
+
+    /// The bytes that could be reserved now if everything spilled.
+    pub fn available_memory(&self) -> usize {
+        self.0.budget.available()
+    }
+
+    /// Lets the budget ask `holder` to spill when memory runs short.
+    pub fn register_spillable(&self, holder: Weak<dyn Spillable>) {
+        self.0.budget.holders.lock().push(holder);
+    }
+
+    /// Joins the operators that divide the working memory among themselves.
+    pub fn share(&self) -> Share {
+        Share { budget: self.0.budget.clone(), _counted: self.0.budget.shares.clone() }
+    }
+}
+
+impl Share {
+    /// This operator's part of half the budget.
+    pub fn bytes(&self) -> usize {
+        self.budget.limit / 2 / (Arc::strong_count(&self.budget.shares) - 1)
+    }
+}
+
+impl Reservation {
+    /// The bytes reserved.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Changes the size if that fits without anything spilling.
+    pub fn resize_if_free(&mut self, bytes: usize) -> bool {
+        if bytes <= self.bytes {
+            self.budget.used.fetch_sub(self.bytes - bytes, Relaxed);
+        } else if !self.budget.take(bytes - self.bytes) {
+            return false;
+        }
+        self.bytes = bytes;
+        true
+    }
+
+    /// Changes the size, making the largest holders spill until it fits. False if it never does.
+    pub fn try_resize(&mut self, bytes: usize) -> Result<bool> {
+        while !self.resize_if_free(bytes) {
+            let largest = self.budget.holders().into_iter().min_by_key(|holder| Reverse(holder.held()));
+            match largest {
+                Some(holder) if holder.held() > 0 && bytes <= self.budget.limit => holder.spill()?,
+                _ => return Ok(self.resize_if_free(bytes)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// As [`try_resize`](Self::try_resize), but not fitting is an error.
+    pub fn resize(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
+        if self.try_resize(bytes)? {
+            return Ok(());
+        }
+        Err(ErrorKind::OutOfMemory { budget: self.budget.limit, purpose }.into())
+    }
+
+    /// Reserves `more` bytes on top.
+    pub fn grow(&mut self, more: usize, purpose: Purpose) -> Result<()> {
+        self.resize(self.bytes.saturating_add(more), purpose)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize_if_free(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Holder(Mutex<Reservation>);
+
+    impl Spillable for Holder {
+        fn held(&self) -> usize {
+            self.0.lock().bytes()
+        }
+
+        fn spill(&self) -> Result<()> {
+            self.0.lock().resize_if_free(0);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn the_largest_holder_spills_before_a_reservation_fails() {
+        let purpose = Purpose::needed("the test");
+        let context = Context::builder().memory(16 << 20).threads(1).build().unwrap();
+        let holders = [2, 9].map(|mib| Arc::new(Holder(context.reserve(mib << 20, purpose).unwrap().into())));
+        for holder in &holders {
+            context.register_spillable(Arc::downgrade(holder) as _);
+        }
+
+        let _held = context.reserve(8 << 20, purpose).unwrap();
+        assert_eq!(holders.each_ref().map(|holder| holder.held()), [2 << 20, 0]);
+
+        let error = context.reserve(8 << 20, purpose).err().unwrap();
+        assert!(error.to_string().contains("16 MiB"), "{error}");
+        assert!(context.stats().peak_memory <= 16 << 20);
+    }
+}

@@ -1,0 +1,123 @@
+//! Reading one run of adjacent equal keys at a time.
+
+use arrow::array::RecordBatch;
+use cursorx_expr::{Expr, IntoExpr, Value};
+
+use super::{Cursor, Reading};
+use crate::engine::{BoundKeys, SortKey, conform};
+use crate::verbs::exprs;
+use crate::{Result, Table};
+
+/// Most runs are short, so their end is first looked for in this many rows, and then in twice as many each time.
+const FIRST_LOOK: usize = 16;
+
+/// Follows one run.
+struct Follower {
+    keys: BoundKeys,
+    /// The run's key, encoded and as values, from its first row on.
+    current: Option<(Vec<u8>, Vec<Value>)>,
+}
+
+impl Follower {
+    fn new(keys: &[Expr], reading: &Reading) -> Result<Self> {
+        let fields = &reading.shape.fields;
+        let keys = keys.iter().map(|key| Ok(SortKey::rising(key.resolve(fields)?))).collect::<Result<Vec<_>>>()?;
+        Ok(Self { keys: BoundKeys::new(&keys, fields)?, current: None })
+    }
+
+    fn next(&mut self, reading: &mut Reading) -> Result<Option<RecordBatch>> {
+        let fields = reading.shape.fields.clone();
+        reading.next_prefix(|batch| {
+            let (mut start, mut look) = (0, FIRST_LOOK);
+            while start < batch.num_rows() {
+                let window = conform(&batch.slice(start, look.min(batch.num_rows() - start)), &fields)?;
+                let columns = self.keys.columns(&window)?;
+                let keys = self.keys.codec().encode(&columns, window.num_rows())?;
+                let first = || {
+                    (keys.row(0).bytes().to_vec(), columns.iter().map(|column| Value::from_array(column, 0)).collect())
+                };
+                let (current, _) = self.current.get_or_insert_with(first);
+                if let Some(other) = keys.list().iter().position(|key| key.bytes() != current) {
+                    return Ok(start + other);
+                }
+                (start, look) = (start + keys.len(), 2 * look);
+            }
+            Ok(start)
+        })
+    }
+}
+
+impl Cursor {
+    /// The next run of adjacent rows with equal `keys`; `None` if no rows are left. It is `fetch(;x)` in scripts.
+    pub fn fetch_run(&mut self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Option<Table>> {
+        let (keys, mut follower) = (exprs(keys)?, None);
+        self.fetch_with(|reading, table| match &mut follower {
+            Some(follower) if table.rows() > 0 => Follower::next(follower, reading),
+            _ => follower.insert(Follower::new(&keys, reading)?).next(reading),
+        })
+    }
+
+    /// The runs of adjacent rows with equal `keys`, each a batch at a time, so that one may be larger than memory.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let visits = Table::from_rows(&job, ["User"], [["ann"], ["ann"], ["bob"]])?;
+    /// let (mut runs, mut sizes) = (visits.cursor().runs(["User"])?, Vec::new());
+    /// while let Some(run) = runs.next_run()? {
+    ///     let user = run.key()[0].to_string();
+    ///     sizes.push((user, run.map(|batch| Ok(batch?.num_rows())).sum::<Result<usize>>()?));
+    /// }
+    /// assert_eq!(sizes, [("ann".into(), 2), ("bob".into(), 1)]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn runs(mut self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Runs> {
+        let keys = exprs(keys)?;
+        let follower = self.read(|reading| {
+            reading.forbid_restart();
+            Follower::new(&keys, reading)
+        })?;
+        Ok(Runs { cursor: self, follower })
+    }
+}
+
+/// The runs of a cursor. See [`Cursor::runs`].
+pub struct Runs {
+    cursor: Cursor,
+    follower: Follower,
+}
+
+/// The batches of one run. Those that are not read are skipped.
+pub struct Run<'a> {
+    runs: &'a mut Runs,
+    first: Option<RecordBatch>,
+}
+
+impl Runs {
+    /// The next run, or `None` after the last.
+    pub fn next_run(&mut self) -> Result<Option<Run<'_>>> {
+        while self.follower.current.is_some() && self.next_batch()?.is_some() {}
+        self.follower.current = None;
+        Ok(self.next_batch()?.map(|first| Run { runs: self, first: Some(first) }))
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = self.cursor.read(|reading| self.follower.next(reading))?;
+        batch.map(|batch| conform(&batch, self.cursor.schema())).transpose()
+    }
+}
+
+impl Run<'_> {
+    /// The value of each key.
+    pub fn key(&self) -> &[Value] {
+        self.runs.follower.current.as_ref().map_or(&[], |(_, values)| values)
+    }
+}
+
+impl Iterator for Run<'_> {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.first.take().map(Ok).or_else(|| self.runs.next_batch().transpose())
+    }
+}

@@ -1,0 +1,16 @@
+//! Rows as bytes: keys that compare like their values, and payloads that move with one copy.
+
+mod columns;
+mod key_table;
+mod keys;
+mod layout;
+mod numbers;
+mod payload;
+mod rows;
+
+pub use self::columns::{Texts, native_values, primitive_array};
+pub use self::key_table::KeyTable;
+pub use self::keys::{KeyCodec, KeyPart, KeyType};
+pub(crate) use self::numbers::float_rank;
+pub use self::payload::PayloadCodec;
+pub use self::rows::{PADDING, Row, Rows, RowsBuilder, text_array};

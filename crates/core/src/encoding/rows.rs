@@ -1,0 +1,380 @@
+//! Byte strings with padding after the last, so that short ones are read and copied in whole words.
+//!
+//! This is the crate's only `unsafe` code.
+#![allow(unsafe_code)]
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use arrow::array::{BinaryArray, StringArray};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+
+use crate::{Error, Result};
+
+/// How many bytes may be read past the end of any row.
+pub const PADDING: usize = 32;
+
+/// A list of byte strings in one buffer.
+#[derive(Clone)]
+pub struct Rows {
+    /// Holds at least `PADDING` bytes after the end of the last row.
+    bytes: Buffer,
+    bounds: Bounds,
+}
+
+#[derive(Clone)]
+enum Bounds {
+    Fixed { width: usize, len: usize },
+    Offsets(OffsetBuffer<i32>),
+}
+
+/// One of some [`Rows`].
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    /// `len + PADDING` bytes from here are initialised and borrowed for `'a`.
+    start: *const u8,
+    len: usize,
+    rows: PhantomData<&'a [u8]>,
+}
+
+impl Rows {
+    /// `len` rows of `width` bytes. They are copied if `bytes` has no [`PADDING`] after them.
+    pub fn fixed(bytes: Buffer, width: usize, len: usize) -> Self {
+        Self { bytes: padded(bytes, width.saturating_mul(len)), bounds: Bounds::Fixed { width, len } }
+    }
+
+    /// The rows between `offsets`. They are copied if `bytes` has no [`PADDING`] after them.
+    pub fn varying(bytes: Buffer, offsets: OffsetBuffer<i32>) -> Self {
+        Self { bytes: padded(bytes, offsets[offsets.len() - 1] as usize), bounds: Bounds::Offsets(offsets) }
+    }
+
+    /// How many rows there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.bounds {
+            Bounds::Fixed { len, .. } => *len,
+            Bounds::Offsets(offsets) => offsets.len() - 1,
+        }
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The length that all rows have by construction, if there is one.
+    pub fn width(&self) -> Option<usize> {
+        match self.bounds {
+            Bounds::Fixed { width, .. } => Some(width),
+            Bounds::Offsets(_) => None,
+        }
+    }
+
+    /// Where the row at `index` starts in [`buffer`](Self::buffer); at `len`, where the last one ends.
+    #[inline]
+    pub fn offset(&self, index: usize) -> usize {
+        match &self.bounds {
+            Bounds::Fixed { width, len } => {
+                assert!(index <= *len);
+                index * width
+            }
+            Bounds::Offsets(offsets) => offsets[index] as usize,
+        }
+    }
+
+    /// The bytes that the rows lie in, padding included.
+    #[inline]
+    pub fn buffer(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The total length of the rows in `range`.
+    pub fn bytes_in(&self, range: Range<usize>) -> usize {
+        self.offset(range.end) - self.offset(range.start)
+    }
+
+    /// The memory that it keeps alive.
+    pub fn memory(&self) -> usize {
+        self.bytes.len() + self.width().map_or(4 * self.len(), |_| 0)
+    }
+
+    /// The row at `index`.
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        let end = self.offset(index + 1);
+        self.between(self.offset(index), end)
+    }
+
+    /// `start..end` must be the bounds of a row.
+    #[inline]
+    fn between(&self, start: usize, end: usize) -> Row<'_> {
+        Row { start: self.bytes.as_ptr().wrapping_add(start), len: end - start, rows: PhantomData }
+    }
+
+    /// Adds the rows in `range` to `list`.
+    pub fn list_into<'a>(&'a self, range: Range<usize>, list: &mut Vec<Row<'a>>) {
+        match &self.bounds {
+            Bounds::Fixed { width, len } => {
+                assert!(range.end <= *len);
+                list.extend(range.map(|index| self.between(index * width, (index + 1) * width)));
+            }
+            Bounds::Offsets(offsets) => {
+                let bounds = offsets[range.start..=range.end].windows(2);
+                list.extend(bounds.map(|pair| self.between(pair[0] as usize, pair[1] as usize)));
+            }
+        }
+    }
+
+    /// All the rows.
+    pub fn list(&self) -> Vec<Row<'_>> {
+        let mut list = Vec::new();
+        self.list_into(0..self.len(), &mut list);
+        list
+    }
+
+    /// The first index in `range` whose row fails `is_before`, given that all rows that pass come first.
+    pub fn partition_point(
+        &self,
+        Range { mut start, mut end }: Range<usize>,
+        is_before: impl Fn(Row<'_>) -> bool,
+    ) -> usize {
+        while start < end {
+            let middle = start + (end - start) / 2;
+            if is_before(self.row(middle)) { start = middle + 1 } else { end = middle }
+        }
+        start
+    }
+
+    /// The same bytes as an Arrow array.
+    pub fn to_binary(&self) -> BinaryArray {
+        let offsets = match &self.bounds {
+            Bounds::Fixed { width, len } => OffsetBuffer::from_repeated_length(*width, *len),
+            Bounds::Offsets(offsets) => offsets.clone(),
+        };
+        BinaryArray::new(offsets, self.bytes.clone(), None)
+    }
+
+    /// The offsets, unless the rows have a fixed width.
+    pub fn offsets(&self) -> Option<&OffsetBuffer<i32>> {
+        match &self.bounds {
+            Bounds::Fixed { .. } => None,
+            Bounds::Offsets(offsets) => Some(offsets),
+        }
+    }
+}
+
+fn padded(bytes: Buffer, end: usize) -> Buffer {
+    if bytes.len() - bytes[..end].len() >= PADDING { bytes } else { [&bytes[..end], &[0; PADDING]].concat().into() }
+}
+
+impl<'a> Row<'a> {
+    /// Its bytes.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        // SAFETY: by the invariant of `start`.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+
+    /// Its length.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// Its bytes in `range`, as a row.
+    #[inline]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        Self { start: self.start.wrapping_add(range.start), len: self.bytes()[range].len(), rows: PhantomData }
+    }
+
+    /// Eight bytes from `at` as a big-endian number, with zeros for those past its end.
+    #[inline]
+    pub fn word(self, at: usize) -> u64 {
+        const MASKS: [u64; 9] = [0, !0 << 56, !0 << 48, !0 << 40, !0 << 32, !0 << 24, !0 << 16, !0 << 8, !0];
+        let at = at.min(self.len);
+        // SAFETY: `at + 8 <= len + PADDING`.
+        let word = unsafe { self.start.add(at).cast::<u64>().read_unaligned() };
+        u64::from_be(word) & MASKS[(self.len - at).min(8)]
+    }
+
+    /// Its first sixteen bytes, as [`word`](Self::word) gives eight.
+    #[inline]
+    pub fn double_word(self) -> u128 {
+        u128::from(self.word(0)) << 64 | u128::from(self.word(8))
+    }
+
+    /// Compares two keys that are known to agree before `at`.
+    #[inline]
+    pub fn cmp_from(self, other: Row<'_>, mut at: usize) -> Ordering {
+        loop {
+            let (ours, theirs) = (self.word(at), other.word(at));
+            at += 8;
+            if ours != theirs {
+                return ours.cmp(&theirs);
+            } else if at >= self.len.min(other.len) {
+                return self.len.cmp(&other.len);
+            }
+        }
+    }
+
+    /// Asks the processor to start loading the row.
+    #[inline]
+    pub fn prefetch(self) {
+        prefetch(self.start);
+        prefetch(self.start.wrapping_add(self.len / 2));
+        prefetch(self.start.wrapping_add(self.len));
+    }
+}
+
+/// Asks the processor to start loading the cache line at `address`.
+#[inline]
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    let _ = address;
+}
+
+impl PartialEq for Row<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        if self.len <= 16 {
+            (self.len == other.len) & (self.word(0) == other.word(0)) & (self.word(8) == other.word(8))
+        } else {
+            self.bytes() == other.bytes()
+        }
+    }
+}
+
+impl Eq for Row<'_> {}
+
+impl PartialOrd for Row<'_> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Row<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self.len.max(other.len) <= 16 {
+            (self.double_word(), self.len).cmp(&(other.double_word(), other.len))
+        } else {
+            self.cmp_from(*other, 0)
+        }
+    }
+}
+
+/// Collects copies of rows.
+pub struct RowsBuilder {
+    /// The rows, then `PADDING` more bytes.
+    bytes: Vec<u8>,
+    /// Never decreasing. Only the leading zero, when the width is fixed.
+    offsets: Vec<i32>,
+    width: Option<usize>,
+    len: usize,
+}
+
+impl RowsBuilder {
+    /// An empty builder with room for `rows` rows of `bytes` in all. Every row must have `width`, if it is given.
+    pub fn new(width: Option<usize>, rows: usize, bytes: usize) -> Self {
+        let mut offsets = Vec::with_capacity(if width.is_some() { 1 } else { rows + 1 });
+        offsets.push(0);
+        let mut padding = Vec::with_capacity(bytes + 2 * PADDING);
+        padding.resize(PADDING, 0);
+        Self { bytes: padding, offsets, width, len: 0 }
+    }
+
+    /// How many rows it holds.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The memory that it has allocated.
+    pub fn memory(&self) -> usize {
+        self.bytes.capacity() + 4 * self.offsets.capacity()
+    }
+
+    /// Adds a copy of `row`.
+    #[inline]
+    pub fn push(&mut self, row: Row<'_>) {
+        self.extend(std::iter::once(row));
+    }
+
+    /// Adds a copy of each row.
+    #[inline]
+    pub fn extend<'a>(&mut self, rows: impl Iterator<Item = Row<'a>>) {
+        for row in rows {
+            let start = self.bytes.len() - PADDING;
+            let end = start + row.len;
+            assert!(self.width.map_or(end <= i32::MAX as usize, |width| row.len == width));
+            self.bytes.reserve(row.len + PADDING);
+            // SAFETY: the capacity is at least `end + 2 * PADDING`, and the source has `row.len + PADDING`
+            // initialised bytes in another allocation. Either branch writes all of `start..end + PADDING`.
+            unsafe {
+                let to = self.bytes.as_mut_ptr().add(start);
+                if row.len <= PADDING {
+                    std::ptr::copy_nonoverlapping(row.start, to, PADDING);
+                    std::ptr::write_bytes(to.add(PADDING), 0, PADDING);
+                } else {
+                    std::ptr::copy_nonoverlapping(row.start, to, row.len + PADDING);
+                }
+                self.bytes.set_len(end + PADDING);
+            }
+            if self.width.is_none() {
+                self.offsets.push(end as i32);
+            }
+            self.len += 1;
+        }
+    }
+
+    /// The row at `index`.
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        assert!(index < self.len);
+        let (start, len) = match self.width {
+            Some(width) => (index * width, width),
+            None => (self.offsets[index] as usize, (self.offsets[index + 1] - self.offsets[index]) as usize),
+        };
+        Row { start: self.bytes.as_ptr().wrapping_add(start), len, rows: PhantomData }
+    }
+
+    /// The rows.
+    pub fn finish(self) -> Rows {
+        let bounds = match self.width {
+            Some(width) => Bounds::Fixed { width, len: self.len },
+            // SAFETY: the offsets start at zero and never decrease.
+            None => Bounds::Offsets(unsafe { OffsetBuffer::new_unchecked(self.offsets.into()) }),
+        };
+        Rows { bytes: self.bytes.into(), bounds }
+    }
+}
+
+/// A text array, checked with SIMD where `StringArray::try_new` goes a character at a time.
+pub fn text_array(offsets: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> Result<StringArray> {
+    let offsets = OffsetBuffer::new(ScalarBuffer::from(offsets));
+    let whole_characters = |text: &str| offsets.iter().all(|&offset| text.is_char_boundary(offset as usize));
+    let is_text = bytes.is_ascii() || simdutf8::basic::from_utf8(&bytes).is_ok_and(whole_characters);
+    let rows = offsets.len() - 1;
+    if !is_text || offsets[rows] as usize > bytes.len() || nulls.as_ref().is_some_and(|nulls| nulls.len() != rows) {
+        return Err(Error::external("a text column is not valid UTF-8"));
+    }
+    // SAFETY: these are the conditions that `try_new` checks.
+    Ok(unsafe { StringArray::new_unchecked(offsets, bytes.into(), nulls) })
+}

@@ -1,0 +1,272 @@
+//! The streaming verbs, written once for cursors, tables and channels.
+
+pub(crate) mod along;
+mod dimension;
+pub(crate) mod limit;
+mod lookup;
+mod ordered;
+pub(crate) mod project;
+mod select;
+mod unnest;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, Needs, col};
+
+pub use self::along::with_windows;
+pub use self::dimension::{Dimension, any_null};
+use self::limit::Limit;
+use self::lookup::Lookup;
+pub use self::lookup::{Attach, Join, Misses};
+use self::ordered::Ordered;
+use self::project::Project;
+use self::select::{FirstOfRuns, Select};
+use self::unnest::Unnest;
+use crate::engine::{IntoSortKey, Target, Verb, sort_keys};
+use crate::{Cursor, Error, Result, Table};
+
+/// An empty list of keys or fields, where `[]` would leave its type open.
+pub const NONE: [&str; 0] = [];
+
+/// Rows that verbs attach to: a [`Cursor`], a [`Table`] or a channel.
+pub trait Flow: Sized {
+    /// What a verb that ends the flow gives: `T` itself, or for a channel a promise of it.
+    type Outcome<T>;
+
+    /// Whether rows are pushed into it, so that it must keep what it gives until it is asked.
+    const IS_PUSHED: bool = false;
+
+    /// Adds a verb.
+    fn attach(self, verb: impl Verb + 'static) -> Result<Self>;
+
+    /// Ends the flow with whatever `read` makes of its rows.
+    fn finish_with<T>(self, read: impl FnOnce(Cursor) -> Result<T> + Send + 'static) -> Result<Self::Outcome<T>>;
+
+    /// Ends the flow by writing its rows to `target`.
+    fn write_to(self, target: impl Target + 'static) -> Result<Self::Outcome<()>>;
+}
+
+/// The verbs that need no more than a batch of rows at a time. All keep the order of their input.
+///
+/// Expressions are text, such as `"Amount > 100"`, or built, such as `col("Amount").gt(100)`, and are
+/// checked against the fields at once. In any verb they may look along the order with `#`, `x[-1]`,
+/// `cum`, `seq`, `rank` and `ranki`, which run over the whole flow.
+pub trait Verbs: Flow {
+    /// Keeps the rows where `condition` is neither null nor false.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Amount"], [[40], [250], [900]])?;
+    /// assert_eq!(orders.select("Amount > 100")?.len(), 2);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn select(self, condition: impl IntoExpr) -> Result<Self> {
+        with_windows(self, vec![condition.into_expr()?], |flow, mut exprs| flow.attach(Select(exprs.remove(0))))
+    }
+
+    /// Replaces the fields by these. It is `new` in scripts.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Price", "Count"], [[5, 3]])?;
+    /// assert_eq!(orders.project(["Price * Count:Total"])?.value(0, "Total")?, Value::Int(15));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "new")]
+    fn project(self, fields: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
+        with_named_windows(self, named(fields)?, |flow, fields| flow.attach(Project::Only(fields)))
+    }
+
+    /// Adds fields, each of which may read those before it.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let days = Table::from_rows(&job, ["Sales"], [[10], [25]])?;
+    /// let days = days.derive(["Sales - Sales[-1]:Rise", "cum(Sales):SoFar"])?;
+    /// assert_eq!((days.value(1, "Rise")?, days.value(1, "SoFar")?), (Value::Int(15), Value::Int(35)));
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn derive(self, fields: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
+        named(fields)?.into_iter().try_fold(self, |flow, field| {
+            with_named_windows(flow, vec![field], |flow, mut fields| flow.attach(Project::Append(fields.remove(0))))
+        })
+    }
+
+    /// Assigns to fields, one after another; a field may change its type. A name that is
+    /// assigned and then read, but is no field, is a local one.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let people = Table::from_rows(&job, ["Name"], [["ada"]])?;
+    /// assert_eq!(people.run(["Name = upper(Name)"])?.value(0, "Name")?, Value::from("ADA"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn run(self, assignments: impl IntoIterator<Item = impl IntoExpr>) -> Result<Self> {
+        let mut steps = Vec::new();
+        for assignment in assignments {
+            flatten_assignments(assignment.into_expr()?, &mut steps)?;
+        }
+        let mut flow = self;
+        for (at, (name, value)) in steps.iter().enumerate() {
+            let may_be_local = steps[at + 1..].iter().any(|(_, later)| later.needs().contains(name));
+            flow = with_windows(flow, vec![value.clone()], |flow, mut value| {
+                flow.attach(Project::Assign { name: name.clone(), value: value.remove(0), may_be_local })
+            })?;
+        }
+        flow.attach(Project::DropLocals)
+    }
+
+    /// Gives fields new names, from the first of each pair to the second.
+    fn rename(self, pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Result<Self> {
+        self.attach(Project::Rename(pairs.into_iter().map(|(from, to)| (from.into(), to.into())).collect()))
+    }
+
+    /// Leaves fields out. It is `drop` in scripts.
+    #[doc(alias = "drop")]
+    fn without(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        self.attach(Project::Drop { names: fields.into_iter().map(Into::into).collect(), must_exist: true })
+    }
+
+    /// Makes the record `value` the row, or any other value its only field. It is `cs.(r)` in scripts.
+    fn expand(self, value: impl IntoNamed) -> Result<Self> {
+        with_named_windows(self, named([value])?, |flow, mut value| flow.attach(Project::Expand(value.remove(0))))
+    }
+
+    /// Keeps the first `rows` rows and stops reading. After a sort, only that many rows are ever kept.
+    fn limit(self, rows: u64) -> Result<Self> {
+        self.attach(Limit { skip: 0, take: rows })
+    }
+
+    /// One row for each member of `list`: a record's fields, or any other value as the only field.
+    fn conj(self, list: impl IntoNamed) -> Result<Self> {
+        let list = list.into_named()?;
+        let member = col(unnest::MEMBER).named(list.name());
+        let unnest =
+            |flow: Self, mut list: Vec<Expr>| flow.attach(Unnest(list.remove(0)))?.attach(Project::Expand(member));
+        with_windows(self, vec![list.expr], unnest)
+    }
+
+    /// One row of `fields` for each member of `list`. In them `~` is the member and `#` its position
+    /// from 1, and a member's field hides the parent row's.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let posts = Table::from_rows(&job, ["Id", "Tags"], [["p1", "red,blue"]])?;
+    /// let tags = posts.news("Tags.split(\",\")", ["Id", "~:Tag"])?;
+    /// assert_eq!(tags.value(1, "Tag")?, Value::from("blue"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn news(self, list: impl IntoExpr, fields: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
+        let fields: Vec<_> = named(fields)?.into_iter().map(unnest::on_members).collect();
+        with_windows(self, vec![list.into_expr()?], |flow, mut list| {
+            flow.attach(Unnest(list.remove(0)))?.project(fields)
+        })
+    }
+
+    /// States that the rows are in this order, so that later verbs can rely on it. A row that is not is an error.
+    fn ordered(self, keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Self> {
+        self.attach(Ordered(sort_keys(keys)?))
+    }
+
+    /// Keeps the first row of each run of adjacent equal keys. It is `group@1` in scripts.
+    fn first_of_runs(self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Self> {
+        with_windows(self, exprs(keys)?, |flow, keys| flow.attach(FirstOfRuns(keys)))
+    }
+
+    /// Passes each batch through the caller's closure, on several threads at once.
+    ///
+    /// The closure is first given an empty batch, to learn the fields of what it makes. A panic in it
+    /// stops the other workers and then continues on the thread that reads.
+    fn map_batches(self, map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static) -> Result<Self> {
+        self.attach(crate::cursor::MapBatches(std::sync::Arc::new(map)))
+    }
+
+    /// Looks each row up in `table`, which is held in memory with an index on its keys. See [`Join`].
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let states = Table::from_rows(&job, ["Abbr", "Name"], [["TX", "Texas"]])?;
+    /// let people = Table::from_rows(&job, ["State"], [["TX"], ["??"]])?;
+    /// let found = people.join(&states, Join::on(["State"], ["Abbr"])?.fields(["Name"])?.misses(Misses::Drop))?;
+    /// assert_eq!((found.len(), found.value(0, "Name")?), (1, Value::from("Texas")));
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn join(self, table: &Table, join: Join) -> Result<Self> {
+        let join = join.or_keys_of(table.keys())?;
+        with_windows(self, join.keys.clone(), |flow, keys| {
+            flow.attach(Lookup { table: table.clone(), join: Join { keys, ..join } })
+        })
+    }
+
+    /// Replaces `field` by the record of `table` whose key it holds, or by null. Later verbs read it as `field.member`.
+    fn switch(self, field: &str, table: &Table) -> Result<Self> {
+        self.join(table, Join::on([col(field)], NONE)?.record(field))
+    }
+}
+
+impl<F: Flow> Verbs for F {}
+
+/// Collects the expressions that a caller gave.
+pub fn exprs(exprs: impl IntoIterator<Item = impl IntoExpr>) -> Result<Vec<Expr>> {
+    Ok(exprs.into_iter().map(IntoExpr::into_expr).collect::<Result<_, _>>()?)
+}
+
+/// Collects the fields that a caller gave.
+pub fn named(fields: impl IntoIterator<Item = impl IntoNamed>) -> Result<Vec<Named>> {
+    Ok(fields.into_iter().map(IntoNamed::into_named).collect::<Result<_, _>>()?)
+}
+
+/// As [`with_windows`], for fields. They keep the names they had as written.
+pub fn with_named_windows<F: Flow>(
+    flow: F,
+    fields: Vec<Named>,
+    attach: impl FnOnce(F, Vec<Named>) -> Result<F>,
+) -> Result<F> {
+    with_windows(flow, fields.iter().map(|field| field.expr.clone()).collect(), |flow, exprs| {
+        let rewritten =
+            |(field, expr): (Named, Expr)| if expr == field.expr { field } else { expr.named(field.name()) };
+        attach(flow, fields.into_iter().zip(exprs).map(rewritten).collect())
+    })
+}
+
+/// The members of `fields` that `exprs` read.
+pub fn needs_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>, fields: &Schema) -> Needs {
+    let mut needs = Needs::none();
+    for expr in exprs {
+        needs.merge(&expr.resolve(fields).as_ref().unwrap_or(expr).needs());
+    }
+    needs
+}
+
+/// `field` with positions such as `#2` turned into names, and its own name settled.
+pub fn resolve_named(field: &Named, fields: &Schema) -> Result<(String, Expr)> {
+    let expr = field.expr.resolve(fields)?;
+    let name = match (&field.name, &expr.kind) {
+        (None, ExprKind::Name(name)) => name.clone(),
+        _ => field.name(),
+    };
+    Ok((name, expr))
+}
+
+/// Fields as a script would list them.
+pub fn show_named(fields: &[Named]) -> String {
+    let show = |field: &Named| {
+        field.name.as_ref().map_or_else(|| field.expr.to_string(), |name| format!("{}:{name}", field.expr))
+    };
+    fields.iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+fn flatten_assignments(expr: Expr, steps: &mut Vec<(String, Expr)>) -> Result<()> {
+    match &expr.kind {
+        ExprKind::Assign(name, value) => steps.push((name.clone(), (**value).clone())),
+        ExprKind::Sequence(parts) => parts.iter().try_for_each(|part| flatten_assignments(part.clone(), steps))?,
+        _ => return Err(Error::usage(format!("run takes assignments such as F=x, not {expr}"))),
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Streams as the aligner's inputs: keyed, and checked for order.
+
+use arrow::array::RecordBatch;
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::SchemaRef;
+use cursorx_core::encoding::KeyType;
+use cursorx_core::engine::{
+    BoundKeys, Demand, Morsel, OrderCheck, Plan, Stream, Taps, batch_bytes, conform, plain_schema,
+};
+use cursorx_core::verbs::any_null;
+use cursorx_core::{Context, Result, SortKey};
+
+use super::{Aligner, Feed, Keyed, Ties};
+use crate::spill::Spooler;
+
+/// About what an open file costs while it is being read, whatever its format.
+const OPEN_INPUT_BYTES: usize = 2 << 20;
+
+/// So many inputs are always read side by side.
+const FEW_INPUTS: usize = 8;
+
+/// One input of a merge or a join.
+pub(crate) struct OrderedInput<'a> {
+    pub plan: &'a Plan,
+    /// Resolved against the plan's fields.
+    pub keys: Vec<SortKey>,
+    pub demand: Demand,
+    /// The columns to cast its batches to before the keys are computed, if they are not to stay as they are.
+    pub cast: Option<SchemaRef>,
+    /// The columns that are needed once the keys have been.
+    pub kept: SchemaRef,
+}
+
+/// Rows whose order has been checked.
+#[derive(Clone)]
+pub(crate) struct Checked {
+    pub rows: RecordBatch,
+    /// Null where any part of the key is.
+    pub key_nulls: Option<NullBuffer>,
+}
+
+/// Opens `inputs` side by side. Also gives their taps.
+///
+/// If there are too many for the budget, each is first copied to a spool, which is read in small pieces.
+pub(crate) fn align(
+    context: &Context,
+    inputs: Vec<OrderedInput<'_>>,
+    key_types: &[KeyType],
+    ties: Ties,
+) -> Result<(Aligner<Checked>, Taps)> {
+    let (count, room, taps) = (inputs.len(), context.available_memory() / 4, Taps::default());
+    let is_crowded = count > FEW_INPUTS && count * OPEN_INPUT_BYTES > 2 * room;
+    let piece_bytes = (room / count / 4).clamp(1, context.batch_bytes());
+    let mut feeds = Vec::new();
+    for OrderedInput { plan, keys, mut demand, cast, kept } in inputs {
+        demand.batch_bytes = demand.batch_bytes.min(if is_crowded { usize::MAX } else { piece_bytes });
+        let mut stream = plan.open(&demand)?;
+        stream = cast.into_iter().fold(stream, Stream::conformed);
+        if is_crowded {
+            let spooler = Spooler::new(context, stream.schema(), piece_bytes)?;
+            taps.adopt(&stream.pour(&spooler)?);
+            stream = spooler.into_stream();
+        }
+        taps.adopt(stream.taps());
+        let check = (!plan.shape().order.starts_with(&keys)).then(|| OrderCheck::new(&plan.name()));
+        let keys = BoundKeys::with_types(&keys, stream.schema(), key_types)?;
+        feeds.push(Box::new(CheckedFeed { stream, keys, check, kept: plain_schema(&kept) }) as _);
+    }
+    Ok((Aligner::new(context, feeds, ties, 4 * count * piece_bytes), taps))
+}
+
+struct CheckedFeed {
+    stream: Stream,
+    keys: BoundKeys,
+    /// None is needed for an order that is known.
+    check: Option<OrderCheck>,
+    kept: SchemaRef,
+}
+
+impl Feed<Checked> for CheckedFeed {
+    fn pull(&self) -> Option<Morsel<Keyed<Checked>>> {
+        let morsel = self.stream.pull()?;
+        let ticket = self.stream.ticket(&morsel);
+        let _guard = ticket.halt.on_panic();
+        let rows = morsel.rows.and_then(|batch| {
+            let columns = self.keys.columns(&batch)?;
+            let keys = self.keys.codec().encode(&columns, batch.num_rows())?;
+            self.check.iter().try_for_each(|check| check.check(&self.keys, &batch, &keys, &ticket))?;
+            let rows = conform(&batch, &self.kept)?;
+            Ok(Keyed {
+                bytes: keys.memory() + batch_bytes(&rows),
+                keys,
+                payload: Checked { rows, key_nulls: any_null(&columns) },
+            })
+        });
+        if rows.is_err() {
+            ticket.halt.at(ticket.number);
+        }
+        Some(Morsel { number: ticket.number, last: ticket.last, rows })
+    }
+}

@@ -1,0 +1,9 @@
+//! Reading several ordered inputs side by side.
+
+mod aligner;
+mod inputs;
+mod spread;
+
+pub(crate) use self::aligner::{Aligner, Cut, CutKind, Feed, Keyed, Slice, Ties};
+pub(crate) use self::inputs::{Checked, OrderedInput, align};
+pub(crate) use self::spread::{HotKey, Pieces, Ranges, Spread};

@@ -1,0 +1,226 @@
+//! The first phase: from rows to keys and states.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int32Array, RecordBatch};
+use cursorx_core::aggregate::{GroupTable, Groups, Reducer, counter};
+use cursorx_core::encoding::{Rows, RowsBuilder, Texts};
+use cursorx_core::engine::{Pool, Reservation, Sink, Stream, Ticket, column_bytes, rows_per_batch};
+use cursorx_core::{Context, Result};
+use foldhash::fast::RandomState;
+use parking_lot::Mutex;
+
+use super::Records;
+use super::combine::Combining;
+use crate::spill::{Block, Sorter};
+
+/// A table this large still fits the second-level cache, so whether to go on is first asked here.
+const FIRST_REVIEW: usize = 8192;
+
+/// A table that did not pay is left out for this many batches, and for twice as many each further time.
+const FIRST_PAUSE: usize = 32;
+
+pub(super) struct Collecting {
+    context: Context,
+    records: Arc<Records>,
+    hasher: RandomState,
+    sorter: Sorter,
+    /// For each worker, a table for each layer.
+    tables: Pool<Vec<Table>>,
+}
+
+/// Reduces one layer's rows before they are sorted, for as long as enough of them meet.
+struct Table {
+    groups: GroupTable,
+    states: States,
+    reservation: Reservation,
+    /// The groups there were at the last review, and the rows since.
+    reviewed: usize,
+    rows: usize,
+    /// Batches for which it is still left out, and for how many it will be next time.
+    paused: usize,
+    next_pause: usize,
+}
+
+struct States {
+    reducers: Vec<Box<dyn Reducer>>,
+    weights: Box<dyn Reducer>,
+}
+
+impl States {
+    fn new(records: &Records) -> Self {
+        Self { reducers: records.aggregation.reducers(), weights: counter() }
+    }
+
+    fn update(
+        &mut self,
+        records: &Records,
+        layer: usize,
+        groups: Groups<'_>,
+        inputs: &[ArrayRef],
+        position: u64,
+    ) -> Result<()> {
+        match layer {
+            0 => records.aggregation.update(&mut self.reducers, groups, inputs, position),
+            _ => self.weights.update(groups, &[], position),
+        }
+    }
+
+    fn take(&mut self, records: &Records, count: usize) -> Result<Vec<ArrayRef>> {
+        let weights = records.is_weighted.then(|| self.weights.take(count));
+        self.weights = counter();
+        records.aggregation.fed_by_rows().map(|at| self.reducers[at].take(count)).chain(weights).collect()
+    }
+}
+
+impl Table {
+    fn memory(&self) -> usize {
+        self.groups.memory()
+            + self.states.reducers.iter().chain([&self.states.weights]).map(|reducer| reducer.memory()).sum::<usize>()
+    }
+
+    /// Whether it should go on, judging by how many rows found their group since it was last asked.
+    ///
+    /// If a share h of them did, there are about `groups / h` groups in all, and those might yet fit in `room`.
+    fn still_pays(&mut self, room: usize) -> bool {
+        let groups = self.groups.groups();
+        if groups < FIRST_REVIEW.max(2 * self.reviewed) {
+            return true;
+        }
+        let hit_rate = 1.0 - (groups - self.reviewed) as f64 / self.rows as f64;
+        (self.reviewed, self.rows) = (groups, 0);
+        hit_rate > 0.5 || self.memory() as f64 <= hit_rate * room as f64
+    }
+}
+
+impl Collecting {
+    pub fn new(context: &Context, records: Arc<Records>) -> Self {
+        Self {
+            context: context.clone(),
+            records,
+            hasher: RandomState::default(),
+            sorter: Sorter::new(context, None),
+            tables: Pool::default(),
+        }
+    }
+
+    fn new_tables(&self) -> Vec<Table> {
+        let table = |layer: &super::Layer| Table {
+            groups: GroupTable::new(&layer.codec),
+            states: States::new(&self.records),
+            reservation: self.context.reservation(),
+            reviewed: 0,
+            rows: 0,
+            paused: 0,
+            next_pause: FIRST_PAUSE,
+        };
+        self.records.layers.iter().map(table).collect()
+    }
+
+    fn hashes(&self, keys: &[ArrayRef], rows: usize) -> ArrayRef {
+        let mut hashes = vec![0i32; rows];
+        for texts in keys.iter().filter_map(|key| Texts::of(key)) {
+            hashes
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, hash)| *hash = (self.hasher.hash_one((*hash, texts.get(row))) >> 42) as i32);
+        }
+        Arc::new(Int32Array::from(hashes))
+    }
+
+    fn absorb(
+        &self,
+        table: &mut Table,
+        layer: usize,
+        keys: &[ArrayRef],
+        inputs: &[ArrayRef],
+        rows: usize,
+        position: u64,
+    ) -> Result<()> {
+        let (records, codec) = (&*self.records, &self.records.layers[layer].codec);
+        if table.paused > 0 {
+            table.paused -= 1;
+            let ids: Vec<u32> = (0..rows as u32).collect();
+            table.states.update(records, layer, Groups { ids: &ids, count: rows }, inputs, position)?;
+            let payload = records.payload.encode(&table.states.take(records, rows)?, rows)?;
+            return self.sorter.push(Block::of(codec.encode(keys, rows)?, payload));
+        }
+        let ids = table.groups.assign(codec, keys, rows)?;
+        table.states.update(records, layer, Groups { ids: &ids, count: table.groups.groups() }, inputs, position)?;
+        table.rows += rows;
+        // Growing a vector, and turning states into columns, each take as much again for a moment.
+        let room = (self.sorter.share.bytes() / self.context.threads() / records.layers.len()).min(1 << 30) * 2 / 3;
+        if !table.still_pays(room) {
+            (table.paused, table.next_pause) = (table.next_pause, (2 * table.next_pause).min(64 * FIRST_PAUSE));
+        } else if table.memory() <= room && table.reservation.try_resize(table.memory() * 3 / 2)? {
+            return Ok(());
+        }
+        self.flush(table, layer)
+    }
+
+    /// Sends the table's groups to the sorter and empties it.
+    fn flush(&self, table: &mut Table, layer: usize) -> Result<()> {
+        let keys: Rows =
+            std::mem::replace(&mut table.groups, GroupTable::new(&self.records.layers[layer].codec)).into_keys();
+        let states = table.states.take(&self.records, keys.len())?;
+        let bytes = keys.memory() + states.iter().map(|state| column_bytes(state)).sum::<usize>();
+        let step = rows_per_batch(self.context.batch_bytes(), bytes / keys.len().max(1));
+        for start in (0..keys.len()).step_by(step) {
+            let range = start..keys.len().min(start + step);
+            let mut some_keys = RowsBuilder::new(keys.width(), range.len(), keys.bytes_in(range.clone()));
+            some_keys.extend(range.clone().map(|row| keys.row(row)));
+            let some_states: Vec<_> = states.iter().map(|state| state.slice(start, range.len())).collect();
+            self.sorter.push(Block::of(some_keys.finish(), self.records.payload.encode(&some_states, range.len())?))?;
+        }
+        (table.reviewed, table.rows) = (0, 0);
+        table.reservation.resize_if_free(0);
+        Ok(())
+    }
+}
+
+impl Sink for Collecting {
+    type Output = Stream;
+
+    fn push(&self, batch: RecordBatch, ticket: &Ticket<'_>) -> Result<()> {
+        let (records, rows) = (&*self.records, batch.num_rows());
+        if rows == 0 {
+            return Ok(());
+        }
+        let (mut keys, inputs) = (records.aggregation.key_columns(&batch)?, records.aggregation.input_columns(&batch)?);
+        if records.is_hashed {
+            keys.insert(0, self.hashes(&keys, rows));
+        }
+        self.tables.with(
+            || self.new_tables(),
+            |tables| {
+                tables.iter_mut().enumerate().try_for_each(|(layer, table)| {
+                    keys.truncate(records.group_parts);
+                    keys.extend(
+                        (records.layers.len() > 1)
+                            .then(|| Arc::new(Int32Array::from_value(layer as i32, rows)) as ArrayRef),
+                    );
+                    keys.extend(records.layers[layer].values.map(|(input, _)| inputs[input].clone()));
+                    self.absorb(table, layer, &keys, &inputs, rows, ticket.position())
+                })
+            },
+        )
+    }
+
+    fn finish(self: Box<Self>) -> Result<Stream> {
+        let tables: Vec<_> =
+            self.tables.take_all().into_iter().flat_map(|tables| tables.into_iter().enumerate()).collect();
+        let is_large = tables.iter().any(|(_, table)| table.groups.groups() > FIRST_REVIEW);
+        let (tables, outcome) = (Mutex::new(tables), Mutex::new(Ok(())));
+        cursorx_core::engine::on_workers(if is_large { self.context.threads() } else { 1 }, || {
+            while let Some((layer, mut table)) = { tables.lock().pop() } {
+                if let Err(error) = self.flush(&mut table, layer) {
+                    *outcome.lock() = Err(error);
+                }
+            }
+        });
+        outcome.into_inner()?;
+        let schema = self.records.aggregation.schema().clone();
+        Ok(Stream::new(&self.context, schema, Combining::new(&self.context, self.records, self.sorter.finish()?)))
+    }
+}

@@ -1,0 +1,125 @@
+//! Grouping at any size: pre-aggregation in front of the external sort.
+//!
+//! Each worker reduces rows in a hash table for as long as that pays, and sends keys and states to
+//! the sorter. Sorted ranges are then reduced again as runs of adjacent keys.
+//!
+//! `icount` and `median` need every value of a group, which may not fit in memory. So their values
+//! become part of the key, in *layers*: a key is the group, then the layer's number, then the value.
+//! Layer 0 carries the ordinary states, and the values of the first `icount` if there is one.
+
+mod collect;
+mod combine;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Fields};
+use cursorx_core::aggregate::{Adjacent, Aggregation, Grouping, HolisticKind};
+use cursorx_core::encoding::{KeyCodec, KeyPart, PayloadCodec};
+use cursorx_core::engine::{Demand, Input, Operator, Shape, Verb, nullable_field};
+use cursorx_core::{Result, SortKey, col};
+use cursorx_expr::Needs;
+
+use self::collect::Collecting;
+
+pub(crate) struct Groupx {
+    pub grouping: Grouping,
+    pub any_order: bool,
+}
+
+impl Groupx {
+    /// Whether the input's own order brings each group's rows together, in an order that will do.
+    fn can_stream(&self, input: &Shape) -> Result<bool> {
+        let keys: Vec<_> =
+            self.grouping.resolved_keys(input)?.into_iter().map(|(_, key)| SortKey::rising(key)).collect();
+        let leading = input.order.get(..keys.len()).unwrap_or_default();
+        let is_permutation = || keys.iter().all(|key| leading.iter().any(|known| known.expr == key.expr));
+        Ok(!self.grouping.is_holistic()
+            && (leading == keys
+                || self.any_order
+                    && is_permutation()
+                    && leading.iter().all(|known| keys.iter().any(|key| key.expr == known.expr))))
+    }
+}
+
+impl Verb for Groupx {
+    fn describe(&self) -> String {
+        format!("groupx{}({})", if self.any_order { "@u" } else { "" }, self.grouping.describe())
+    }
+
+    fn shape(&self, input: &Shape) -> Result<Shape> {
+        let fields = self.grouping.shape(input)?.fields;
+        let keys = &fields.fields()[..if self.any_order { 0 } else { self.grouping.keys.len() }];
+        Ok(Shape { order: keys.iter().map(|key| SortKey::rising(col(key.name()))).collect(), fields })
+    }
+
+    fn reads(&self, input: &Shape) -> Needs {
+        self.grouping.needs(input, &Needs::All)
+    }
+
+    fn demand(&self, input: &Shape, wanted: &Demand) -> Demand {
+        wanted.of(self.grouping.needs(input, &wanted.needs))
+    }
+
+    fn needs_all_rows(&self) -> bool {
+        true
+    }
+
+    fn open(&self, input: &Input<'_>, wanted: &Demand) -> Result<Operator> {
+        if !input.pushed && self.can_stream(input.shape)? {
+            return Adjacent { grouping: self.grouping.clone(), starts_when: None }.open(input, wanted);
+        }
+        let aggregation = Aggregation::bind(&self.grouping, input.shape, &input.schema, &wanted.needs)?;
+        Ok(Operator::Sink(Box::new(Collecting::new(
+            input.context,
+            Arc::new(Records::new(aggregation, self.any_order)?),
+        ))))
+    }
+}
+
+/// How groups look as the sorter's keys and payloads.
+struct Records {
+    aggregation: Aggregation,
+    /// Whether keys start with a hash of their text, which sorts faster than the text does.
+    is_hashed: bool,
+    /// How many parts of a key tell its group.
+    group_parts: usize,
+    layers: Vec<Layer>,
+    /// Whether payloads end in the number of rows that they stand for, which a median needs.
+    is_weighted: bool,
+    payload: PayloadCodec,
+}
+
+struct Layer {
+    codec: KeyCodec,
+    /// The input column that its keys end in, and the aggregate that it is for.
+    values: Option<(usize, HolisticKind)>,
+}
+
+impl Records {
+    fn new(aggregation: Aggregation, any_order: bool) -> Result<Self> {
+        let mut values: Vec<_> =
+            aggregation.holistic().iter().map(|holistic| Some((holistic.input, holistic.kind))).collect();
+        let is_median = |values: &Option<_>| matches!(values, Some((_, HolisticKind::Median { .. })));
+        values.sort_by_key(is_median);
+        if values.first().is_none_or(is_median) {
+            values.insert(0, None);
+        }
+        let is_hashed = any_order && aggregation.key_types().any(|key| key == DataType::Utf8);
+        let group: Vec<_> = is_hashed.then_some(DataType::Int32).into_iter().chain(aggregation.key_types()).collect();
+        let layer = |own: &Option<(usize, HolisticKind)>| {
+            let rest = (values.len() > 1)
+                .then_some(DataType::Int32)
+                .into_iter()
+                .chain(own.map(|(input, _)| aggregation.input_type(input)));
+            Ok(Layer {
+                codec: KeyCodec::new(group.iter().cloned().chain(rest).map(|part| KeyPart::rising(&part)))?,
+                values: *own,
+            })
+        };
+        let (layers, is_weighted) = (values.iter().map(layer).collect::<Result<_>>()?, values.iter().any(is_median));
+        let weight = is_weighted.then(|| nullable_field("", DataType::Int64));
+        let payload =
+            PayloadCodec::new(&aggregation.state_fields()?.iter().cloned().chain(weight).collect::<Fields>())?;
+        Ok(Self { aggregation, is_hashed, group_parts: group.len(), layers, is_weighted, payload })
+    }
+}

@@ -1,0 +1,147 @@
+//! Some rows as keys and payloads, and the one spill format.
+//!
+//! On disk a block is a header of five little-endian `u32`s (rows, then for keys and for payloads the
+//! width or `VARYING` and the bytes), then for each of the two its offsets, if they vary, and its
+//! bytes, padded. Only the process that wrote a block reads it.
+
+use std::ops::Range;
+
+use arrow::buffer::{Buffer, OffsetBuffer, ScalarBuffer};
+use arrow::datatypes::ToByteSlice;
+use cursorx_core::Result;
+use cursorx_core::encoding::{PADDING, Row, Rows, RowsBuilder};
+use cursorx_core::engine::Tape;
+
+use super::sorted_order;
+use crate::align::Keyed;
+
+const VARYING: u32 = u32::MAX;
+const HEADER_BYTES: usize = 5 * 4;
+
+/// How many rows ahead a gather asks for a row, so that several cache misses overlap.
+const LOOKAHEAD: usize = 12;
+
+pub(crate) type Block = Keyed<Rows>;
+
+impl Block {
+    pub fn of(keys: Rows, payload: Rows) -> Self {
+        Self { bytes: keys.memory() + payload.memory(), keys, payload }
+    }
+
+    /// A block whose keys are all empty.
+    pub fn unkeyed(payload: Rows) -> Self {
+        Self::of(Rows::fixed(vec![0u8; PADDING].into(), 0, payload.len()), payload)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let rows = self.keys.len();
+        let describe = |part: &Rows| [part.width().map_or(VARYING, |width| width as u32), part.offset(rows) as u32];
+        out.extend((rows as u32).to_le_bytes());
+        out.extend(
+            [describe(&self.keys), describe(&self.payload)].as_flattened().iter().flat_map(|word| word.to_le_bytes()),
+        );
+        for part in [&self.keys, &self.payload] {
+            out.extend_from_slice(part.offsets().map_or(&[], |offsets| offsets.to_byte_slice()));
+            let bytes = part.offset(rows);
+            out.extend_from_slice(&part.buffer()[..bytes]);
+            out.resize(out.len() + padded(bytes) - bytes, 0);
+        }
+    }
+
+    /// Reads the block at `position`, and moves that past it.
+    pub fn read(tape: &Tape, position: &mut u64) -> Result<Self> {
+        let mut header = [[0; 4]; HEADER_BYTES / 4];
+        tape.read_at(header.as_flattened_mut(), *position)?;
+        let [rows, key_width, key_bytes, payload_width, payload_bytes] = header.map(u32::from_le_bytes);
+        let offsets_len = |width| if width == VARYING { 4 * (rows as usize + 1) } else { 0 };
+        let keys_len = offsets_len(key_width) + padded(key_bytes as usize);
+        let len = keys_len + offsets_len(payload_width) + padded(payload_bytes as usize);
+        let mut body = arrow::buffer::MutableBuffer::from(vec![0u32; len / 4]);
+        tape.read_at(&mut body, *position + HEADER_BYTES as u64)?;
+        *position += (HEADER_BYTES + len) as u64;
+        let body = Buffer::from(body);
+        let part = |at: usize, width: u32, bytes: u32| {
+            let values = body.slice_with_length(at + offsets_len(width), padded(bytes as usize));
+            match width {
+                VARYING => {
+                    Rows::varying(values, OffsetBuffer::new(ScalarBuffer::new(body.slice(at), 0, rows as usize + 1)))
+                }
+                _ => Rows::fixed(values, width as usize, rows as usize),
+            }
+        };
+        Ok(Self::of(part(0, key_width, key_bytes), part(keys_len, payload_width, payload_bytes)))
+    }
+}
+
+fn padded(bytes: usize) -> usize {
+    (bytes + PADDING).next_multiple_of(4)
+}
+
+/// The rows of several blocks, and an order to take them in.
+pub(crate) struct Listing<'a> {
+    pub keys: Vec<Row<'a>>,
+    payloads: Vec<Row<'a>>,
+    widths: [Option<usize>; 2],
+    pub order: Vec<u32>,
+}
+
+impl<'a> Listing<'a> {
+    /// Lists the rows as they come.
+    pub fn new(parts: impl Iterator<Item = (&'a Block, Range<usize>)> + Clone) -> Self {
+        let rows = parts.clone().map(|(_, rows)| rows.len()).sum();
+        let (mut keys, mut payloads, mut widths) = (Vec::with_capacity(rows), Vec::with_capacity(rows), None);
+        for (block, rows) in parts {
+            block.keys.list_into(rows.clone(), &mut keys);
+            block.payload.list_into(rows, &mut payloads);
+            let own = [block.keys.width(), block.payload.width()];
+            widths = Some(widths.map_or(own, |all: [_; 2]| [0, 1].map(|at| own[at].filter(|_| own[at] == all[at]))));
+        }
+        Self { keys, payloads, widths: widths.unwrap_or_default(), order: (0..rows as u32).collect() }
+    }
+
+    /// Orders the rows by key. Equal ones stay as they were listed.
+    pub fn sorted(self) -> Self {
+        Self { order: sorted_order(&self.keys), ..self }
+    }
+
+    /// The keys in order.
+    pub fn ordered_keys(&self) -> Vec<Row<'a>> {
+        self.order.iter().map(|&row| self.keys[row as usize]).collect()
+    }
+
+    /// The payloads in order.
+    pub fn payload(&self) -> Rows {
+        gather(&self.order.iter().map(|&row| self.payloads[row as usize]).collect::<Vec<_>>(), self.widths[1])
+    }
+
+    /// The rows in order, in blocks of about `block_bytes`.
+    pub fn blocks(&self, block_bytes: usize) -> impl Iterator<Item = Block> {
+        let (mut rest, mut keys, mut payloads) = (&self.order[..], Vec::new(), Vec::new());
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            keys.clear();
+            payloads.clear();
+            while bytes < block_bytes && !rest.is_empty() {
+                // Several rows at a step let their loads overlap; one at first, in case they are huge.
+                let step = if bytes == 0 { 1 } else { ((block_bytes - bytes) * keys.len() / bytes / 2).max(1) };
+                let (now, from) = (rest.split_off(..step.min(rest.len()).min(4 * keys.len().max(1)))?, keys.len());
+                keys.extend(now.iter().map(|&row| self.keys[row as usize]));
+                payloads.extend(now.iter().map(|&row| self.payloads[row as usize]));
+                bytes += keys[from..].iter().chain(&payloads[from..]).map(|row| row.len() + 2).sum::<usize>();
+            }
+            (bytes > 0).then(|| Block::of(gather(&keys, self.widths[0]), gather(&payloads, self.widths[1])))
+        })
+    }
+}
+
+fn gather(rows: &[Row<'_>], width: Option<usize>) -> Rows {
+    let bytes = width.map_or_else(|| rows.iter().map(|row| row.len()).sum(), |width| width * rows.len());
+    let mut builder = RowsBuilder::new(width, rows.len(), bytes);
+    builder.extend(rows.iter().enumerate().map(|(at, &row)| {
+        if let Some(later) = rows.get(at + LOOKAHEAD) {
+            later.prefetch();
+        }
+        row
+    }));
+    builder.finish()
+}

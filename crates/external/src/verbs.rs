@@ -1,0 +1,228 @@
+//! The verbs that may need all their input, written once for cursors, tables and channels.
+
+use cursorx_core::aggregate::{Adjacent, Grouping};
+use cursorx_core::engine::sort_keys;
+use cursorx_core::verbs::{named, with_windows};
+use cursorx_core::{
+    Cursor, Error, Expr, Flow, IntoExpr, IntoNamed, IntoSortKey, Join, NONE, Result, SortKey, Table, Value, Verbs, col,
+    lit,
+};
+use cursorx_expr::{Args, ExprKind, call};
+
+use crate::foreign::{ForeignJoin, Strategy};
+use crate::groupx::Groupx;
+use crate::sortx::Sortx;
+use crate::spill::Spool;
+
+/// The hidden key of runs whose aggregates need sorting.
+const RUN: &str = "\0run";
+
+/// Sorting, grouping and joining within the budget. What does not fit spills to unnamed files.
+///
+/// Aggregates are `sum`, `count`, `avg`, `min`, `max`, `icount`, `median`, `first`, `last`, `top`,
+/// `maxp` and `minp`. They skip nulls, and the earlier row wins a tie.
+pub trait ExternalVerbs: Flow {
+    /// Sorts rows in any order by `keys`, stably, with nulls first unless a [`SortKey`] says otherwise.
+    ///
+    /// It costs nothing if the rows are known to be in that order, and keeps only n rows if `limit(n)` follows.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Day", "Amount"], [[2, 10], [1, 5], [1, 8]])?;
+    /// let sorted = orders.sortx([col("Day"), col("Amount").desc()])?;
+    /// assert_eq!(sorted.to_string(), "Day\tAmount\n1\t8\n1\t5\n2\t10");
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "sort")]
+    fn sortx(self, keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Self> {
+        let keys = sort_keys(keys)?;
+        if keys.is_empty() {
+            return Err(Error::usage("sortx needs at least one key"));
+        }
+        with_windows(self, keys.iter().map(|key| key.expr.clone()).collect(), |flow, exprs| {
+            flow.attach(Sortx(keys.iter().zip(exprs).map(|(key, expr)| SortKey { expr, ..*key }).collect()))
+        })
+    }
+
+    /// One row for each distinct key of rows in any order, ordered by key. Null is a key; without keys there is one row.
+    ///
+    /// Keys and every aggregate's state can spill. If the rows are known to be in key order, it streams.
+    fn groupx(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        outputs: impl IntoIterator<Item = impl IntoNamed>,
+    ) -> Result<Self> {
+        Grouping::new(keys, outputs)?
+            .with_windows(self, |flow, grouping| flow.attach(Groupx { grouping, any_order: false }))
+    }
+
+    /// As [`groupx`](Self::groupx), in any order, which is faster for text keys. It is `groupx@u` in scripts.
+    fn groupx_unordered(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        outputs: impl IntoIterator<Item = impl IntoNamed>,
+    ) -> Result<Self> {
+        Grouping::new(keys, outputs)?
+            .with_windows(self, |flow, grouping| flow.attach(Groupx { grouping, any_order: true }))
+    }
+
+    /// [`groupx`](Self::groupx) as a table keyed by `keys`. It is an error if that does not fit the budget.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Seller", "Amount"], [[9, 10], [7, 25], [9, 5]])?;
+    /// let sellers = orders.groups(["Seller"], ["sum(Amount):Total", "count(1):Orders"])?;
+    /// assert_eq!(sellers.to_string(), "Seller\tTotal\tOrders\n7\t25\t1\n9\t15\t2");
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn groups(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        outputs: impl IntoIterator<Item = impl IntoNamed>,
+    ) -> Result<Self::Outcome<Table>> {
+        let keys = named(keys)?;
+        let count = keys.len();
+        self.groupx(keys, outputs)?.finish_with(move |groups| {
+            let table = groups.collect()?;
+            let names: Vec<_> = table.schema().fields()[..count].iter().map(|field| field.name().clone()).collect();
+            table.with_keys(names)
+        })
+    }
+
+    /// The value of each of `outputs` over all the rows.
+    fn total(self, outputs: impl IntoIterator<Item = impl IntoExpr>) -> Result<Self::Outcome<Vec<Value>>> {
+        let numbered = outputs
+            .into_iter()
+            .enumerate()
+            .map(|(at, output)| Ok(output.into_expr()?.named(format!("total {}", at + 1))));
+        self.groupx(NONE, numbered.collect::<Result<Vec<_>>>()?)?.finish_with(|totals| {
+            let row = totals.collect()?;
+            row.schema().fields().iter().map(|field| row.value(0, field.name())).collect()
+        })
+    }
+
+    /// The sorted distinct values of `value`, null among them, as a [`Value::List`].
+    fn id(self, value: impl IntoExpr) -> Result<Self::Outcome<Value>> {
+        self.groupx([value.into_expr()?.named("id")], NONE)?
+            .finish_with(|ids| Ok(Value::List(ids.collect()?.column("id")?)))
+    }
+
+    /// One row for each run of adjacent rows with equal `keys`, in the order they come. No order is checked.
+    ///
+    /// It streams, unless `icount` or `median` is asked for: those sort their values, spilling if need be.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let games = Table::from_rows(&job, ["Result"], [["won"], ["won"], ["lost"], ["won"]])?;
+    /// let streaks = games.group(["Result"], ["count(1):Length"])?;
+    /// assert_eq!(streaks.to_string(), "Result\tLength\nwon\t2\nlost\t1\nwon\t1");
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn group(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        outputs: impl IntoIterator<Item = impl IntoNamed>,
+    ) -> Result<Self> {
+        let grouping = Grouping::new(keys, outputs)?;
+        match grouping.is_holistic() {
+            true if grouping.keys.is_empty() => self.groupx(NONE, grouping.outputs),
+            true => by_run_number(self, call("ranki", grouping.keys.iter().map(|key| key.expr.clone())), grouping),
+            false => {
+                grouping.with_windows(self, |flow, grouping| flow.attach(Adjacent { grouping, starts_when: None }))
+            }
+        }
+    }
+
+    /// As [`group`](Self::group), with a run starting at each row where `starts` is true. It is `group@i` in scripts.
+    fn group_when(self, starts: impl IntoExpr, outputs: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
+        let (starts, grouping) = (starts.into_expr()?, Grouping::new(NONE, outputs)?);
+        if grouping.is_holistic() {
+            return by_run_number(self, call("cum", [call("if", [starts, lit(1), lit(0)])]), grouping);
+        }
+        let mut with_condition = grouping;
+        with_condition.keys.push(starts.named(RUN));
+        with_condition.with_windows(self, |flow, mut grouping| {
+            let starts_when = grouping.keys.pop().map(|condition| condition.expr);
+            flow.attach(Adjacent { grouping, starts_when })
+        })
+    }
+
+    /// Looks each row up in a `dimension` of any size and in any order. See [`Join`] and [`Strategy`].
+    ///
+    /// If the dimension's needed fields fit in memory, the rows stream past them. Otherwise the rows are
+    /// sorted by key, merged with the dimension, and sorted back into their own order.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let products = Table::from_rows(&job, ["Id", "Price"], [[1, 30], [2, 45]])?;
+    /// let orders = Table::from_rows(&job, ["Product"], [[2], [3]])?;
+    /// let priced = orders.joinx(products.cursor(), Join::on(["Product"], ["Id"])?.fields(["Price"])?, Strategy::default())?;
+    /// assert_eq!(priced.to_string(), "Product\tPrice\n2\t45\n3\tnull");
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn joinx(self, dimension: Cursor, join: Join, strategy: Strategy) -> Result<Self> {
+        let joined = self.attach(ForeignJoin::new(dimension, join, strategy)?)?;
+        if Self::IS_PUSHED { joined.spool() } else { Ok(joined) }
+    }
+
+    /// Reads all the rows before giving any, keeping them in memory or on disk. A channel that ends in it keeps any number of rows.
+    fn spool(self) -> Result<Self> {
+        self.attach(Spool)
+    }
+
+    /// Rows to columns: one row for each distinct `keys`, and for each of `columns` a field that holds the
+    /// group's first `value` among the rows whose `name` is that column's.
+    fn pivot(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        name: impl IntoExpr,
+        value: impl IntoExpr,
+        columns: impl IntoIterator<Item = (impl Into<Value>, impl Into<String>)>,
+    ) -> Result<Self> {
+        let (name, value) = (name.into_expr()?, value.into_expr()?);
+        let cell = |(wanted, field): (Value, String)| {
+            call("if", [name.clone().equals(lit(wanted)), value.clone()]).first().named(field)
+        };
+        self.groupx(keys, columns.into_iter().map(|(wanted, field)| cell((wanted.into(), field.into()))))
+    }
+
+    /// Columns to rows: for each row and each of `columns`, a row of `keys`, the column's label in the field
+    /// `name` and its value in the field `value`. It is `pivot@r` in scripts.
+    fn unpivot(
+        self,
+        keys: impl IntoIterator<Item = impl IntoNamed>,
+        name: &str,
+        value: &str,
+        columns: impl IntoIterator<Item = (impl IntoExpr, impl Into<Value>)>,
+    ) -> Result<Self> {
+        let (mut values, mut labels) = (Vec::new(), Vec::new());
+        for (column, label) in columns {
+            values.push(column.into_expr()?);
+            labels.push(lit(label.into()));
+        }
+        let (position, member) = (Expr::parse("#")?, Expr::parse("~")?);
+        let label = Expr { kind: ExprKind::Index(Box::new(list(labels)), Box::new(position)), span: None };
+        let mut fields = named(keys)?;
+        fields.extend([label.named(name), member.named(value)]);
+        self.news(list(values), fields)
+    }
+}
+
+impl<F: Flow> ExternalVerbs for F {}
+
+/// Groups by a number that rises from run to run, and then by the keys, which are the same throughout a run.
+fn by_run_number<F: Flow>(flow: F, number: Expr, grouping: Grouping) -> Result<F> {
+    let keys = std::iter::once(col(RUN).named(RUN)).chain(grouping.keys);
+    flow.derive([number.named(RUN)])?.groupx(keys, grouping.outputs)?.without([RUN])
+}
+
+fn list(members: Vec<Expr>) -> Expr {
+    Expr {
+        kind: ExprKind::List(Args(vec![members.into_iter().map(|member| vec![Some(member)]).collect()])),
+        span: None,
+    }
+}

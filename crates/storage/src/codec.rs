@@ -1,0 +1,131 @@
+//! Compression and character encodings around text.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use cursorx_core::{Error, Result};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+pub(crate) type Reader = Box<dyn Read + Send>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "gz" => Some(Self::Gzip),
+            "zst" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn decompress(self, compressed: Reader) -> io::Result<Reader> {
+        let _compressed = BufReader::with_capacity(64 << 10, compressed);
+        match self {
+            #[cfg(feature = "gzip")]
+            Self::Gzip => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(_compressed))),
+            #[cfg(feature = "zstd")]
+            Self::Zstd => Ok(Box::new(zstd::Decoder::with_buffer(_compressed)?)),
+            #[allow(unreachable_patterns, reason = "it is reached without the features")]
+            _ => Err(self.missing_feature()),
+        }
+    }
+
+    /// One complete member or frame. Both formats read a sequence of them as one stream, so workers compress on their own.
+    pub fn compress(self, _bytes: &[u8]) -> io::Result<Vec<u8>> {
+        match self {
+            #[cfg(feature = "gzip")]
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+                io::Write::write_all(&mut encoder, _bytes)?;
+                encoder.finish()
+            }
+            #[cfg(feature = "zstd")]
+            Self::Zstd => {
+                let mut compressor = zstd::bulk::Compressor::new(0)?;
+                compressor.include_checksum(true)?;
+                compressor.compress(_bytes)
+            }
+            #[allow(unreachable_patterns, reason = "it is reached without the features")]
+            _ => Err(self.missing_feature()),
+        }
+    }
+
+    fn missing_feature(self) -> io::Error {
+        io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!("this build lacks the `{}` feature", ["gzip", "zstd"][self as usize]),
+        )
+    }
+}
+
+/// The encoding called `label`, or UTF-8.
+pub(crate) fn encoding(label: Option<&str>) -> Result<&'static Encoding> {
+    let unknown =
+        |label| Error::usage(format!("unknown encoding {label:?}: use a name such as windows-1252, GBK or UTF-16LE"));
+    label.map_or(Ok(UTF_8), |label| Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| unknown(label)))
+}
+
+/// `text`, which is UTF-8, in `encoding`.
+pub(crate) fn encode<'a>(text: &'a [u8], encoding: &'static Encoding) -> io::Result<Cow<'a, [u8]>> {
+    if encoding == UTF_8 {
+        return Ok(text.into());
+    }
+    let text = std::str::from_utf8(text).map_err(io::Error::other)?;
+    if encoding == UTF_16LE || encoding == UTF_16BE {
+        let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        return Ok(text.encode_utf16().flat_map(to_bytes).collect());
+    }
+    match encoding.encode(text) {
+        (bytes, _, false) => Ok(bytes),
+        _ => {
+            let lacking =
+                text.chars().find(|letter| encoding.encode(letter.encode_utf8(&mut [0; 4])).2).unwrap_or_default();
+            Err(io::Error::other(format!("{} has no character {lacking:?}", encoding.name())))
+        }
+    }
+}
+
+/// Reads text in some encoding as UTF-8. Bytes that are not of that encoding are an error, never replaced.
+pub(crate) struct Decoding {
+    encoded: BufReader<Reader>,
+    decoder: encoding_rs::Decoder,
+    decoded: io::Cursor<Vec<u8>>,
+    has_ended: bool,
+}
+
+impl Decoding {
+    pub fn new(encoded: Reader, encoding: &'static Encoding) -> Self {
+        Self {
+            encoded: BufReader::with_capacity(32 << 10, encoded),
+            decoder: encoding.new_decoder(),
+            decoded: io::Cursor::default(),
+            has_ended: false,
+        }
+    }
+}
+
+impl Read for Decoding {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.decoded.fill_buf()?.is_empty() && !self.has_ended {
+            let encoded = self.encoded.fill_buf()?;
+            let mut decoded = vec![0; 3 * encoded.len() + 16];
+            self.has_ended = encoded.is_empty();
+            let (result, read, written) =
+                self.decoder.decode_to_utf8_without_replacement(encoded, &mut decoded, self.has_ended);
+            if let DecoderResult::Malformed(..) = result {
+                let problem = format!("it is not valid {}: name its real encoding", self.decoder.encoding().name());
+                return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+            }
+            self.encoded.consume(read);
+            decoded.truncate(written);
+            self.decoded = io::Cursor::new(decoded);
+        }
+        self.decoded.read(buffer)
+    }
+}

@@ -1,0 +1,113 @@
+//! Naming an output, and saying how to write it.
+
+use std::path::{Path, PathBuf};
+
+use cursorx_core::engine::{Dialect, Input, Restart, Sink, Target, sort_keys};
+use cursorx_core::{Error, Flow, IntoSortKey, Result, SortKey};
+
+use crate::Format;
+use crate::text::TextTarget;
+
+/// An output file and how to write it. A path converts to one with the defaults.
+///
+/// Text has a header, and is separated by commas if the name ends in `.csv` and otherwise by tabs.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Destination {
+    pub(crate) path: PathBuf,
+    pub(crate) format: Option<Format>,
+    pub(crate) header: bool,
+    pub(crate) separator: Option<String>,
+    pub(crate) encoding: Option<String>,
+    pub(crate) append: bool,
+    pub(crate) keys: Vec<SortKey>,
+}
+
+impl Destination {
+    /// The file at `path`; `-` is standard output.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self {
+            path: path.as_ref().into(),
+            format: None,
+            header: true,
+            separator: None,
+            encoding: None,
+            append: false,
+            keys: Vec::new(),
+        }
+    }
+
+    /// Writes `format`, whatever the name.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Whether text starts with the names. An append does not repeat them.
+    pub fn header(self, header: bool) -> Self {
+        Self { header, ..self }
+    }
+
+    /// What goes between the fields of text.
+    pub fn separator(self, separator: impl Into<String>) -> Self {
+        Self { separator: Some(separator.into()), ..self }
+    }
+
+    /// The encoding of text, such as `GBK`. A character that it lacks is an error.
+    pub fn encoding(self, label: impl Into<String>) -> Self {
+        Self { encoding: Some(label.into()), ..self }
+    }
+
+    /// Adds to the file if it exists. The fields must be the same.
+    pub fn append(self) -> Self {
+        Self { append: true, ..self }
+    }
+
+    /// Checks that the rows are in this order, and records it in a btx or ctx, which then keeps equal keys in one segment.
+    pub fn ordered_by(self, keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Self> {
+        Ok(Self { keys: sort_keys(keys)?, ..self })
+    }
+
+    /// It as the engine sees it.
+    pub fn into_target(self) -> Result<impl Target> {
+        let format = self.format.unwrap_or_else(|| Format::of(&self.path));
+        if !self.keys.is_empty() {
+            return Err(Error::usage(format!(
+                "{} is text, which records no order: only a btx or ctx takes keys",
+                self.path.display()
+            )));
+        }
+        Ok(AnyTarget(Box::new(TextTarget::new(self, format)?)))
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Destination {
+    fn from(path: P) -> Self {
+        Self::new(path)
+    }
+}
+
+struct AnyTarget(Box<dyn Target>);
+
+impl Target for AnyTarget {
+    fn dialect(&self) -> Option<Dialect> {
+        self.0.dialect()
+    }
+
+    fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
+        self.0.open(input)
+    }
+
+    fn restart(&self) -> Restart {
+        self.0.restart()
+    }
+}
+
+/// Writing cursors, tables and channels to files.
+pub trait Export: Flow {
+    /// Writes all the rows. The file appears only once it is complete, so it may be one of the inputs.
+    fn export(self, to: impl Into<Destination>) -> Result<Self::Outcome<()>> {
+        self.write_to(to.into().into_target()?)
+    }
+}
+
+impl<F: Flow> Export for F {}

@@ -1,0 +1,132 @@
+//! Picking a file's fields, and declaring their types.
+
+use std::str::FromStr;
+
+use arrow::datatypes::Schema;
+use cursorx_core::engine::field_index;
+use cursorx_core::{Error, Result};
+
+/// A type that a text field can be declared to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FieldType {
+    /// Text, as it stands.
+    Text,
+    /// A 64-bit integer.
+    Int,
+    /// A 64-bit float.
+    Float,
+    /// An exact number of up to 38 digits. Its format is the scale, which is otherwise taken from the data.
+    Decimal,
+    /// A day. Its format is a pattern such as `dd/MM/yyyy`.
+    Date,
+    /// A day and a time, in microseconds. Its format is a pattern.
+    DateTime,
+    /// A time of day. Its format is a pattern.
+    Time,
+    /// `true` or `false`.
+    Bool,
+}
+
+impl FromStr for FieldType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Ok(match name {
+            "string" => Self::Text,
+            "int" | "long" => Self::Int,
+            "float" => Self::Float,
+            "decimal" => Self::Decimal,
+            "date" => Self::Date,
+            "datetime" => Self::DateTime,
+            "time" => Self::Time,
+            "bool" => Self::Bool,
+            _ => {
+                return Err(Error::usage(format!(
+                    "unknown type {name}: the types are string, int, long, float, decimal, date, datetime, time and bool"
+                )));
+            }
+        })
+    }
+}
+
+/// One item in a list of fields to read. A plain name converts to one, and `"*"` to [`rest`](Self::rest).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct FieldSpec {
+    which: Which,
+    pub(crate) declared: Option<FieldType>,
+    pub(crate) format: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Which {
+    Named(String),
+    Position(usize),
+    Rest,
+}
+
+impl FieldSpec {
+    fn of(which: Which) -> Self {
+        Self { which, declared: None, format: None }
+    }
+
+    /// The field with this name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self::of(Which::Named(name.into()))
+    }
+
+    /// The field at this position, from 1.
+    pub fn at(position: usize) -> Self {
+        Self::of(Which::Position(position))
+    }
+
+    /// Keeps all fields, in the file's order; the other items then only declare types.
+    pub fn rest() -> Self {
+        Self::of(Which::Rest)
+    }
+
+    /// Declares its type. A value that is not of it is an error.
+    pub fn typed(self, declared: FieldType) -> Self {
+        Self { declared: Some(declared), ..self }
+    }
+
+    /// Gives the format of its declared type.
+    pub fn format(self, format: impl Into<String>) -> Self {
+        Self { format: Some(format.into()), ..self }
+    }
+}
+
+impl From<&str> for FieldSpec {
+    fn from(name: &str) -> Self {
+        if name == "*" { Self::rest() } else { Self::named(name) }
+    }
+}
+
+impl From<(&str, FieldType)> for FieldSpec {
+    fn from((name, declared): (&str, FieldType)) -> Self {
+        Self::named(name).typed(declared)
+    }
+}
+
+/// The places among `all` of the fields that `specs` pick, in the order they come out, each with its item. No items pick all.
+pub(crate) fn pick<'a>(specs: &'a [FieldSpec], all: &Schema) -> Result<Vec<(usize, Option<&'a FieldSpec>)>> {
+    let (count, mut picked) = (all.fields().len(), Vec::new());
+    let mut items = vec![None; count];
+    for spec in specs {
+        let at = match &spec.which {
+            Which::Rest => continue,
+            Which::Named(name) => field_index(all, name)?,
+            Which::Position(position) if (1..=count).contains(position) => position - 1,
+            Which::Position(position) => {
+                return Err(Error::usage(format!("there is no field #{position}: the file has {count}")));
+            }
+        };
+        if items[at].replace(spec).is_some() {
+            return Err(Error::usage(format!("the field {} is listed twice", all.field(at).name())));
+        }
+        picked.push((at, Some(spec)));
+    }
+    let keeps_rest = specs.is_empty() || specs.iter().any(|spec| spec.which == Which::Rest);
+    Ok(if keeps_rest { items.into_iter().enumerate().collect() } else { picked })
+}

@@ -1,0 +1,30 @@
+//! Files as sources and sinks of cursorx.
+//!
+//! [`Files::file`] names a file and says how to read it; [`Export::export`] writes a cursor, a table or a
+//! channel. The format follows from the extension. An output is complete or absent.
+//!
+//! ```
+//! use cursorx_core::*;
+//! use cursorx_storage::*;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (orders, large) = (folder.path().join("orders.csv"), folder.path().join("large.txt"));
+//! let job = Context::builder().memory(64 << 20).build()?;
+//! std::fs::write(&orders, "Id,Amount\n1,40\n2,250.5\n")?;
+//! job.file(&orders).cursor()?.select("Amount > 100")?.export(&large)?;
+//! assert_eq!(std::fs::read_to_string(&large)?, "Id\tAmount\n2\t250.5\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod codec;
+mod destination;
+mod fields;
+mod file;
+mod format;
+mod output;
+mod text;
+
+pub use self::destination::{Destination, Export};
+pub use self::fields::{FieldSpec, FieldType};
+pub use self::file::{DataFile, Files};
+pub use self::format::Format;

@@ -1,0 +1,123 @@
+//! From indexed rows to batches, and what becomes of rows that cannot be read.
+
+use std::path::Path;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use cursorx_core::engine::{Halt, LINE, Morsel, Source, Ticket, Turnstile, new_batch};
+use cursorx_core::{ErrorKind, Result};
+
+use super::careful::BadRow;
+use super::columns::{Parser, raw_lines};
+use super::reading::{NullWords, Reading};
+use super::source::{Scanner, Workspace};
+use crate::output::Output;
+use crate::text::write::write_quoted;
+
+/// A column to parse.
+pub(super) struct Column {
+    pub name: String,
+    pub index: usize,
+    pub reading: Reading,
+    /// Whether a value that cannot be read shows a guess to be wrong, and not the value.
+    pub is_guess: bool,
+    /// If not, it is only checked.
+    pub is_wanted: bool,
+}
+
+pub(super) struct Batches {
+    scanner: Scanner,
+    columns: Vec<Column>,
+    schema: SchemaRef,
+    null_words: NullWords,
+    rejects: Option<Turnstile<Option<Output>>>,
+}
+
+impl Batches {
+    pub fn new(
+        scanner: Scanner,
+        columns: Vec<Column>,
+        schema: SchemaRef,
+        null_words: NullWords,
+        rejects: Option<&Path>,
+    ) -> Result<Self> {
+        let mut rejects = rejects.map(|path| Output::create(&scanner.input.context, path)).transpose()?;
+        rejects.iter_mut().try_for_each(|rejects| rejects.write(b"line,problem,row\n"))?;
+        Ok(Self { scanner, columns, schema, null_words, rejects: rejects.map(|output| Turnstile::new(Some(output))) })
+    }
+
+    fn parse(&self, space: &mut Workspace, ticket: &Ticket<'_>) -> Result<RecordBatch> {
+        let (cells, mut arrays, mut bad_values, mut bad_rows) = (space.cells(), Vec::new(), Vec::new(), Vec::new());
+        for column in &self.columns {
+            let array = Parser { cells, column: column.index, null_words: &self.null_words, bad_rows: &mut bad_rows }
+                .parse(&column.reading)?;
+            arrays.extend(column.is_wanted.then_some(array));
+            bad_values.extend(bad_rows.drain(..).map(|row| (row, column)));
+        }
+        bad_values.sort_by_key(|(row, _)| *row);
+        if let Some(&(row, column)) = bad_values.iter().find(|(_, column)| column.is_guess || self.rejects.is_none()) {
+            return Err(ErrorKind::BadValue {
+                path: self.scanner.input.name.clone(),
+                line: self.scanner.line_number(space, space.line_of(row))?,
+                field: column.name.clone(),
+                value: cells.show(row, column.index),
+                expected: column.reading.describe(),
+                guessed: column.is_guess,
+            }
+            .into());
+        }
+        bad_values.dedup_by_key(|(row, _)| *row);
+        self.reject(space, &bad_values, ticket)?;
+        if self.schema.fields().last().is_some_and(|field| field.name() == LINE) {
+            let (text, start) = space.take_text();
+            arrays.push(raw_lines(text, start, &space.index));
+        }
+        let batch = new_batch(&self.schema, arrays, space.index.rows)?;
+        if bad_values.is_empty() {
+            return Ok(batch);
+        }
+        let mut is_good = vec![true; batch.num_rows()];
+        bad_values.iter().for_each(|(row, _)| is_good[*row] = false);
+        Ok(filter_record_batch(&batch, &BooleanArray::from(is_good))?)
+    }
+
+    /// Writes the chunk's malformed rows and those with `bad_values` to the rejects file, if there is one.
+    fn reject(&self, space: &mut Workspace, bad_values: &[(usize, &Column)], ticket: &Ticket<'_>) -> Result<()> {
+        let Some(rejects) = &self.rejects else { return Ok(()) };
+        let mut bad = space.take_bad_rows();
+        bad.extend(bad_values.iter().map(|&(row, column)| BadRow {
+            line: space.line_of(row),
+            problem: format!(
+                "{:?} in field {} is not {}",
+                space.cells().show(row, column.index),
+                column.name,
+                column.reading.describe()
+            ),
+            text: space.cells().text[space.index.row(row)].trim_ascii_end().to_vec(),
+        }));
+        bad.sort_by_key(|row| row.line);
+        let (first_line, mut text) = (if bad.is_empty() { 0 } else { self.scanner.line_number(space, 0)? }, Vec::new());
+        for row in bad {
+            text.extend(format!("{},", first_line + row.line).bytes());
+            write_quoted(&mut text, row.problem.as_bytes());
+            text.push(b',');
+            write_quoted(&mut text, &row.text);
+            text.push(b'\n');
+        }
+        rejects.pass(ticket, |output| {
+            output.iter_mut().try_for_each(|output| output.write(&text))?;
+            output.take_if(|_| ticket.last).map_or(Ok(()), Output::commit)
+        })
+    }
+}
+
+impl Source for Batches {
+    fn pull(&self, halt: &Halt) -> Option<Morsel> {
+        self.scanner.pull(halt, |space, ticket| self.parse(space, ticket))
+    }
+
+    fn is_small(&self) -> bool {
+        self.scanner.is_small()
+    }
+}

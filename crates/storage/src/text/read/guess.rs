@@ -1,0 +1,266 @@
+//! Choosing how to read a field: the first reading, in order of preference, that accepts every value seen.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use cursorx_core::engine::MIXED_KEY;
+use cursorx_core::{Error, Result};
+use cursorx_expr::HINT_KEY;
+use cursorx_expr::spelling::Pattern;
+
+use super::reading::{NullWords, Numbers, Patterns, Reading};
+use crate::{FieldSpec, FieldType};
+
+/// Spellings of dates other than the standard one. Those that could be each other's day and month are neighbours.
+const DATE_PATTERNS: [&str; 13] = [
+    "dd/MM/yyyy",
+    "MM/dd/yyyy",
+    "dd.MM.yyyy",
+    "MM.dd.yyyy",
+    "dd-MM-yyyy",
+    "MM-dd-yyyy",
+    "yyyy/MM/dd",
+    "yyyy.MM.dd",
+    "dd-MMM-yyyy",
+    "dd MMM yyyy",
+    "MMM dd, yyyy",
+    "dd MMMM yyyy",
+    "MMMM dd, yyyy",
+];
+const TIME_PATTERNS: [&str; 6] = [" HH:mm:ss", " HH:mm", " hh:mm:ss a", " hh:mm a", " HH:mm:ss.SSS", ""];
+
+/// Every reading that a guess may choose, narrowest first.
+static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
+    let [point, comma] = [b'.', b','].map(|point| Numbers { point, is_strict: true });
+    let patterns = |date: &str, times: &[&str]| {
+        Some(times.iter().filter_map(|time| Pattern::new(&format!("{date}{time}")).ok()).collect::<Patterns>())
+    };
+    let mut all = vec![
+        Reading::Int(point),
+        Reading::Float(point),
+        Reading::Decimal(point, 0),
+        Reading::Float(comma),
+        Reading::Decimal(comma, 0),
+    ];
+    all.extend([Reading::Bool, Reading::Date(None), Reading::DateTime(None), Reading::Time(None)]);
+    all.extend(DATE_PATTERNS.map(|date| Reading::Date(patterns(date, &[""]))));
+    all.extend(DATE_PATTERNS.map(|date| Reading::DateTime(patterns(date, &TIME_PATTERNS))));
+    all
+});
+
+const NUMBERS: u64 = 0b11111;
+
+/// What the values of one field have shown so far. It does not depend on the order in which they came.
+#[derive(Clone)]
+pub(super) struct Evidence {
+    declared: Option<FieldType>,
+    /// A bit for each of the `CANDIDATES` that is allowed and has accepted every value.
+    alive: u64,
+    has_values: bool,
+    /// Words such as `NA` and `NaN`, which are text unless there are values too.
+    has_words: bool,
+    /// Whether anything is spelled otherwise than we would write it.
+    pub is_untidy: bool,
+    /// Whether some value is all digits, some may have a point between thousands, and some number's point cannot be such.
+    has_digits: bool,
+    has_grouping: bool,
+    has_sure_point: bool,
+    places: i8,
+    whole_digits: i8,
+}
+
+/// A field's reading, and its metadata.
+pub(super) struct Choice {
+    pub reading: Reading,
+    pub metadata: HashMap<String, String>,
+    /// Whether the day and the month are still open.
+    pub is_ambiguous: bool,
+}
+
+impl Choice {
+    pub fn plain(reading: Reading) -> Self {
+        Self { reading, metadata: HashMap::new(), is_ambiguous: false }
+    }
+}
+
+/// The reading that a declaration settles by itself, without a look at the data.
+pub(super) fn declared_reading(spec: &FieldSpec, decimal_comma: Option<bool>) -> Result<Option<Reading>> {
+    let numbers = Numbers { point: if decimal_comma == Some(true) { b',' } else { b'.' }, is_strict: false };
+    let patterns = |format: &String| Ok::<_, Error>(Some(Patterns::from([Pattern::new(format)?])));
+    Ok(Some(match (spec.declared, &spec.format) {
+        (Some(FieldType::Text), None) => Reading::Text,
+        (Some(FieldType::Int), None) => Reading::Int(numbers),
+        (Some(FieldType::Date), Some(format)) => Reading::Date(patterns(format)?),
+        (Some(FieldType::DateTime), Some(format)) => Reading::DateTime(patterns(format)?),
+        (Some(FieldType::Time), Some(format)) => Reading::Time(patterns(format)?),
+        (Some(FieldType::Decimal), Some(scale)) if scale.parse().is_ok_and(|scale: i8| (0..=38).contains(&scale)) => {
+            return Ok(None);
+        }
+        (_, None) => return Ok(None),
+        (_, Some(format)) => {
+            return Err(Error::usage(format!(
+                "{format:?} is no format for this type: dates and times take a pattern, and a decimal a scale from 0 to 38"
+            )));
+        }
+    }))
+}
+
+impl Evidence {
+    /// None yet, for a field that may have been `declared`, in a file whose numbers may have one of these `points`.
+    pub fn new(declared: Option<FieldType>, points: &[u8]) -> Self {
+        let is_allowed = |reading: &Reading| match (reading, declared) {
+            (Reading::Float(numbers) | Reading::Decimal(numbers, _), _) if !points.contains(&numbers.point) => false,
+            (_, None) => true,
+            (Reading::Float(_), Some(FieldType::Float)) | (Reading::Decimal(..), Some(FieldType::Decimal)) => true,
+            (Reading::Date(_), Some(FieldType::Date)) | (Reading::DateTime(_), Some(FieldType::DateTime)) => true,
+            (Reading::Time(_), Some(FieldType::Time)) | (Reading::Bool, Some(FieldType::Bool)) => true,
+            _ => false,
+        };
+        let allowed = CANDIDATES
+            .iter()
+            .enumerate()
+            .filter(|(_, reading)| is_allowed(reading))
+            .fold(0, |bits, (at, _)| bits | 1 << at);
+        let [has_values, has_words, is_untidy, has_digits, has_grouping, has_sure_point] = [false; 6];
+        Self {
+            declared,
+            alive: allowed,
+            has_values,
+            has_words,
+            is_untidy,
+            has_digits,
+            has_grouping,
+            has_sure_point,
+            places: 0,
+            whole_digits: 0,
+        }
+    }
+
+    /// Whether no further value can change the choice.
+    pub fn is_final(&self) -> bool {
+        self.alive == 0
+    }
+
+    fn candidate(&self, at: u32) -> Reading {
+        let mut reading = CANDIDATES[at as usize].clone();
+        if let Reading::Float(numbers) | Reading::Decimal(numbers, _) = &mut reading {
+            numbers.is_strict = self.declared.is_none();
+        }
+        reading
+    }
+
+    /// Takes in one value that is not null.
+    pub fn observe(&mut self, value: &[u8], null_words: &NullWords) {
+        let text = value.trim_ascii();
+        let is_digits = !text.is_empty() && text.iter().all(u8::is_ascii_digit);
+        self.has_digits |= is_digits;
+        if null_words.contains(text) || text.is_empty() {
+            self.has_words |= null_words.stated.is_none() || text.is_empty();
+            self.is_untidy = true;
+            return;
+        }
+        self.is_untidy |= text.len() < value.len();
+        if is_digits && text.len() < 16 && text[0] != b'0' && self.alive & NUMBERS != 0 {
+            // By far the commonest case: every kind of number accepts it.
+            (self.alive, self.has_values, self.whole_digits) =
+                (self.alive & NUMBERS, true, self.whole_digits.max(text.len() as i8));
+            return;
+        }
+        let (mut untried, mut accepting) = (self.alive, 0);
+        while untried != 0 {
+            let at = untried.trailing_zeros();
+            untried &= untried - 1;
+            let accepts = match self.candidate(at) {
+                Reading::Decimal(numbers, _) => numbers
+                    .decimal(text)
+                    .inspect(|&(digits, places)| self.note_decimal(digits, places, numbers.point))
+                    .is_some(),
+                // `12:30` may as well be a score or a duration.
+                Reading::Time(_) if self.declared.is_none() && text.len() < 8 => false,
+                reading => reading.accepts(text),
+            };
+            accepting |= u64::from(accepts) << at;
+        }
+        let is_word = accepting & NUMBERS != 0 && !text.iter().any(u8::is_ascii_digit);
+        (self.has_words, self.has_values) = (self.has_words | is_word, self.has_values | !is_word);
+        // A value that misses a declared type is no evidence, but an error once its row is read.
+        if accepting != 0 || self.declared.is_none() {
+            self.alive = accepting;
+        }
+    }
+
+    fn note_decimal(&mut self, digits: i128, places: i8, point: u8) {
+        let whole_digits = digits.unsigned_abs().checked_ilog10().map_or(0, |log| log as i8 + 1) - places;
+        (self.places, self.whole_digits) = (self.places.max(places), self.whole_digits.max(whole_digits));
+        if point == b'.' && places > 0 {
+            *if places == 3 && (1..=3).contains(&whole_digits) {
+                &mut self.has_grouping
+            } else {
+                &mut self.has_sure_point
+            } = true;
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        // Parts that disagree about a declared type's spelling leave it to the reader to find the odd value.
+        let both = self.alive & other.alive;
+        self.alive = if both == 0 && self.declared.is_some() { self.alive | other.alive } else { both };
+        self.has_values |= other.has_values;
+        self.has_words |= other.has_words;
+        self.is_untidy |= other.is_untidy;
+        self.has_digits |= other.has_digits;
+        self.has_grouping |= other.has_grouping;
+        self.has_sure_point |= other.has_sure_point;
+        (self.places, self.whole_digits) = (self.places.max(other.places), self.whole_digits.max(other.whole_digits));
+    }
+
+    /// Whether its numbers can only have a decimal comma.
+    pub fn needs_comma(&self) -> bool {
+        self.alive != 0 && self.has_values && CANDIDATES[self.alive.trailing_zeros() as usize].has_decimal_comma()
+    }
+
+    pub fn is_ambiguous(&self) -> bool {
+        self.choose("", None, false).is_ambiguous
+    }
+
+    /// The choice for the field called `name`, in a file where other fields have decimal commas or do not.
+    pub fn choose(&self, name: &str, scale: Option<i8>, beside_commas: bool) -> Choice {
+        let plain = Choice::plain;
+        let text = |hint: Option<String>| {
+            let entries = hint
+                .map(|hint| (HINT_KEY.into(), hint))
+                .into_iter()
+                .chain(self.has_digits.then(|| (MIXED_KEY.into(), String::new())));
+            Choice { metadata: entries.collect(), ..plain(Reading::Text) }
+        };
+        if self.declared.is_none() && (!self.has_values || self.alive == 0) {
+            let hint = self.has_digits.then(|| format!("{name} is read as text because not all its values are plain numbers; to find the odd one, declare it, as in cursor(*,{name}:float)"));
+            return if self.has_values || self.has_words { text(hint) } else { plain(Reading::Null) };
+        }
+        let first = self.alive.trailing_zeros();
+        let next = (self.has_values && self.alive >> first & 2 != 0).then(|| self.candidate(first + 1));
+        match (self.candidate(first), next) {
+            (Reading::Date(Some(one)), Some(Reading::Date(Some(other))))
+            | (Reading::DateTime(Some(one)), Some(Reading::DateTime(Some(other))))
+                if one[0].to_string().starts_with("dd") && other[0].to_string().starts_with("MM") =>
+            {
+                let (one, other, kind) = (&one[0], &other[0], if one[0].has_time() { "datetime" } else { "date" });
+                let hint = format!(
+                    "the dates in {name} could be {one} or {other}; say which, as in cursor(*,{name}:{kind}:\"{one}\")"
+                );
+                Choice { is_ambiguous: true, ..text(Some(hint)) }
+            }
+            (Reading::Float(Numbers { point: b'.', .. }), _)
+                if beside_commas && self.has_grouping && !self.has_sure_point && self.declared.is_none() =>
+            {
+                text(Some(format!(
+                    "the points in {name} could mark decimals or thousands, since other fields have decimal commas; declare it as a float, or use number(replace({name},\".\",\"\"))"
+                )))
+            }
+            (Reading::Bool, _) if self.has_words && self.declared.is_none() => text(None),
+            (Reading::Decimal(..), _) if self.places + self.whole_digits > 38 && self.declared.is_none() => text(None),
+            (Reading::Decimal(numbers, _), _) => plain(Reading::Decimal(numbers, scale.unwrap_or(self.places))),
+            (reading, _) => plain(reading),
+        }
+    }
+}

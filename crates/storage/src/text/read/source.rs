@@ -1,0 +1,203 @@
+//! From chunks to indexed rows, in parallel.
+
+use std::sync::Arc;
+
+use cursorx_core::engine::{Halt, Morsel, Pool, Ticket, Turnstile};
+use cursorx_core::{Error, ErrorKind, Result};
+
+use super::careful::{BadRow, Rewritten, rewrite};
+use super::chunks::{Chunk, Chunks};
+use super::columns::Cells;
+use super::input::{TextInput, max_row_bytes};
+use super::scan::{Index, scan};
+
+pub(super) const UNCLOSED: &str = "a quote opens in this row and is never closed";
+
+pub(super) fn too_long(limit: usize) -> String {
+    format!("the row is longer than {} MiB, an eighth of the memory budget; is a quote left open?", limit >> 20)
+}
+
+/// Where a scan starts, for the line numbers in messages.
+#[derive(Clone, Copy)]
+pub(super) enum FirstLine {
+    /// After this many lines.
+    After(u64),
+    /// At this byte; the lines before it are counted only if need be.
+    AtByte(u64),
+}
+
+/// Reads chunks and finds their rows.
+pub(super) struct Scanner {
+    pub input: Arc<TextInput>,
+    chunks: Chunks,
+    separator: Vec<u8>,
+    width: usize,
+    first_line: FirstLine,
+    /// Whether bad rows are handed on. Otherwise the first is an error.
+    keeps_going: bool,
+    carry: Turnstile<Carry>,
+    workspaces: Pool<Workspace>,
+}
+
+/// What one chunk tells the next.
+#[derive(Default)]
+struct Carry {
+    /// The start of a row that is still inside quotes.
+    open_row: Vec<u8>,
+    lines: u64,
+}
+
+/// One chunk's rows.
+#[derive(Default)]
+pub(super) struct Workspace {
+    chunk: Chunk,
+    pub index: Index,
+    /// The rows' text, if it is not the chunk's own.
+    rewritten: Option<Rewritten>,
+    /// The lines of the scan before this chunk.
+    lines_before: u64,
+}
+
+impl Workspace {
+    pub fn cells(&self) -> Cells<'_> {
+        Cells {
+            text: self.rewritten.as_ref().map_or_else(|| self.chunk.padded(), |rewritten| &rewritten.text),
+            index: &self.index,
+        }
+    }
+
+    /// How many lines of the chunk come before `row`.
+    pub fn line_of(&self, row: usize) -> u64 {
+        match &self.rewritten {
+            Some(rewritten) => rewritten.lines[row].into(),
+            None if self.index.lines == self.index.rows as u64 => row as u64,
+            None => memchr::memchr_iter(b'\n', &self.chunk.text()[..self.index.row(row).start]).count() as u64,
+        }
+    }
+
+    /// The rows that could not be split.
+    pub fn take_bad_rows(&mut self) -> Vec<BadRow> {
+        self.rewritten.as_mut().map(|rewritten| std::mem::take(&mut rewritten.bad)).unwrap_or_default()
+    }
+
+    /// Gives up the buffer that the rows' text is in, and tells where it starts there.
+    pub fn take_text(&mut self) -> (Vec<u8>, usize) {
+        match self.rewritten.take() {
+            Some(rewritten) => (rewritten.text, 0),
+            None => (std::mem::take(&mut self.chunk.buffer), self.chunk.lines.start),
+        }
+    }
+}
+
+impl Scanner {
+    pub fn new(
+        input: &Arc<TextInput>,
+        chunks: Chunks,
+        separator: &[u8],
+        width: usize,
+        first_line: FirstLine,
+        keeps_going: bool,
+    ) -> Self {
+        let (input, separator) = (input.clone(), separator.to_vec());
+        Self {
+            input,
+            chunks,
+            separator,
+            width: width.max(1),
+            first_line,
+            keeps_going,
+            carry: Turnstile::default(),
+            workspaces: Pool::default(),
+        }
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.chunks.is_one()
+    }
+
+    /// Finds the next chunk's rows and makes them into a morsel by `finish`.
+    pub fn pull<T>(
+        &self,
+        halt: &Halt,
+        finish: impl FnOnce(&mut Workspace, &Ticket<'_>) -> Result<T>,
+    ) -> Option<Morsel<T>> {
+        let morsel = self.workspaces.with(Workspace::default, |space| {
+            let Morsel { number, last, rows } = self.chunks.next(&mut space.chunk)?;
+            let ticket = Ticket { number, last, halt };
+            let rows = rows.and_then(|()| self.find_rows(space, &ticket)).and_then(|()| finish(space, &ticket));
+            space.chunk.shrink();
+            space.rewritten = None;
+            Some(Morsel { number, last, rows })
+        });
+        if morsel.as_ref().is_none_or(|morsel| morsel.last) {
+            self.workspaces.take_all();
+        }
+        morsel
+    }
+
+    fn find_rows(&self, space: &mut Workspace, ticket: &Ticket<'_>) -> Result<()> {
+        let (context, bytes) = (&self.input.context, space.chunk.lines.len());
+        self.index(space);
+        self.carry.pass(ticket, |carry| {
+            space.lines_before = carry.lines;
+            if !carry.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
+                carry.open_row.extend_from_slice(space.chunk.text());
+                (space.index.rows, space.index.lines, space.rewritten) = (0, 0, None);
+            } else {
+                if !carry.open_row.is_empty() {
+                    space.chunk.prepend(context, &std::mem::take(&mut carry.open_row))?;
+                    self.index(space);
+                }
+                if let Some(bad) =
+                    space.rewritten.as_ref().and_then(|rewritten| rewritten.bad.first()).filter(|_| !self.keeps_going)
+                {
+                    return Err(self.bad_line(space, bad.line, bad.problem.clone()));
+                }
+                carry.open_row = space.chunk.text()[space.index.consumed..].to_vec();
+            }
+            carry.lines += space.index.lines;
+            if space.chunk.is_cut_off || carry.open_row.len() > max_row_bytes(context) {
+                return Err(self.bad_line(space, space.index.lines, too_long(max_row_bytes(context))));
+            } else if ticket.last && !carry.open_row.is_empty() {
+                return Err(self.bad_line(space, space.index.lines, UNCLOSED.into()));
+            }
+            Ok(())
+        })?;
+        context.count_read(space.index.rows, bytes as u64);
+        Ok(())
+    }
+
+    /// Indexes the chunk, supposing that it starts outside quotes.
+    fn index(&self, space: &mut Workspace) {
+        space.index.width = self.width;
+        let is_regular =
+            matches!(self.separator[..], [separator] if scan(space.chunk.padded(), separator, &mut space.index));
+        let most_bytes = 6 * space.chunk.lines.len() + max_row_bytes(&self.input.context);
+        space.rewritten = (!is_regular || simdutf8::basic::from_utf8(space.chunk.text()).is_err())
+            .then(|| rewrite(space.chunk.text(), &self.separator, self.keeps_going, most_bytes, &mut space.index));
+    }
+
+    /// The number in the file of the line that comes after `lines` of the chunk.
+    pub fn line_number(&self, space: &Workspace, lines: u64) -> Result<u64> {
+        let before = match (self.first_line, self.input.plain()) {
+            (FirstLine::AtByte(end), Some(file)) => {
+                let (mut buffer, mut count) = (vec![0; 256 << 10], 0);
+                for start in (0..end).step_by(buffer.len()) {
+                    let len = (end - start).min(buffer.len() as u64) as usize;
+                    file.read_at(&mut buffer[..len], start)?;
+                    count += memchr::memchr_iter(b'\n', &buffer[..len]).count() as u64;
+                }
+                count
+            }
+            (FirstLine::After(count) | FirstLine::AtByte(count), _) => count,
+        };
+        Ok(before + space.lines_before + lines + 1)
+    }
+
+    fn bad_line(&self, space: &Workspace, lines: u64, problem: String) -> Error {
+        self.line_number(space, lines).map_or_else(
+            |error| error,
+            |line| ErrorKind::BadLine { path: self.input.name.clone(), line, problem }.into(),
+        )
+    }
+}
