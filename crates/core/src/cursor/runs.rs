@@ -1,7 +1,10 @@
 //! Reading one run of adjacent equal keys at a time.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use cursorx_expr::{Expr, IntoExpr, Value};
+use parking_lot::Mutex;
 
 use super::{Cursor, Reading};
 use crate::engine::{BoundKeys, SortKey, conform};
@@ -78,6 +81,26 @@ impl Cursor {
             Follower::new(&keys, reading)
         })?;
         Ok(Runs { cursor: self, follower })
+    }
+
+    /// Gives `visit` each run's key and a cursor over its rows, which is good for that call only. Tells how many runs there were.
+    pub fn for_each_run(
+        self,
+        keys: impl IntoIterator<Item = impl IntoExpr>,
+        mut visit: impl FnMut(&[Value], Cursor) -> Result<()>,
+    ) -> Result<u64> {
+        let runs = self.runs(keys)?;
+        let (context, schema) = (runs.cursor.context().clone(), runs.cursor.schema().clone());
+        let (runs, mut count) = (Arc::new(Mutex::new(runs)), 0);
+        loop {
+            let Some((key, first)) = runs.lock().next_run()?.map(|run| (run.key().to_vec(), run.first)) else {
+                return Ok(count);
+            };
+            let shared = runs.clone();
+            let rest = std::iter::from_fn(move || shared.lock().next_batch().transpose());
+            visit(&key, Cursor::from_batches(&context, schema.clone(), first.into_iter().map(Ok).chain(rest))?)?;
+            count += 1;
+        }
     }
 }
 

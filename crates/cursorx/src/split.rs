@@ -1,0 +1,64 @@
+//! Writing one file for each value.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use cursorx_core::{Cursor, Error, IoOperation, Result, Value, col};
+use cursorx_external::ExternalVerbs;
+use cursorx_storage::Export;
+
+/// Writing a cursor to many files.
+pub trait Split {
+    /// Writes each row to the file that `template` names for it, as in `out/{Region}.csv`, and tells how many files that made.
+    ///
+    /// Rows keep their order. It is a stable sort and then one file at a time, so any number of files will do,
+    /// and each is complete or absent. Folders are made as needed. In a value, `%`, `/`, `\`, control characters
+    /// and a leading dot are written as `%2F` and so on; null is `%00` and empty text is `%`. So no value can
+    /// leave the folder, and two values of a field never share a file.
+    fn split(self, template: &str) -> Result<u64>;
+}
+
+impl Split for Cursor {
+    fn split(self, template: &str) -> Result<u64> {
+        let mut pieces = template.split('{');
+        let start = pieces.next().unwrap_or_default();
+        let slots: Vec<(&str, &str)> =
+            pieces.map(|piece| piece.split_once('}')).collect::<Option<_>>().unwrap_or_default();
+        if slots.is_empty() {
+            return Err(Error::usage(format!(
+                "{template:?} names no field: split takes a name such as \"out/{{Region}}.csv\""
+            )));
+        }
+        let (keys, context) = (slots.iter().map(|(field, _)| col(*field)).collect::<Vec<_>>(), self.context().clone());
+        let mut written = std::collections::HashSet::new();
+        self.sortx(&keys)?.for_each_run(&keys, |key, rows| {
+            let name = key
+                .iter()
+                .zip(&slots)
+                .fold(start.to_owned(), |name, (value, (_, after))| name + &escaped(value) + after);
+            // With two slots, `a-b`,`c` and `a`,`b-c` could still meet.
+            if slots.len() > 1 && !written.insert(name.clone()) {
+                return Err(Error::usage(format!(
+                    "two different keys would both go to {name}: put a / between the fields"
+                )));
+            }
+            let folder = Path::new(&name).parent().unwrap_or(Path::new(""));
+            context.io(IoOperation::Open, folder, || std::fs::create_dir_all(folder))?;
+            rows.export(Path::new(".").join(name))
+        })
+    }
+}
+
+fn escaped(value: &Value) -> String {
+    let text = if value.is_null() { "\0".into() } else { value.to_string() };
+    let mut name = String::new();
+    for (at, letter) in text.char_indices() {
+        match letter {
+            '\0' if !value.is_null() => name.push_str("%%00"),
+            '%' | '/' | '\\' | '\0'..='\x1F' | '\x7F' => drop(write!(name, "%{:02X}", u32::from(letter))),
+            '.' if at == 0 => name.push_str("%2E"),
+            _ => name.push(letter),
+        }
+    }
+    if name.is_empty() { "%".into() } else { name }
+}

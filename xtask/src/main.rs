@@ -1,0 +1,46 @@
+//! Chores of the workspace: `cargo xtask --help`.
+
+mod demo;
+mod fixtures;
+mod tables;
+mod tools;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Makes a file of about 1 GB, then sorts and groups it within 64 MiB.
+    Demo,
+    /// Writes the sample tables as text, btx, ctx and SQLite. The same seed and size give the same rows.
+    GenFixtures {
+        /// About how many megabytes of orders to write, into fixtures/large. Without it, the small committed tables.
+        #[arg(long, value_name = "MB")]
+        size: Option<u64>,
+        #[arg(long, default_value_t = fixtures::SEED)]
+        seed: u64,
+        /// Another folder to write to.
+        #[arg(long)]
+        out: Option<PathBuf>,
+    },
+    /// Times cursorx beside DuckDB, Polars and DataFusion. `cargo xtask race -- --help` lists the options.
+    Race {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Chore::parse() {
+        Chore::Demo => demo::run(),
+        Chore::GenFixtures { size, seed, out } => {
+            let folder =
+                out.unwrap_or_else(|| tools::root().join(if size.is_some() { "fixtures/large" } else { "fixtures" }));
+            fixtures::generate(&folder, size.map_or(tables::Sizes::SMALL, tables::Sizes::of_megabytes), seed)
+        }
+        Chore::Race { arguments } => tools::run_python("benches/peers", "race.py", &arguments),
+    }
+}
