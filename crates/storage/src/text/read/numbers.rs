@@ -142,7 +142,9 @@ mod tests {
         for _ in 0..100_000 {
             let len = random.usize(..19);
             let text: String = (0..len)
-                .map(|_| random.choice("01234567890123456789012345678901234567890123456789..-e ".chars()).unwrap())
+                .map(|_| {
+                    char::from(*random.choice(b"01234567890123456789012345678901234567890123456789..-e ").unwrap())
+                })
                 .collect();
             let padded = format!("{text},9.87654321098765432109876543210");
             if let Some(value) = short_int(padded.as_bytes(), len) {

@@ -1,0 +1,3 @@
+//! Files as users read and write them.
+
+mod text;
