@@ -170,7 +170,7 @@ impl<'a> Binder<'a> {
     }
 
     /// `value.(body)` for a record, a list, or a count `n` that stands for the list 1 to `n`.
-    fn map(&mut self, value: Node, body: impl FnOnce(&mut Self, Node) -> Result<Node>) -> Result<Node> {
+    pub(crate) fn map(&mut self, value: Node, body: impl FnOnce(&mut Self, Node) -> Result<Node>) -> Result<Node> {
         let within = |binder: &mut Self, member: Node, position| {
             binder.scopes.push(Scope::Member(member.clone(), position));
             let node = body(binder, member);
@@ -220,9 +220,8 @@ impl<'a> Binder<'a> {
     }
 
     fn input(&mut self, path: Vec<(usize, FieldRef)>) -> Node {
-        let indices = |path: &[(usize, FieldRef)]| path.iter().map(|(index, _)| *index).collect::<Vec<_>>();
-        let wanted = indices(&path);
-        let known = self.inputs.iter().position(|input| input.path.iter().map(|(index, _)| index).eq(&wanted));
+        let is_same = |input: &Input| input.path.iter().map(|step| step.0).eq(path.iter().map(|step| step.0));
+        let known = self.inputs.iter().position(is_same);
         let index = known.unwrap_or_else(|| {
             let slot = self.new_slot();
             self.inputs.push(Input { slot, path });

@@ -3,9 +3,10 @@
 //! They run over null rows too, and each is compiled for the widest vectors that the processor has.
 
 use std::array;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
-use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::array::{ArrayRef, ArrowPrimitiveType, AsArray, Float64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Float64Type};
 use fearless_simd::{Level, dispatch};
 
@@ -90,14 +91,9 @@ fn into_floats(operand: Operand) -> Result<Vec<f64>, Operand> {
     if operand.is_scalar() {
         return Err(operand);
     }
-    let (len, buffer) = (operand.array.len(), operand.array.as_primitive::<Float64Type>().values().inner().clone());
+    let values = operand.array.as_primitive::<Float64Type>().values().clone();
     drop(operand);
-    let rewrap =
-        |buffer: Buffer| Operand::column(std::sync::Arc::new(arrow::array::Float64Array::new(buffer.into(), None)));
-    buffer.into_vec().map_err(rewrap).map(|mut values| {
-        values.truncate(len);
-        values
-    })
+    values.into_inner().into_vec().map_err(|shared| Operand::column(Arc::new(Float64Array::new(shared.into(), None))))
 }
 
 /// The rows in which `holds` is true of the two values.

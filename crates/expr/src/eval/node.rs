@@ -194,6 +194,10 @@ impl Node {
         &self.reads
     }
 
+    pub(crate) fn has_hint(&self) -> bool {
+        self.hint.is_some()
+    }
+
     pub(crate) fn cost(&self) -> Cost {
         self.cost
     }

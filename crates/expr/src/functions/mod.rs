@@ -1,11 +1,22 @@
 //! The table of functions. Each checks its arguments and chooses a kernel when it is bound.
 
+mod choice;
+mod convert;
+mod dates;
+mod like;
+mod lists;
+mod math;
+mod membership;
 mod site;
+mod split;
+mod text;
+
+use std::cmp::Ordering;
 
 use site::Site;
 
 use crate::eval::{ALONG_AN_ORDER, Binder, Node, nested};
-use crate::types::Kind;
+use crate::types::{Kind, Rounding};
 use crate::{Call, Error, Result};
 
 /// The functions that, without a receiver, fold many rows into one value. Verbs evaluate them.
@@ -33,7 +44,62 @@ const fn function(
     Function { name, options, usage, bind }
 }
 
-const FUNCTIONS: &[Function] = &[];
+const FUNCTIONS: &[Function] = &[
+    function("if", "", "if(c,a), if(c,a,b) or if(c:a,…;default)", choice::when),
+    function("case", "", "case(x,value:a,…;default)", choice::case),
+    function("ifn", "", "ifn(x,…)", choice::ifn),
+    function("nvl", "", "nvl(x,…)", choice::nvl),
+    function("between", "lrb", "between(x,low:high)", choice::between),
+    function("like", "c", "like(s,pattern)", like::like),
+    function("contain", "b", "list.contain(x,…)", membership::contain),
+    function("round", "", "round(x) or round(x,places)", |site| math::round(site, Rounding::Nearest)),
+    function("floor", "", "floor(x) or floor(x,places)", |site| math::round(site, Rounding::Floor)),
+    function("ceil", "", "ceil(x) or ceil(x,places)", |site| math::round(site, Rounding::Ceiling)),
+    function("abs", "", "abs(x)", math::abs),
+    function("sqrt", "", "sqrt(x)", |site| math::of_float(site, f64::sqrt)),
+    function("exp", "", "exp(x)", |site| math::of_float(site, f64::exp)),
+    function("ln", "", "ln(x)", |site| math::of_float(site, f64::ln)),
+    function("power", "", "power(x) or power(x,n)", math::power),
+    function("int", "", "int(x)", convert::int),
+    function("long", "", "long(x)", convert::int),
+    function("float", "", "float(x)", convert::float),
+    function("number", "", "number(s) or number(s,format)", convert::number),
+    function("decimal", "", "decimal(x) or decimal(x,places)", convert::decimal),
+    function("string", "", "string(x) or string(x,format)", convert::string),
+    function("date", "", "date(x), date(s,format) or date(y,m,d)", convert::date),
+    function("datetime", "", "datetime(x), datetime(s,format) or datetime(y,m,d,h,m,s)", convert::datetime),
+    function("time", "", "time(x), time(s,format) or time(h,m,s)", convert::time),
+    function("year", "", "year(d)", dates::year),
+    function("month", "y", "month(d)", dates::month),
+    function("day", "w", "day(d)", dates::day),
+    function("hour", "", "hour(t)", dates::clock_part::<0>),
+    function("minute", "", "minute(t)", dates::clock_part::<1>),
+    function("second", "", "second(t)", dates::clock_part::<2>),
+    function("now", "", "now()", dates::now),
+    function("age", "ym", "age(d) or age(d,on)", dates::age),
+    function("interval", "yqmws", "interval(from,to)", dates::interval),
+    function("elapse", "yqmwse", "elapse(d,n)", dates::elapse),
+    function("pdate", "yqmwe", "pdate@w(d), pdate@m(d), pdate@q(d) or pdate@y(d)", dates::period),
+    function("left", "", "left(s,n)", text::left),
+    function("right", "", "right(s,n)", text::right),
+    function("mid", "", "mid(s,start) or mid(s,start,n)", text::mid),
+    function("len", "", "len(s) or list.len()", text::len),
+    function("pos", "", "pos(s,part), pos(s,part,start) or list.pos(x)", text::pos),
+    function("upper", "", "upper(s)", |site| text::recase(site, <[u8]>::make_ascii_uppercase, str::to_uppercase)),
+    function("lower", "", "lower(s)", |site| text::recase(site, <[u8]>::make_ascii_lowercase, str::to_lowercase)),
+    function("trim", "lr", "trim(s)", text::trim),
+    function("pad", "r", "pad(s,filler,width)", text::pad),
+    function("replace", "r", "replace(s,old,new)", text::replace),
+    function("concat", "c", "concat(x,…) or list.concat(separator)", text::concat),
+    function("split", "c", "s.split() or s.split(separator)", split::split),
+    function("regex", "c", "s.regex(pattern)", split::captures),
+    function("m", "", "list.m(i)", lists::member),
+    function("count", "", "list.count()", lists::count),
+    function("sum", "", "list.sum()", lists::sum),
+    function("avg", "", "list.avg()", lists::avg),
+    function("min", "", "list.min() or min(a,b,…)", |site| lists::extreme(site, Ordering::Less)),
+    function("max", "", "list.max() or max(a,b,…)", |site| lists::extreme(site, Ordering::Greater)),
+];
 
 /// Whether `name` is a function of the language, aggregates included.
 pub fn is_function(name: &str) -> bool {

@@ -2,6 +2,8 @@
 
 use std::array;
 
+use regex::{Regex, RegexBuilder};
+
 use super::Function;
 use crate::eval::{Binder, Node};
 use crate::{Call, Error, Expr, Result, Value};
@@ -57,6 +59,13 @@ impl<'a> Site<'a, '_> {
             return Err(self.usage());
         }
         Ok((array::from_fn(|index| all[index].clone()), all.get(N).cloned()))
+    }
+
+    /// An argument that must be a regular expression; the option `@c` makes it ignore case.
+    pub(super) fn regex(&self, node: &Node) -> Result<Regex> {
+        let pattern = self.constant_text(node, "the pattern")?;
+        let regex = RegexBuilder::new(&pattern).case_insensitive(self.has('c')).build();
+        regex.map_err(|error| Error::pattern(&pattern, error))
     }
 
     /// An argument that must be the same text in every row, such as a format.

@@ -36,7 +36,7 @@ const HALF_DAYS: [&str; 2] = ["AM", "PM"];
 /// | `X` | `Z` or an offset, by which the value is moved to UTC |
 /// | `'text'`, `''` | The text itself; a quote |
 ///
-/// In parsing, a number needs its full width only where another number follows directly.
+/// In parsing, a number needs its full width only where it touches another number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
     text: String,
@@ -101,7 +101,8 @@ impl Pattern {
         let (mut year, mut month, mut day, mut hour, mut minute, mut second) = (1970, 1, 1, 0, 0, 0);
         let (mut fraction, mut offset, mut half_day) = (0, 0, None);
         for (index, part) in self.parts.iter().enumerate() {
-            let is_packed = self.parts.get(index + 1).is_some_and(|next| next.is_number());
+            let is_number = |index: usize| self.parts.get(index).is_some_and(|part| part.is_number());
+            let is_packed = is_number(index + 1) || is_number(index.wrapping_sub(1));
             let least = |width: usize| if is_packed { width.min(2) } else { 1 };
             match *part {
                 Part::Byte(byte) => text = text.strip_prefix(&[byte])?,

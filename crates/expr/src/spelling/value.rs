@@ -5,6 +5,7 @@ use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
 
 use super::{write_date, write_datetime, write_decimal, write_float, write_int, write_time};
+use crate::ErrorKind;
 use crate::types::{self, Kind};
 
 /// Writes `row` of `array` as a text file holds it: lists, records and maps as JSON, binary as hex, null as nothing.
@@ -98,8 +99,15 @@ fn write_foreign(
             write_json(out, entries.column(1), entry);
         });
     }
-    match types::cast_exact(&array.slice(row, 1), &types::canonical(array.data_type())) {
-        Ok(value) if Kind::of(value.data_type()) != Kind::Other => write_canonical(out, &value, 0),
+    match &types::cast_exact(&array.slice(row, 1), &types::canonical(array.data_type())) {
+        Ok(value) if Kind::of(value.data_type()) != Kind::Other => write_canonical(out, value, 0),
+        // Too fine for the canonical type, such as nanoseconds; the error spells the value in full, and in UTC.
+        Err(error)
+            if let ErrorKind::Conversion { value, .. } = error.kind()
+                && array.data_type().is_temporal() =>
+        {
+            write_text(out, &value.replace('T', " "))
+        }
         _ => write_text(out, &array_value_to_string(array, row).unwrap_or_else(|error| error.to_string())),
     }
 }

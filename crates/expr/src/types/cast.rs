@@ -6,6 +6,7 @@ use arrow::array::*;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{cast, take};
 use arrow::datatypes::*;
+use arrow::util::display::array_value_to_string;
 
 use super::{Decimal, Kind, canonical, plain};
 use crate::eval::{Members, Rows, member_column};
@@ -66,7 +67,11 @@ fn retyped(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn lossy(array: &dyn Array, row: usize, to: &DataType) -> Error {
     let mut value = Vec::new();
-    spelling::write_json(&mut value, array, row);
+    match Kind::of(array.data_type()) {
+        // The usual spelling of a foreign value starts with the very cast that has just failed.
+        Kind::Other => value.extend(array_value_to_string(array, row).unwrap_or_default().bytes()),
+        _ => spelling::write_json(&mut value, array, row),
+    }
     ErrorKind::Conversion { value: String::from_utf8_lossy(&value).into(), to: to.clone() }.into()
 }
 

@@ -1,0 +1,231 @@
+//! Conversions called by name. Unlike those that operators apply, they give null for text that they cannot read.
+
+use arrow::array::{ArrowPrimitiveType, AsArray};
+use arrow::datatypes::*;
+
+use super::{Site, dates};
+use crate::eval::{Cost, Node, mismatch};
+use crate::spelling::{self, MICROS_PER_DAY, NumberPattern, Pattern, days_from_civil, split_micros, time_of_day};
+use crate::types::{self, DATETIME, Decimal, Kind, Rounding, TIME};
+use crate::{Error, Result, Value};
+
+/// The scale of `decimal(x)` where `x` is a column of floats or texts, which does not say how many places it has.
+const DEFAULT_SCALE: i8 = 16;
+
+pub(super) fn int(site: &mut Site) -> Result<Node> {
+    let [x] = site.exactly()?;
+    let truncate = |number: Decimal| i64::try_from(number.rounded(0, Rounding::TowardZero)?).ok();
+    Ok(match x.kind() {
+        Kind::Null | Kind::Int => x.convert(&DataType::Int64),
+        Kind::Bool => Node::strict(Cost::Low, [x], DataType::Int64, |[x], rows| {
+            let flags = x.array.as_boolean();
+            rows.values::<Int64Type>(|row| Some(flags.value(row).into()))
+        }),
+        Kind::Float => Node::strict(Cost::High, [x], DataType::Int64, |[x], rows| {
+            let (x, range) = (x.values::<Float64Type>(), i64::MIN as f64..i64::MAX as f64);
+            rows.checked::<Int64Type>(&DataType::Int64, |row| range.contains(&x(row)).then(|| x(row) as i64))
+        }),
+        Kind::Decimal(_) => Node::strict(Cost::High, [x], DataType::Int64, move |[x], rows| {
+            let x = x.decimals();
+            rows.checked::<Int64Type>(&DataType::Int64, |row| truncate(x(row)))
+        }),
+        Kind::Text => read::<Int64Type>(x, DataType::Int64, move |text| {
+            let whole = |number| truncate(number).ok_or_else(|| Error::overflow(&DataType::Int64));
+            Decimal::parse(text).map(whole).transpose()
+        }),
+        Kind::Date | Kind::DateTime | Kind::Time => {
+            dates::map::<TimestampMicrosecondType, Int64Type>(dates::micros(site.name(), x)?, |t| t.div_euclid(1000))
+        }
+        _ => return Err(mismatch(site.name(), [&x])),
+    })
+}
+
+pub(super) fn float(site: &mut Site) -> Result<Node> {
+    let [x] = site.exactly()?;
+    if x.kind() == Kind::Text { Ok(read_floats(x)) } else { x.float("float") }
+}
+
+pub(super) fn number(site: &mut Site) -> Result<Node> {
+    let ([x], format) = site.with_optional()?;
+    match format {
+        _ if x.kind().is_number() => Ok(x),
+        Some(format) => {
+            let pattern = NumberPattern::new(&site.constant_text(&format, "the format")?)?;
+            Ok(read::<Float64Type>(x.text("number")?, DataType::Float64, move |text| Ok(pattern.parse(text))))
+        }
+        None => Ok(read_floats(x.text("number")?)),
+    }
+}
+
+pub(super) fn decimal(site: &mut Site) -> Result<Node> {
+    let ([x], places) = site.with_optional()?;
+    let places = places.map(|places| site.places(&places, 0)).transpose()?;
+    let x = x.beside_decimal();
+    let scale = places.unwrap_or_else(|| match (x.kind(), x.value()) {
+        (_, Some(Value::Text(text))) => Decimal::parse(text.trim()).map_or(0, |number| number.scale),
+        (Kind::Float | Kind::Text, _) => DEFAULT_SCALE,
+        (kind, _) => kind.scale(),
+    });
+    let data_type = types::decimal(scale);
+    let round = move |number: Decimal| number.rounded(scale, Rounding::Nearest);
+    Ok(match x.kind() {
+        Kind::Null => Node::null(&data_type),
+        Kind::Int | Kind::Decimal(_) => Node::strict(Cost::High, [x], data_type.clone(), move |[x], rows| {
+            let x = x.decimals();
+            rows.checked::<Decimal128Type>(&data_type, |row| round(x(row)))
+        }),
+        Kind::Float => Node::strict(Cost::High, [x], data_type.clone(), move |[x], rows| {
+            let x = x.values::<Float64Type>();
+            rows.checked::<Decimal128Type>(&data_type, |row| round(Decimal::nearest_to_float(x(row))?))
+        }),
+        Kind::Text => read::<Decimal128Type>(x, data_type.clone(), move |text| {
+            let is_numeral = || spelling::parse_float(text.as_bytes()).is_some_and(f64::is_finite);
+            let digits = match Decimal::parse(text) {
+                Some(number) if places.is_some() => round(number),
+                Some(number) => number.exactly(scale),
+                None if is_numeral() => None,
+                None => return Ok(None),
+            };
+            let hint = || format!("{text} does not fit 38 digits with {scale} places; decimal(x,n) rounds to n places");
+            digits.map(Some).ok_or_else(|| Error::overflow(&data_type).with_hint(hint()))
+        }),
+        _ => return Err(mismatch("decimal", [&x])),
+    })
+}
+
+pub(super) fn string(site: &mut Site) -> Result<Node> {
+    let ([x], format) = site.with_optional()?;
+    let format = format.map(|format| site.constant_text(&format, "the format")).transpose()?;
+    Ok(match (x.kind(), format) {
+        (Kind::Null, _) | (_, None) => spelled(x),
+        (kind, Some(format)) if kind.is_temporal() => {
+            let pattern = Pattern::new(&format)?;
+            Node::strict(Cost::High, [dates::micros("string", x)?], DataType::Utf8, move |[x], rows| {
+                let x = x.values::<TimestampMicrosecondType>();
+                rows.texts(|row, out| pattern.write(out, x(row)))
+            })
+        }
+        (kind, Some(format)) if kind.is_number() => {
+            let pattern = NumberPattern::new(&format)?;
+            Node::strict(Cost::High, [x], DataType::Utf8, move |[x], rows| {
+                let (floats, exact) = (x.array.as_primitive_opt::<Float64Type>(), x.decimals());
+                rows.texts(|row, out| {
+                    match floats.map_or_else(|| Some(exact(row)), |x| Decimal::nearest_to_float(x.value(row))) {
+                        Some(number) => pattern.write(out, number),
+                        None => spelling::write_value(out, &x.array, row),
+                    }
+                })
+            })
+        }
+        _ => return Err(mismatch("string(x,format)", [&x])),
+    })
+}
+
+/// A value of any type as text.
+pub(super) fn spelled(x: Node) -> Node {
+    if x.kind() == Kind::Text {
+        return x.convert(&DataType::Utf8);
+    }
+    let node = Node::strict(Cost::High, [x], DataType::Utf8, |[x], _| types::to_text(&x.array));
+    node.folded().unwrap_or(node)
+}
+
+pub(super) fn date(site: &mut Site) -> Result<Node> {
+    match &site.all()?[..] {
+        [x] if x.kind() == Kind::Date => Ok(x.clone()),
+        [year, month, day] => date_of("date", [year, month, day]),
+        args => dates::days("date", moment(site, args)?),
+    }
+}
+
+pub(super) fn datetime(site: &mut Site) -> Result<Node> {
+    let (date, time) = match &site.all()?[..] {
+        [date, time] if time.kind() == Kind::Time => (dates::days("datetime", date.clone())?, time.clone()),
+        [year, month, day, hour, minute, second] => {
+            (date_of("datetime", [year, month, day])?, time_of("datetime", [hour, minute, second])?)
+        }
+        args => return moment(site, args),
+    };
+    Ok(Node::strict(Cost::High, [date, time], DATETIME, |[date, time], rows| {
+        let (date, time) = (date.values::<Date32Type>(), time.values::<Time64MicrosecondType>());
+        rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
+            i64::from(date(row)).checked_mul(MICROS_PER_DAY)?.checked_add(time(row))
+        })
+    }))
+}
+
+pub(super) fn time(site: &mut Site) -> Result<Node> {
+    match &site.all()?[..] {
+        [x] if x.kind() == Kind::Time => Ok(x.clone()),
+        [x] if x.kind() == Kind::Text => Ok(read::<Time64MicrosecondType>(x.clone(), TIME, |text| {
+            let of_datetime = || spelling::parse_datetime(text.as_bytes()).map(|micros| split_micros(micros).1);
+            Ok(spelling::parse_time(text.as_bytes()).or_else(of_datetime))
+        })),
+        [hour, minute, second] => time_of("time", [hour, minute, second]),
+        args => Ok(dates::map::<TimestampMicrosecondType, Time64MicrosecondType>(moment(site, args)?, |micros| {
+            split_micros(micros).1
+        })),
+    }
+}
+
+/// The datetime that `x` or `s,format` stands for; a number counts milliseconds since 1970.
+fn moment(site: &Site, args: &[Node]) -> Result<Node> {
+    type T = TimestampMicrosecondType;
+    match args {
+        // A field with advice holds dates that are spelled in another way, which would all become null.
+        [x] if x.kind() == Kind::Text && !x.has_hint() => {
+            Ok(read::<T>(x.clone(), DATETIME, |text| Ok(spelling::parse_datetime(text.as_bytes()))))
+        }
+        [x] if x.kind().is_number() => {
+            let epoch = Node::literal(Value::DateTime(0));
+            Ok(crate::eval::arithmetic::move_micros(epoch, x.clone().integer(site.name())?, 1000))
+        }
+        // A reader may have recognised the column already, so that there is nothing left to parse.
+        [x, _] if x.kind().is_temporal() => dates::micros(site.name(), x.clone()),
+        [x] => dates::micros(site.name(), x.clone()),
+        [text, format] => {
+            let pattern = Pattern::new(&site.constant_text(format, "the format")?)?;
+            Ok(read::<T>(text.clone().text(site.name())?, DATETIME, move |text| Ok(pattern.parse(text.as_bytes()))))
+        }
+        _ => Err(site.usage()),
+    }
+}
+
+fn date_of(function: &str, parts: [&Node; 3]) -> Result<Node> {
+    of_parts::<Date32Type>(function, parts, |year, month, day| days_from_civil(year.try_into().ok()?, month, day))
+}
+
+fn time_of(function: &str, parts: [&Node; 3]) -> Result<Node> {
+    of_parts::<Time64MicrosecondType>(function, parts, |hour, minute, second| {
+        time_of_day(hour.try_into().ok()?, minute, second)
+    })
+}
+
+/// A value made of three integers, or null where they make none.
+fn of_parts<T: ArrowPrimitiveType>(
+    function: &str,
+    parts: [&Node; 3],
+    make: fn(i64, u32, u32) -> Option<T::Native>,
+) -> Result<Node> {
+    let [a, b, c] = parts.map(|part| part.clone().integer(function));
+    Ok(Node::strict(Cost::High, [a?, b?, c?], T::DATA_TYPE, move |[a, b, c], rows| {
+        let (a, b, c) = (a.ints(), b.ints(), c.ints());
+        rows.values::<T>(|row| make(a(row), b(row).try_into().ok()?, c(row).try_into().ok()?))
+    }))
+}
+
+fn read_floats(text: Node) -> Node {
+    read::<Float64Type>(text, DataType::Float64, |text| Ok(spelling::parse_float(text.as_bytes())))
+}
+
+/// Parses each text without the spaces around it.
+fn read<T: ArrowPrimitiveType>(
+    text: Node,
+    data_type: DataType,
+    parse: impl Fn(&str) -> Result<Option<T::Native>> + Send + Sync + 'static,
+) -> Node {
+    Node::strict(Cost::High, [text], data_type.clone(), move |[text], rows| {
+        let text = text.texts();
+        rows.try_values::<T>(&data_type, |row| parse(text(row).trim_ascii()))
+    })
+}

@@ -1,0 +1,63 @@
+//! Text to lists: `split` and `regex`.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayBuilder, ArrayRef, StringBuilder};
+use arrow::datatypes::DataType;
+
+use super::Site;
+use crate::eval::{Cost, Members, Node, Rows};
+use crate::{Result, types};
+
+pub(super) fn split(site: &mut Site) -> Result<Node> {
+    let ([text], separator) = site.with_optional()?;
+    let separator = match (separator, site.has('c')) {
+        (Some(_), true) => return Err(site.usage()),
+        (Some(separator), false) => separator.text("split")?,
+        (None, by_comma) => Node::literal(if by_comma { "," } else { "" }),
+    };
+    let operands = [text.text("split")?, separator];
+    Ok(Node::strict(Cost::High, operands, types::list(&DataType::Utf8), |[text, separator], rows| {
+        let (text, separator) = (text.texts(), separator.texts());
+        lists_of_text(rows, |row, parts| {
+            match (text(row), separator(row)) {
+                ("", _) => {}
+                (text, "") => parts.extend(text.split_inclusive(|_| true).map(Some)),
+                (text, separator) => parts.extend(text.split(separator).map(Some)),
+            }
+            true
+        })
+    }))
+}
+
+/// `s.regex(p)`: the groups of the first match, or the match itself if the pattern has none.
+pub(super) fn captures(site: &mut Site) -> Result<Node> {
+    let [text, pattern] = site.exactly()?;
+    let regex = site.regex(&pattern)?;
+    Ok(Node::strict(Cost::High, [text.text("regex")?], types::list(&DataType::Utf8), move |[text], rows| {
+        // A clone has its own search cache, for which threads then do not compete.
+        let (text, regex) = (text.texts(), regex.clone());
+        let mut groups = regex.capture_locations();
+        let wanted = usize::from(groups.len() > 1)..groups.len();
+        lists_of_text(rows, |row, parts| {
+            let is_match = regex.captures_read(&mut groups, text(row)).is_some();
+            if is_match {
+                parts.extend(wanted.clone().map(|group| groups.get(group).map(|(start, end)| &text(row)[start..end])));
+            }
+            is_match
+        })
+    }))
+}
+
+/// `fill` appends the members of a row, or says with `false` that its list is null.
+fn lists_of_text(rows: Rows, mut fill: impl FnMut(usize, &mut StringBuilder) -> bool) -> Result<ArrayRef> {
+    let (mut parts, mut missing) = (StringBuilder::new(), Vec::new());
+    let offsets = rows.offsets(&types::list(&DataType::Utf8), |row| {
+        if !fill(row, &mut parts) {
+            missing.push(row);
+        }
+        Ok(parts.len())
+    })?;
+    let values: Arc<dyn Array> = Arc::new(parts.finish());
+    Members { offsets, values, nulls: rows.without(&missing).nulls }.into_list()
+}

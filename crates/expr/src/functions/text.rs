@@ -1,0 +1,198 @@
+//! Functions of text. Positions and lengths count characters, from 1.
+
+use std::iter;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringArray};
+use arrow::datatypes::{DataType, Int64Type};
+use regex::Regex;
+
+use super::{Site, convert, lists, membership};
+use crate::eval::{Cost, Node, Operand, Rows};
+use crate::types::Kind;
+use crate::{Error, Result};
+
+/// The widest text that `pad` makes; more is a slip, which would fill the memory.
+const MAX_PADDED: usize = 1 << 16;
+
+pub(super) fn left(site: &mut Site) -> Result<Node> {
+    let [text, count] = site.exactly()?;
+    slice("left", text, count, |text, count| &text[..cut(text, count.unsigned_abs(), count < 0)])
+}
+
+pub(super) fn right(site: &mut Site) -> Result<Node> {
+    let [text, count] = site.exactly()?;
+    slice("right", text, count, |text, count| &text[cut(text, count.unsigned_abs(), count >= 0)..])
+}
+
+pub(super) fn mid(site: &mut Site) -> Result<Node> {
+    let ([text, start], count) = site.with_optional()?;
+    let count = count.unwrap_or_else(|| Node::literal(i64::MAX));
+    let operands = [text.text("mid")?, start.integer("mid")?, count.integer("mid")?];
+    Ok(Node::strict(Cost::High, operands, DataType::Utf8, |[text, start, count], rows| {
+        let (text, start, count) = (text.texts(), start.ints(), count.ints());
+        rows.texts(|row, out| {
+            let rest = from_position(text(row), start(row));
+            out.extend_from_slice(&rest.as_bytes()[..cut(rest, count(row).max(0).unsigned_abs(), false)]);
+        })
+    }))
+}
+
+fn slice(
+    function: &str,
+    text: Node,
+    count: Node,
+    part: impl Fn(&str, i64) -> &str + Send + Sync + 'static,
+) -> Result<Node> {
+    let operands = [text.text(function)?, count.integer(function)?];
+    Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, count], rows| {
+        let (text, count) = (text.texts(), count.ints());
+        rows.texts(|row, out| out.extend_from_slice(part(text(row), count(row)).as_bytes()))
+    }))
+}
+
+/// The byte that lies `count` characters from the start or from the end, or the other end if there are fewer.
+#[inline]
+fn cut(text: &str, count: u64, from_end: bool) -> usize {
+    let mut boundaries = (0..text.len() + 1).filter(|at| text.is_char_boundary(*at));
+    let count = count.try_into().unwrap_or(usize::MAX);
+    match from_end {
+        true => boundaries.nth_back(count).unwrap_or(0),
+        false if count >= text.len() => text.len(),
+        false => boundaries.nth(count).unwrap_or(text.len()),
+    }
+}
+
+/// The text from its character `position` on; a position below 1 counts as 1.
+fn from_position(text: &str, position: i64) -> &str {
+    &text[cut(text, position.max(1).unsigned_abs() - 1, false)..]
+}
+
+pub(super) fn len(site: &mut Site) -> Result<Node> {
+    let [x] = site.exactly()?;
+    if x.kind() == Kind::List {
+        return Ok(lists::len(x));
+    }
+    Ok(Node::strict(Cost::Low, [x.text("len")?], DataType::Int64, |[text], rows| {
+        let texts = text.array.as_string::<i32>();
+        if texts.is_ascii() {
+            return Ok(
+                rows.column::<Int64Type>(&DataType::Int64, texts.offsets().lengths().map(|n| n as i64).collect())
+            );
+        }
+        rows.values::<Int64Type>(|row| Some(texts.value(row).chars().count() as i64))
+    }))
+}
+
+pub(super) fn pos(site: &mut Site) -> Result<Node> {
+    let ([text, part], start) = site.with_optional()?;
+    if text.kind() == Kind::List && start.is_none() {
+        return membership::position(site.binder, text, part);
+    }
+    let operands = [text.text("pos")?, part.text("pos")?, start.unwrap_or_else(|| Node::literal(1)).integer("pos")?];
+    Ok(Node::strict(Cost::High, operands, DataType::Int64, |[text, part, start], rows| {
+        let (text, part, start) = (text.texts(), part.texts(), start.ints());
+        rows.values::<Int64Type>(|row| {
+            let (text, rest) = (text(row), from_position(text(row), start(row)));
+            let at = text.len() - rest.len() + rest.find(part(row))?;
+            Some(text[..at].chars().count() as i64 + 1)
+        })
+    }))
+}
+
+/// `upper` and `lower`. ASCII keeps its length, so it is converted as one buffer.
+pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Result<Node> {
+    let [text] = site.exactly()?;
+    Ok(Node::strict(Cost::High, [text.text(site.name())?], DataType::Utf8, move |[text], rows| {
+        let texts = text.array.as_string::<i32>();
+        if !texts.is_ascii() {
+            return rows.texts(|row, out| out.extend_from_slice(unicode(texts.value(row)).as_bytes()));
+        }
+        let offsets = texts.offsets();
+        let mut bytes = texts.value_data()[offsets.first() as usize..offsets.last() as usize].to_vec();
+        ascii(&mut bytes);
+        Ok(Arc::new(StringArray::try_new(offsets.clone().subtract(offsets.first()), bytes.into(), rows.nulls)?))
+    }))
+}
+
+pub(super) fn trim(site: &mut Site) -> Result<Node> {
+    let [text] = site.exactly()?;
+    let trim = match (site.has('l'), site.has('r')) {
+        (true, false) => str::trim_start,
+        (false, true) => str::trim_end,
+        _ => str::trim,
+    };
+    slice("trim", text, Node::literal(0), move |text, _| trim(text))
+}
+
+pub(super) fn pad(site: &mut Site) -> Result<Node> {
+    let [text, filler, width] = site.exactly()?;
+    let (operands, on_right) = ([text.text("pad")?, filler.text("pad")?, width.integer("pad")?], site.has('r'));
+    Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, filler, width], rows| {
+        let (text, filler, width) = (text.texts(), filler.texts(), width.ints());
+        rows.try_texts(|row, out| {
+            let width = usize::try_from(width(row)).unwrap_or(0);
+            if width > MAX_PADDED {
+                return Err(Error::arguments("pad", format!("a width of at most {MAX_PADDED}")));
+            }
+            let (before, after) = if on_right { (text(row), "") } else { ("", text(row)) };
+            out.extend_from_slice(before.as_bytes());
+            for c in filler(row).chars().cycle().take(width.saturating_sub(text(row).chars().count())) {
+                out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+            out.extend_from_slice(after.as_bytes());
+            Ok(())
+        })
+    }))
+}
+
+pub(super) fn replace(site: &mut Site) -> Result<Node> {
+    let [text, old, new] = site.exactly()?;
+    let (text, new) = (text.text("replace")?, new.text("replace")?);
+    if site.has('r') {
+        return Ok(replace_matches(text, site.regex(&old)?, new));
+    }
+    Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
+        let (text, old, new) = (text.texts(), old.texts(), new.texts());
+        rows.texts(|row, out| match old(row) {
+            "" => out.extend_from_slice(text(row).as_bytes()),
+            old => {
+                for (glue, part) in iter::once("").chain(iter::repeat(new(row))).zip(text(row).split(old)) {
+                    out.extend_from_slice(glue.as_bytes());
+                    out.extend_from_slice(part.as_bytes());
+                }
+            }
+        })
+    }))
+}
+
+fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {
+    Node::strict(Cost::High, [text, new], DataType::Utf8, move |[text, new], rows| {
+        // A clone has its own search cache, for which threads then do not compete.
+        let (text, new, regex) = (text.texts(), new.texts(), regex.clone());
+        rows.texts(|row, out| out.extend_from_slice(regex.replace_all(text(row), new(row)).as_bytes()))
+    })
+}
+
+pub(super) fn concat(site: &mut Site) -> Result<Node> {
+    let parts = site.all()?;
+    let is_list = |x: &Node| x.kind() == Kind::List || (x.kind() == Kind::Null && site.call.receiver.is_some());
+    match &parts[..] {
+        [list] if is_list(list) => return lists::join(list, Node::literal(if site.has('c') { "," } else { "" })),
+        _ if site.has('c') => return Err(site.usage()),
+        [list, separator] if is_list(list) && site.call.receiver.is_some() => {
+            return lists::join(list, separator.clone().text("concat")?);
+        }
+        _ => {}
+    }
+    let parts: Vec<_> = parts.into_iter().map(convert::spelled).collect();
+    Ok(Node::computed(Cost::High, &parts.clone(), DataType::Utf8, move |frame| {
+        let parts = parts.iter().map(|part| part.operand(frame)).collect::<Result<Vec<Operand>>>()?;
+        let parts: Vec<_> = parts.iter().map(|part| (part.texts(), part.validity(frame.len))).collect();
+        Rows { len: frame.len, nulls: None }.texts(|row, out| {
+            for (text, _) in parts.iter().filter(|(_, valid)| valid.value(row)) {
+                out.extend_from_slice(text(row).as_bytes());
+            }
+        })
+    }))
+}
