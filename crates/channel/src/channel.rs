@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{GUESSED_KEY, Shape, Target, Verb};
 use cursorx_core::{Context, Cursor, Error, ErrorKind, Flow, Result, Table};
 use parking_lot::Mutex;
@@ -64,6 +65,12 @@ impl Channel {
         self.take_outcome()?.ok_or_else(|| {
             Error::usage("the channel has kept no rows: end it in fetch, groups, groupx, sortx, total, id or joinx")
         })
+    }
+
+    /// The fields that its next verb would be given; `None` until it has a source.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        let state = self.0.state.lock();
+        Some(state.shapes(state.input.as_ref()?).ok()?.pop()?.fields)
     }
 
     /// Whether all its sources have been read to their ends.
