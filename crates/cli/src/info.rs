@@ -1,0 +1,33 @@
+//! `cursorx info`: what a file holds.
+
+use std::path::Path;
+
+use console::style;
+use cursorx::engine::show_keys;
+use cursorx::expr::types;
+use cursorx::{Context, Cursor, Files, Result, Table, Verbs};
+use indicatif::HumanBytes;
+
+use crate::print::Printer;
+use crate::table::{printable, render};
+
+const FIRST_ROWS: u64 = 5;
+
+pub(crate) fn show(job: &Context, path: &Path, mut printer: Printer<'_>) -> Result<()> {
+    let plan = job.file(path).cursor()?.into_plan()?;
+    let order = plan.shape().order.clone();
+    let first = Cursor::from(plan).limit(FIRST_ROWS)?.collect()?;
+    let fields = first.schema().fields().iter().map(|field| [field.name().clone(), types::name(field.data_type())]);
+    let fields = Table::from_rows(job, ["field", "type"], fields)?;
+
+    let mut facts = Vec::new();
+    facts.extend(path.metadata().ok().filter(|file| file.is_file()).map(|file| HumanBytes(file.len()).to_string()));
+    facts.push(format!("{} fields", fields.len()));
+    facts.push(if order.is_empty() { "no recorded order".into() } else { format!("ordered by {}", show_keys(&order)) });
+
+    let name = style(printable(&path.to_string_lossy())).bold();
+    let (fields, _) = render(&fields, fields.len(), printer.width())?;
+    let (rows, _) = render(&first, first.len(), printer.width())?;
+    printer.write(format!("{name}: {}\n\n{fields}\n{rows}", printable(&facts.join(", "))).as_bytes())?;
+    printer.flush()
+}

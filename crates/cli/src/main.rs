@@ -1,0 +1,85 @@
+//! The `cursorx` command: runs scripts, and describes files.
+
+mod info;
+mod options;
+mod print;
+mod progress;
+mod report;
+mod table;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use anyhow::Context as _;
+use clap::Parser;
+use cursorx::Context;
+use cursorx_script::{Script, Session};
+use signal_hook::consts::SIGINT;
+use signal_hook::iterator::Signals;
+
+use crate::options::{Command, Options};
+use crate::print::Printer;
+use crate::progress::Progress;
+
+/// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe or a server does not.
+const GRACE: Duration = Duration::from_millis(200);
+
+fn main() -> ExitCode {
+    let (started, options) = (Instant::now(), Options::parse());
+    let job = match options.job() {
+        Ok(job) => job,
+        Err(error) => return report::failure(&error.into()),
+    };
+    let progress = Progress::start(&job);
+    let outcome = stop_on_interrupt(&job, &progress).and_then(|()| run(&options, &job, &progress));
+    progress.stop();
+    if job.check_cancelled().is_err() {
+        die_of_interrupt();
+    }
+    if options.stats {
+        report::stats(&job, started.elapsed());
+    }
+    outcome.map_or_else(|error| report::failure(&error), |()| ExitCode::SUCCESS)
+}
+
+fn run(options: &Options, job: &Context, progress: &Progress) -> anyhow::Result<()> {
+    let mut printer = Printer::new(job, options.format, progress);
+    let (script, parameters) = match &options.command {
+        Command::Run { script, parameters } => (Script::parse(&read_script(script)?)?, parameters),
+        Command::Eval { expression, parameters } => (Script::parse_expression(expression)?, parameters),
+        Command::Info { file } => return Ok(info::show(job, file, printer)?),
+    };
+    let mut session = Session::new(job);
+    parameters.iter().for_each(|(name, value)| session.set_parameter(name, value));
+    if options.explain {
+        let progress = progress.clone();
+        session.on_plan(move |plan| progress.suspend(|| report::plan(plan)));
+    }
+    session.run(&script, |answer| printer.print(answer))?;
+    Ok(printer.flush()?)
+}
+
+fn read_script(path: &Path) -> anyhow::Result<String> {
+    let text = if path == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    text.with_context(|| format!("cannot read the script {}", path.display()))
+}
+
+fn stop_on_interrupt(job: &Context, progress: &Progress) -> anyhow::Result<()> {
+    let (mut signals, job, progress) = (Signals::new([SIGINT])?, job.clone(), progress.clone());
+    thread::Builder::new().spawn(move || {
+        signals.forever().next();
+        job.cancel();
+        progress.stop();
+        thread::sleep(GRACE);
+        die_of_interrupt();
+    })?;
+    Ok(())
+}
+
+/// Dying of the signal, and not just exiting, tells a calling shell to stop too. Outputs have no name until they
+/// are complete, so nothing is left behind.
+fn die_of_interrupt() {
+    let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
+}

@@ -1,0 +1,150 @@
+//! The command line's words, and its help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use cursorx::{Context, MIN_MEMORY};
+
+const EXAMPLES: &str = r#"Examples:
+  See a file's fields, types and first rows
+    cursorx info orders.csv
+
+  Filter and group (@t: the file has a header, @c: it has commas)
+    cursorx eval 'file("orders.csv").cursor@tc().select(Amount>100).groups(Seller;sum(Amount):Total)'
+
+  Sort a file of any size within 256 MiB
+    cursorx eval 'file("out.csv").export@tc(file("orders.csv").cursor@tc().sortx(Date,-Amount))' --memory 256MiB
+
+  Work in a pipe
+    zcat log.csv.gz | cursorx eval 'file("-").cursor@tc().groupx(Url;count(1):Hits)' --format jsonl
+
+  Run a script with a parameter and a database
+    cursorx run report.spl year=2024 --db shop=shop.sqlite
+
+Exit status: 1 for an error in a script or its data, 2 for wrong usage."#;
+
+/// Filter, sort, group and join files far larger than memory
+#[derive(Parser)]
+#[command(name = "cursorx", version, after_help = EXAMPLES)]
+pub(crate) struct Options {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How to print rows [default: table on a terminal, else tsv]
+    #[arg(long, short, global = true, display_order = 1)]
+    pub format: Option<OutputFormat>,
+
+    /// The job's budget, such as 512MiB or 4G [default: a quarter of the memory]
+    #[arg(long, short, global = true, env = "CURSORX_MEMORY", value_name = "SIZE", value_parser = budget)]
+    memory: Option<usize>,
+
+    /// The most threads to use [default: one for each core]
+    #[arg(long, short = 'j', global = true, env = "CURSORX_THREADS", value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    /// Where what does not fit in memory goes [default: the system's temp folder]
+    #[arg(long, global = true, env = "CURSORX_TEMP_DIR", value_name = "FOLDER")]
+    temp_dir: Option<PathBuf>,
+
+    /// Name a SQLite file or a postgres:// URL; may be repeated
+    #[arg(long = "db", global = true, value_name = "NAME=PATH_OR_URL", value_parser = NamedDatabase)]
+    pub databases: Vec<(String, String)>,
+
+    /// Make rand() repeatable
+    #[arg(long, global = true, value_name = "N")]
+    seed: Option<u64>,
+
+    /// Show on standard error each cursor's plan, as it starts to be read
+    #[arg(long, global = true)]
+    pub explain: bool,
+
+    /// Show on standard error the rows read, the time, the peak memory and the bytes spilled
+    #[arg(long, global = true)]
+    pub stats: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print the value of one expression
+    #[command(after_help = EXAMPLES)]
+    Eval {
+        /// Such as 'file("orders.csv").cursor@tc().limit(5)'
+        #[arg(allow_hyphen_values = true, value_parser = expression)]
+        expression: String,
+        /// Values for the names in it
+        #[arg(value_name = "NAME=VALUE", value_parser = parameter)]
+        parameters: Vec<(String, String)>,
+    },
+    /// Run a script: one line a row, with tabs between the cells
+    Run {
+        /// The script's file, or - for standard input
+        script: PathBuf,
+        /// Values for the names in it
+        #[arg(value_name = "NAME=VALUE", value_parser = parameter)]
+        parameters: Vec<(String, String)>,
+    },
+    /// Show a file's fields, their types, its order and its first rows
+    Info {
+        /// Text with a header, btx, ctx, Parquet, Arrow or JSON Lines
+        file: PathBuf,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum OutputFormat {
+    Table,
+    Tsv,
+    Csv,
+    Jsonl,
+    Arrow,
+}
+
+impl Options {
+    pub(crate) fn job(&self) -> cursorx::Result<Context> {
+        let job = Context::builder();
+        let job = self.memory.into_iter().fold(job, |job, bytes| job.memory(bytes));
+        let job = self.threads.into_iter().fold(job, |job, threads| job.threads(threads.get()));
+        let job = self.temp_dir.iter().fold(job, |job, folder| job.temp_dir(folder));
+        self.seed.into_iter().fold(job, |job, seed| job.seed(seed)).build()
+    }
+}
+
+/// Every unit is a power of 1024, as for `sort -S`.
+fn budget(text: &str) -> Result<usize, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text);
+    match bytes.ok().and_then(|bytes| usize::try_from(bytes).ok()) {
+        Some(bytes) if bytes >= MIN_MEMORY => Ok(bytes),
+        Some(_) => Err(format!("the least budget is {}MiB", MIN_MEMORY >> 20)),
+        None => Err("expected a size such as 512MiB or 4G".into()),
+    }
+}
+
+/// An expression may start with a minus, but not look like a flag.
+fn expression(text: &str) -> Result<String, &'static str> {
+    if text.starts_with("--") { Err("there is no such flag") } else { Ok(text.into()) }
+}
+
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let pair = text.split_once('=').filter(|(name, _)| is_name(name));
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+/// Parses `--db` without echoing a wrong value, which may hold a password.
+#[derive(Clone)]
+struct NamedDatabase;
+
+impl clap::builder::TypedValueParser for NamedDatabase {
+    type Value = (String, String);
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        _: Option<&clap::Arg>,
+        text: &std::ffi::OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let wrong = || command.clone().error(clap::error::ErrorKind::InvalidValue, "--db takes NAME=PATH_OR_URL");
+        text.to_str().and_then(|text| parameter(text).ok()).ok_or_else(wrong)
+    }
+}

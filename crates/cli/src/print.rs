@@ -1,0 +1,126 @@
+//! Writes a script's answers to standard output.
+
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use console::Term;
+use cursorx::expr::spelling::{write_json, write_value};
+use cursorx::{Context, Cursor, Destination, ErrorKind, Export, Format, IoOperation, Result, Table, Value};
+use cursorx_script::Answer;
+
+use crate::options::OutputFormat;
+use crate::progress::Progress;
+use crate::table::{self, printable};
+
+/// Lines of the screen left for the command, the header, the footer and the prompt.
+const MARGIN_LINES: usize = 7;
+
+/// A screen that is lower still gets this many rows.
+const MIN_ROWS: usize = 10;
+
+pub(crate) struct Printer<'a> {
+    job: &'a Context,
+    format: OutputFormat,
+    progress: &'a Progress,
+    /// The lines and columns of the terminal, if standard output is one.
+    screen: Option<(usize, usize)>,
+    out: BufWriter<Stdout>,
+    /// Values that wait to become one Arrow table.
+    values: Vec<[Value; 1]>,
+}
+
+impl<'a> Printer<'a> {
+    pub(crate) fn new(job: &'a Context, format: Option<OutputFormat>, progress: &'a Progress) -> Self {
+        let size = || Term::stdout().size();
+        let screen = io::stdout().is_terminal().then(size).map(|(lines, columns)| (lines.into(), columns.into()));
+        let format = format.unwrap_or(if screen.is_some() { OutputFormat::Table } else { OutputFormat::Tsv });
+        Self { job, format, progress, screen, out: BufWriter::new(io::stdout()), values: Vec::new() }
+    }
+
+    pub(crate) fn print(&mut self, answer: Answer) -> Result<()> {
+        match answer {
+            Answer::Value(value) => self.value(value),
+            Answer::Table(table) if self.format == OutputFormat::Table => self.table(&table, Some(table.len())),
+            Answer::Cursor { cursor, must_finish } if self.format == OutputFormat::Table => {
+                self.top(cursor, must_finish)
+            }
+            Answer::Table(table) => self.stream(table.cursor()),
+            Answer::Cursor { cursor, .. } => self.stream(cursor),
+        }
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        if !self.values.is_empty() {
+            let values = Table::from_rows(self.job, ["value"], std::mem::take(&mut self.values))?;
+            self.stream(values.cursor())?;
+        }
+        self.out.flush().map_err(write_error)
+    }
+
+    pub(crate) fn width(&self) -> Option<usize> {
+        self.screen.map(|(_, columns)| columns)
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.progress.stop();
+        self.out.write_all(bytes).map_err(write_error)
+    }
+
+    fn value(&mut self, value: Value) -> Result<()> {
+        let mut line = Vec::new();
+        match self.format {
+            OutputFormat::Arrow => {
+                self.values.push([value]);
+                return Ok(());
+            }
+            OutputFormat::Jsonl => write_json(&mut line, &value.to_array(1), 0),
+            OutputFormat::Table => line = printable(&value.to_string()).into(),
+            OutputFormat::Tsv | OutputFormat::Csv => write_value(&mut line, &value.to_array(1), 0),
+        }
+        line.push(b'\n');
+        self.write(&line)
+    }
+
+    fn rows_on_screen(&self) -> usize {
+        self.screen.map_or(usize::MAX, |(lines, _)| lines.saturating_sub(MARGIN_LINES).max(MIN_ROWS))
+    }
+
+    /// Reads no more of `cursor` than the screen shows, unless it must.
+    fn top(&mut self, mut cursor: Cursor, must_finish: bool) -> Result<()> {
+        let (fields, shown) = (cursor.schema().clone(), self.rows_on_screen());
+        let first = cursor.fetch(shown.saturating_add(1))?;
+        let first = first.map_or_else(|| Table::from_batches(self.job, fields, []), Ok)?;
+        let rest = if must_finish || first.len() <= shown { Some(cursor.count()? as usize) } else { None };
+        self.table(&first, rest.map(|rest| first.len() + rest))
+    }
+
+    fn table(&mut self, table: &Table, total: Option<usize>) -> Result<()> {
+        let shown = table.len().min(self.rows_on_screen());
+        let (lines, fields_shown) = table::render(table, shown, self.width())?;
+        self.write(lines.as_bytes())?;
+        if self.screen.is_some() {
+            self.write(table::footer(shown, total, fields_shown).as_bytes())?;
+        }
+        self.flush()
+    }
+
+    fn stream(&mut self, cursor: Cursor) -> Result<()> {
+        self.flush()?;
+        if self.screen.is_some() {
+            self.progress.stop();
+        }
+        let out = Destination::new("-");
+        cursor.export(match self.format {
+            OutputFormat::Table | OutputFormat::Tsv => out.separator("\t"),
+            OutputFormat::Csv => out.separator(","),
+            OutputFormat::Jsonl => out.format(Format::JsonLines),
+            OutputFormat::Arrow if self.screen.is_some() => {
+                return Err(cursorx::Error::usage("Arrow is binary: send it to a file or a pipe"));
+            }
+            OutputFormat::Arrow => out.format(Format::of("a.arrow".as_ref())),
+        })
+    }
+}
+
+fn write_error(source: io::Error) -> cursorx::Error {
+    ErrorKind::Io { operation: IoOperation::Write, path: "standard output".into(), source }.into()
+}

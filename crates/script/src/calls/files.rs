@@ -1,0 +1,138 @@
+//! Reading and writing files.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use cursorx::expr::ExprKind;
+use cursorx::{Context, DataFile, Destination, Export, FieldSpec, Files, Format, Value, Verbs};
+
+use super::arguments::Item;
+use super::{Arguments, Method, method};
+use crate::Session;
+use crate::capture::Capture;
+use crate::error::{Fault, Result};
+use crate::object::Object;
+use crate::rows::{Outcome, Rows};
+
+pub(super) const METHODS: &[Method<Rc<FileName>>] = &[
+    method("cursor(F:type:format,…;k:n,s)", "tcbfmqo", |file, args, session| {
+        let cursor = file.reader(args, session)?.cursor()?;
+        Ok(session.share(cursor))
+    }),
+    method("import(F:type:format,…;k:n,s)", "tcbfmqo", |file, args, session| {
+        Ok(file.reader(args, session)?.import()?.into())
+    }),
+    method("export(cs,x:F,…;s) or, for a btx or ctx, with keys K,… for s", "tcbaqoz", export),
+    method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).exists()).into())),
+];
+
+/// What `file(path:encoding)` gives.
+pub(crate) struct FileName {
+    pub path: String,
+    encoding: Option<String>,
+}
+
+pub(super) fn file((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let [item] = args.items(0) else { return Err(args.wrong()) };
+    let (path, encoding) = match args.places(item)?[..] {
+        [path] => (session.text(path)?, None),
+        [path, encoding] => (session.text(path)?, Some(session.text(encoding)?)),
+        _ => return Err(args.wrong()),
+    };
+    Ok(Object::File(Rc::new(FileName { path, encoding })))
+}
+
+impl FileName {
+    /// It with the library's defaults, under which text has a header.
+    pub fn open(&self, context: &Context) -> DataFile {
+        self.encoding.iter().fold(context.file(&self.path), DataFile::encoding)
+    }
+
+    fn format(&self, args: Arguments<'_>) -> Format {
+        match Format::of(Path::new(&self.path)) {
+            Format::Text if args.has('b') => Format::of(Path::new("a.btx")),
+            named => named,
+        }
+    }
+
+    /// It as the call's options and list of `fields` say.
+    fn open_as(&self, fields: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<DataFile> {
+        let fields = fields.iter().map(|item| field_spec(item, args, session)).collect::<Result<Vec<_>>>()?;
+        let file = self.open(&session.context).format(self.format(args)).fields(fields);
+        let file = file.header(args.has('t')).csv(args.has('c'));
+        Ok(if args.has('f') { file.all_text() } else { file })
+    }
+
+    /// It as `F:type:format,…;k:n,s` says.
+    fn reader(&self, args: Arguments<'_>, session: &mut Session) -> Result<DataFile> {
+        let mut file = self.open_as(args.items(0), args, session)?;
+        let (part, rest) = args.items(1).split_at(args.items(1).len().min(1));
+        if let Some((k, n)) = segment(part, args, session)? {
+            file = file.segment(k, n);
+        }
+        match rest {
+            [] => Ok(file),
+            [separator] => Ok(file.separator(session.text(args.single(separator)?)?)),
+            _ => Err(args.wrong()),
+        }
+    }
+}
+
+/// `F:type:format`.
+fn field_spec(item: &Item, args: Arguments<'_>, session: &mut Session) -> Result<FieldSpec> {
+    let places = args.places(item)?;
+    let (field, declared) = places.split_first().filter(|(_, rest)| rest.len() <= 2).ok_or_else(|| args.wrong())?;
+    let mut spec = match field.kind {
+        ExprKind::Star => FieldSpec::rest(),
+        ExprKind::Position(position) => FieldSpec::at(position),
+        _ => FieldSpec::named(args.field_name(field)?),
+    };
+    if let Some(name) = declared.first() {
+        spec = spec.typed(args.field_name(name)?.parse().map_err(|error| Fault::from(error).at(name))?);
+    }
+    declared.get(1).map_or(Ok(spec.clone()), |format| Ok(spec.format(session.value(format)?.to_string())))
+}
+
+/// `k:n`. Under `@m` a lone n asks for so many threads, which the job's settings decide instead.
+pub(super) fn segment(items: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<Option<(u64, u64)>> {
+    let [item] = items else { return if items.is_empty() { Ok(None) } else { Err(args.wrong()) } };
+    match &item[..] {
+        [None] => Ok(None),
+        [Some(ways)] if args.has('m') => session.count(ways).map(|_| None),
+        [Some(k), Some(n)] => match (session.count(k)? as u64, session.count(n)? as u64) {
+            (k, n) if (1..=n).contains(&k) => Ok(Some((k, n))),
+            (k, n) => Err(Fault::usage(format!("there is no segment {k} of {n}: k runs from 1 to n"))),
+        },
+        _ => Err(args.wrong()),
+    }
+}
+
+fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let (source, fields) = args.items(0).split_first().ok_or_else(|| args.wrong())?;
+    let source = args.single(source)?;
+    let mut rows = match session.evaluate(source)? {
+        // `fetch` gives null for no rows, and there is nothing to add.
+        nothing if nothing.is_null() && args.has('a') => return Ok(nothing),
+        object => Rows::of(&object, &session.context).map_err(|fault| fault.at(source))?,
+    };
+    if !fields.is_empty() {
+        let mut row = Capture::new(session, &rows);
+        let fields = row.fields(args.fields_of(fields)?)?;
+        rows = row.attach_rows(rows, |rows| rows.project(fields))?;
+    }
+    if let Outcome::Later(_, pending) = rows.export(destination(&file, args, session)?)? {
+        session.exports.push((session.running, pending));
+    }
+    Ok(Object::NULL)
+}
+
+fn destination(file: &FileName, args: Arguments<'_>, session: &mut Session) -> Result<Destination> {
+    let format = file.format(args);
+    let to = file.encoding.iter().fold(Destination::new(&file.path).format(format), Destination::encoding);
+    let to = if args.has('a') { to.append() } else { to };
+    if format != Format::Text {
+        return Ok(to.ordered_by(args.exprs(1)?)?);
+    }
+    let separator = args.optional(1)?.map(|separator| session.text(separator)).transpose()?;
+    Ok(to.header(args.has('t')).separator(separator.unwrap_or_else(|| if args.has('c') { "," } else { "\t" }.into())))
+}

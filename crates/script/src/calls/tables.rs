@@ -1,0 +1,98 @@
+//! Building, searching and changing a table in memory.
+
+use cursorx::engine::field_index;
+use cursorx::{Value, Verbs};
+
+use super::arguments::Item;
+use super::{Arguments, Method, Run, joins, method, verbs};
+use crate::Session;
+use crate::error::{Fault, Result};
+use crate::object::Object;
+use crate::rows::Rows;
+use crate::shared::SharedTable;
+
+pub(super) const METHODS: &[Method<SharedTable>] = &[
+    method("cursor(k:n)", "m", cursor),
+    method("mcursor(n)", "", |table, _, session| Ok(session.share(table.get()?.cursor()))),
+    method("keys(K,…)", "", keys),
+    method("find(k,…)", "", find),
+    method("select(x)", "1", select),
+    method("record(A)", "", record),
+    method("insert(k,x:F,…)", "", insert),
+    method("run(F=x,…)", "", |table, args, session| in_place(table, verbs::run, args, session)),
+    method("switch(F,T:K;…)", "id", |table, args, session| in_place(table, joins::switch, args, session)),
+    method("conj(x)", "", |table, args, session| verbs::conj(Rows::Table(table.get()?), args, session)),
+];
+
+fn cursor(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let table = table.get()?;
+    let mut cursor = table.cursor();
+    if let Some((k, n)) = super::files::segment(args.items(0), args, session)? {
+        let [start, end] = [k - 1, k].map(|part| (u128::from(part) * table.len() as u128 / u128::from(n)) as u64);
+        cursor.skip(start)?;
+        cursor = cursor.limit(end - start)?;
+    }
+    Ok(session.share(cursor))
+}
+
+fn keys(table: SharedTable, args: Arguments<'_>, _: &mut Session) -> Result<Object> {
+    table.set(table.get()?.with_keys(args.names(0)?)?);
+    Ok(Object::Table(table))
+}
+
+fn find(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    Ok(table.get()?.find(key_values(args, session)?)?.into())
+}
+
+/// The values of a composite key, given one by one or as a list.
+pub(super) fn key_values(args: Arguments<'_>, session: &mut Session) -> Result<Vec<Value>> {
+    let [key] = args.some_exprs(0)?[..] else { return session.values(args.exprs(0)?) };
+    let key = session.evaluate(key)?;
+    if key.is_list() { key.members()?.map(|part| part.to_value()).collect() } else { Ok(vec![key.to_value()?]) }
+}
+
+fn select(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let selected = verbs::select(Rows::Table(table.get()?), args, session)?;
+    if args.has('1') { selected.member_at(0) } else { Ok(selected) }
+}
+
+fn record(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let values =
+        session.evaluate(args.one(0)?)?.members()?.map(|value| value.to_value()).collect::<Result<Vec<_>>>()?;
+    let (width, end) = (table.field_names().len(), table.get()?.len());
+    if width == 0 || !values.len().is_multiple_of(width) {
+        return Err(Fault::usage(format!("{} values do not fill rows of {width} fields", values.len())));
+    }
+    table.splice(end, values.chunks(width).map(<[Value]>::to_vec).collect())?;
+    Ok(Object::Table(table))
+}
+
+fn insert(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let (position, values) = args.items(0).split_first().ok_or_else(|| args.wrong())?;
+    let position = session.count(args.single(position)?)?;
+    let row = row_of(&table, values, args, session)?;
+    match position {
+        0 => table.append(row)?,
+        _ if position <= table.get()?.len() + 1 => table.splice(position - 1, vec![row])?,
+        _ => return Err(Fault::usage(format!("the table has no row {position} to insert before; 0 appends"))),
+    }
+    Ok(Object::Table(table))
+}
+
+/// Each value goes to the field that it names, or else to the one at its position.
+fn row_of(table: &SharedTable, values: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<Vec<Value>> {
+    let schema = table.schema();
+    let mut row = vec![Value::Null; schema.fields().len()];
+    for (position, value) in args.fields_of(values)?.into_iter().enumerate() {
+        let at = value.name.map_or(Ok(position), |name| field_index(&schema, &name))?;
+        let too_many = || Fault::usage(format!("the table has only {} fields", schema.fields().len())).at(&value.expr);
+        *row.get_mut(at).ok_or_else(too_many)? = session.value(&value.expr)?;
+    }
+    Ok(row)
+}
+
+/// For the verbs that change a table instead of making another.
+fn in_place(table: SharedTable, verb: Run<Rows>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    table.set(verb(Rows::Table(table.get()?), args, session)?.to_table(&session.context)?);
+    Ok(Object::Table(table))
+}

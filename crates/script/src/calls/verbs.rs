@@ -1,0 +1,116 @@
+//! The verbs that filter, compute and order, on cursors, tables and channels alike.
+
+use cursorx::engine::sort_keys;
+use cursorx::expr::ExprKind;
+use cursorx::{Expr, ExternalVerbs, SortKey, Verbs};
+
+use super::{Arguments, Method, method};
+use crate::Session;
+use crate::capture::Capture;
+use crate::error::Result;
+use crate::object::Object;
+use crate::rows::Rows;
+
+pub(super) const METHODS: &[Method<Rows>] = &[
+    method("select(x)", "", select),
+    method("new(x:F,…)", "", new),
+    method("derive(x:F,…)", "", derive),
+    method("run(F=x,…)", "", run),
+    method("rename(F:G,…)", "", rename),
+    method("drop(F,…)", "", without),
+    method("limit(n)", "", limit),
+    method("conj(x)", "", conj),
+    method("news(x;y:F,…)", "", news),
+    method("ordered(K,…)", "0", ordered),
+    method("sortx(x,…;n)", "0", sortx),
+    method("sort(x,…)", "0", sortx),
+];
+
+pub(super) fn select(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut row = Capture::new(session, &rows);
+    let condition = row.expr(args.one(0)?)?;
+    row.attach(rows, |rows| rows.select(condition))
+}
+
+fn new(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut row = Capture::new(session, &rows);
+    let fields = Some(row.fields(args.fields(0)?)?).filter(|fields| !fields.is_empty()).ok_or_else(|| args.wrong())?;
+    row.attach(rows, |rows| rows.project(fields))
+}
+
+fn derive(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let (mut row, mut fields) = (Capture::new(session, &rows), Vec::new());
+    for field in args.fields(0)? {
+        let field = row.field(&field)?;
+        row.locals.push((field.name(), field.expr.clone()));
+        fields.push(field);
+    }
+    row.attach(rows, |rows| rows.derive(fields))
+}
+
+pub(super) fn run(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut steps = Vec::new();
+    for field in args.fields(0)? {
+        match (field.name, field.expr) {
+            (Some(name), value) => steps.push(Expr::from(ExprKind::Assign(name, value.into()))),
+            (None, Expr { kind: ExprKind::Sequence(parts), .. }) => steps.extend(parts),
+            (None, step) => steps.push(step),
+        }
+    }
+    let mut row = Capture::new(session, &rows);
+    let steps = row.exprs(&steps)?;
+    row.attach(rows, |rows| rows.run(steps))
+}
+
+fn rename(rows: Rows, args: Arguments<'_>, _: &mut Session) -> Result<Object> {
+    let pair =
+        |field: cursorx::Named| Ok((existing(&rows, &field.expr, args)?, field.name.ok_or_else(|| args.wrong())?));
+    let pairs = args.fields(0)?.into_iter().map(pair).collect::<Result<Vec<_>>>()?;
+    Ok(rows.rename(pairs)?.into())
+}
+
+fn without(rows: Rows, args: Arguments<'_>, _: &mut Session) -> Result<Object> {
+    let names =
+        args.some_exprs(0)?.into_iter().map(|field| existing(&rows, field, args)).collect::<Result<Vec<_>>>()?;
+    Ok(rows.without(names)?.into())
+}
+
+/// The name of a field of `rows`, which may be given by its position.
+pub(super) fn existing(rows: &Rows, field: &Expr, args: Arguments<'_>) -> Result<String> {
+    args.field_name(&rows.schema().map_or_else(|| Ok(field.clone()), |schema| field.resolve(&schema))?)
+}
+
+fn limit(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    Ok(rows.limit(session.count(args.one(0)?)? as u64)?.into())
+}
+
+pub(super) fn conj(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let [list] = &args.fields(0)?[..] else { return Err(args.wrong()) };
+    let mut row = Capture::new(session, &rows);
+    let list = row.field(list)?;
+    row.attach(rows, |rows| rows.conj(list))
+}
+
+fn news(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut row = Capture::new(session, &rows);
+    let list = row.expr(args.one(0)?)?;
+    let fields = row.for_members(|member| member.fields(args.fields(1)?))?;
+    if fields.is_empty() { Err(args.wrong()) } else { row.attach(rows, |rows| rows.news(list, fields)) }
+}
+
+fn ordered(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut row = Capture::new(session, &rows);
+    let keys = order(row.exprs(args.some_exprs(0)?)?, args)?;
+    row.attach(rows, |rows| rows.ordered(keys))
+}
+
+fn sortx(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let mut row = Capture::new(session, &rows);
+    let keys = order(row.exprs(args.some_exprs(0)?)?, args)?;
+    row.attach(rows.detach(), |rows| rows.sortx(keys))
+}
+
+/// Sort keys, with nulls last under `@0`.
+pub(super) fn order(keys: Vec<Expr>, args: Arguments<'_>) -> Result<Vec<SortKey>> {
+    Ok(sort_keys(keys)?.into_iter().map(|key| SortKey { nulls_last: args.has('0'), ..key }).collect())
+}

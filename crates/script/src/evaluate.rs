@@ -1,0 +1,235 @@
+//! Evaluates a cell's expression. Operands are reduced to literals, and the expression crate does the rest.
+
+use std::sync::Arc;
+
+use cursorx::arrow::array::{RecordBatch, RecordBatchOptions};
+use cursorx::arrow::datatypes::Schema;
+use cursorx::expr::{Args, BinaryOp, ExprKind, UnaryOp, is_function};
+use cursorx::{Expr, Value, Verbs, lit};
+
+use crate::Session;
+use crate::capture::Capture;
+use crate::error::{Fault, Result};
+use crate::grid::Address;
+use crate::names::Scope;
+use crate::object::Object;
+use crate::rows::Rows;
+
+/// More stack than one level of evaluation and the verb at its leaf use, in a debug build.
+const RED_ZONE: usize = 512 << 10;
+const STACK_SEGMENT: usize = 4 << 20;
+
+/// The value of an expression that names nothing.
+pub(crate) fn compute(expr: &Expr) -> Result<Value> {
+    let no_fields = Arc::new(Schema::empty());
+    let bound = expr.bind(&no_fields)?;
+    if let Some(value) = bound.constant() {
+        return Ok(value);
+    }
+    let row = RecordBatch::try_new_with_options(no_fields, vec![], &RecordBatchOptions::new().with_row_count(Some(1)))?;
+    Ok(Value::from_array(&bound.evaluate(&row)?, 0))
+}
+
+/// Runs one level of a recursion over a tree, on a new stack segment if need be.
+pub(crate) fn deeper<R>(level: impl FnOnce() -> R) -> R {
+    stacker::maybe_grow(RED_ZONE, STACK_SEGMENT, level)
+}
+
+/// What `expr` is applied to, if it is a link in a chain such as `a.b(1).c()`.
+pub(crate) fn receiver_of(expr: &Expr) -> Option<&Expr> {
+    match &expr.kind {
+        ExprKind::Member(receiver, _) | ExprKind::Index(receiver, _) | ExprKind::Map(receiver, _) => Some(receiver),
+        ExprKind::Call(call) => call.receiver.as_deref(),
+        _ => None,
+    }
+}
+
+/// A copy of `expr` with what `replace` gives for each expression directly inside it.
+pub(crate) fn with_children(expr: &Expr, mut replace: impl FnMut(&Expr) -> Result<Expr>) -> Result<Expr> {
+    expr.rewrite(&mut |node| if std::ptr::eq(node, expr) { Ok(None) } else { replace(node).map(Some) })
+}
+
+impl Session {
+    pub(crate) fn evaluate(&mut self, expr: &Expr) -> Result<Object> {
+        deeper(|| self.evaluate_form(expr)).map_err(|fault| fault.at(expr))
+    }
+
+    fn evaluate_form(&mut self, expr: &Expr) -> Result<Object> {
+        if let Some(receiver) = receiver_of(expr) {
+            let receiver = self.evaluate(receiver)?;
+            return self.apply(receiver, expr);
+        }
+        let truth = |holds: bool| Ok(Value::Bool(holds).into());
+        let is_null = |expr: &Expr| matches!(expr.kind, ExprKind::Literal(Value::Null));
+        match &expr.kind {
+            ExprKind::Literal(value) => Ok(value.clone().into()),
+            ExprKind::Name(name) => self.names.get(name),
+            ExprKind::Marked(cell) if Address::parse(cell).is_some() => self.names.get(&format!("#{cell}")),
+            ExprKind::Row => Ok(self.names.current("~")?.0),
+            ExprKind::RowNumber => Ok(Object::count(self.names.current("#")?.1)),
+            ExprKind::Position(position) => {
+                let record = lit(self.names.current(&format!("#{position}"))?.0.to_value()?);
+                compute(&ExprKind::Map(record.into(), expr.clone().into()).into()).map(Into::into)
+            }
+            ExprKind::List(members) => self.evaluate_list(members),
+            ExprKind::Assign(name, value) => {
+                let value = self.evaluate(value)?;
+                self.names.assign(name, value.clone());
+                Ok(value)
+            }
+            ExprKind::Sequence(steps) => steps.iter().try_fold(Object::NULL, |_, step| self.evaluate(step)),
+            // These hold for cursors and files too, and what is not needed must not run.
+            ExprKind::Unary(UnaryOp::Not, x) => truth(!self.holds(x)?),
+            ExprKind::Binary(BinaryOp::And, x, y) => truth(self.holds(x)? && self.holds(y)?),
+            ExprKind::Binary(BinaryOp::Or, x, y) => truth(self.holds(x)? || self.holds(y)?),
+            ExprKind::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), x, y) if is_null(x) || is_null(y) => {
+                truth(self.evaluate(if is_null(x) { y } else { x })?.is_null() == (*op == BinaryOp::Eq))
+            }
+            ExprKind::Call(call) => self.call_function(expr, call),
+            _ => self.operate(expr, None),
+        }
+    }
+
+    /// Evaluates the link `expr` of a chain, whose receiver is known.
+    pub(crate) fn apply(&mut self, receiver: Object, expr: &Expr) -> Result<Object> {
+        match (&expr.kind, &receiver) {
+            (ExprKind::Call(call), _) => self.call_method(receiver, expr, call),
+            (_, Object::Value(Value::Null)) => Ok(receiver),
+            (ExprKind::Map(_, body), _) => self.map(receiver, body),
+            (ExprKind::Index(_, position), _) => self.index(&receiver, position),
+            (ExprKind::Member(..), Object::Table(_)) => {
+                let record =
+                    self.names.current_of(&receiver).map_or_else(|| receiver.member_at(0), |r| Ok(r.into()))?;
+                self.apply(record, expr)
+            }
+            _ => self.operate(expr, Some(&receiver)),
+        }
+    }
+
+    /// Evaluates an operator or a function of the expression language.
+    pub(crate) fn operate(&mut self, expr: &Expr, receiver: Option<&Object>) -> Result<Object> {
+        let mut receiver = receiver;
+        let literals = with_children(expr, |operand| {
+            let object = receiver.take().map_or_else(|| self.evaluate(operand), |known| Ok(known.clone()))?;
+            object.to_value().map(lit).map_err(|fault| fault.at(operand))
+        })?;
+        compute(&literals).map(Into::into)
+    }
+
+    pub(crate) fn holds(&mut self, condition: &Expr) -> Result<bool> {
+        Ok(self.evaluate(condition)?.is_true())
+    }
+
+    pub(crate) fn value(&mut self, expr: &Expr) -> Result<Value> {
+        self.evaluate(expr)?.to_value().map_err(|fault| fault.at(expr))
+    }
+
+    pub(crate) fn values(&mut self, exprs: Vec<&Expr>) -> Result<Vec<Value>> {
+        exprs.into_iter().map(|expr| self.value(expr)).collect()
+    }
+
+    fn typed<T>(&mut self, expr: &Expr, wanted: &str, read: impl FnOnce(&Value) -> Option<T>) -> Result<T> {
+        let object = self.evaluate(expr)?;
+        if let Object::Value(value) = &object { read(value) } else { None }
+            .ok_or_else(|| object.is_not(wanted).at(expr))
+    }
+
+    pub(crate) fn integer(&mut self, expr: &Expr) -> Result<i64> {
+        self.typed(expr, "an integer", Value::as_int)
+    }
+
+    pub(crate) fn count(&mut self, expr: &Expr) -> Result<usize> {
+        let count = self.integer(expr)?;
+        count.try_into().map_err(|_| Fault::usage(format!("expected a count, found {count}")).at(expr))
+    }
+
+    pub(crate) fn text(&mut self, expr: &Expr) -> Result<String> {
+        self.typed(expr, "text", |value| value.as_str().map(Into::into))
+    }
+
+    /// `[a,b]`, in which `A1:B4` stands for those cells.
+    pub(crate) fn evaluate_list(&mut self, args: &Args) -> Result<Object> {
+        let wrong = || Fault::usage("a list holds values, or ranges of the grid's cells such as A1:A4, between commas");
+        let mut members = Vec::new();
+        for item in args.0.len().le(&1).then(|| args.section(0)).ok_or_else(wrong)? {
+            match &item[..] {
+                [member] => members.push(member.as_ref().map(|member| self.evaluate(member)).transpose()?.into()),
+                [Some(first), Some(last)] => {
+                    let address = |corner: &Expr| {
+                        let address = Address::parse(&corner.to_string());
+                        address.filter(|cell| self.names.extent.covers(*cell)).ok_or_else(|| wrong().at(corner))
+                    };
+                    for cell in address(first)?.through(address(last)?) {
+                        members.push(self.names.get(&cell.to_string())?);
+                    }
+                }
+                _ => return Err(wrong()),
+            }
+        }
+        Ok(Object::list(members))
+    }
+
+    /// `A(i)`.
+    pub(crate) fn index(&mut self, list: &Object, position: &Expr) -> Result<Object> {
+        if list.is_null() {
+            return Ok(Object::NULL);
+        }
+        let (len, position) = (list.len()?, self.integer(position)?);
+        match usize::try_from(position) {
+            Ok(position @ 1..) if position <= len => list.member_at(position - 1),
+            _ => Err(Fault::usage(format!("there is no member {position} of {len}; m({position}) would give null"))),
+        }
+    }
+
+    /// `A.(x)`.
+    fn map(&mut self, subject: Object, body: &Expr) -> Result<Object> {
+        let members: Box<dyn Iterator<Item = Object>> = match &subject {
+            Object::Cursor(_) | Object::Channel(_) => {
+                let rows = Rows::of(&subject, &self.context)?;
+                let mut row = Capture::new(self, &rows);
+                let value = row.field(&cursorx::Named { expr: body.clone(), name: None })?;
+                return row.attach(rows, |rows| rows.expand(value));
+            }
+            Object::Table(table) if self.is_columnar(body, &table.field_names()) => {
+                let table = table.get()?;
+                let body = Capture::of_fields(self, table.schema()).expr(body)?;
+                return Ok(Value::List(table.project([body.named("value")])?.column("value")?).into());
+            }
+            Object::Value(Value::Record(_)) => return self.visit(&subject, subject.clone(), 1, body),
+            Object::Value(Value::Int(count)) => {
+                if usize::try_from(*count).is_ok_and(|count| count > self.context.memory() / size_of::<Object>()) {
+                    return Err(Fault::usage(format!("a list of {count} does not fit the memory budget: use `for`")));
+                }
+                Box::new((1..=*count).map(Object::count))
+            }
+            _ => subject.members()?,
+        };
+        let values = members.zip(1..).map(|(member, position)| self.visit(&subject, member, position, body));
+        values.collect::<Result<_>>().map(Object::List)
+    }
+
+    fn visit(&mut self, of: &Object, member: Object, position: i64, body: &Expr) -> Result<Object> {
+        self.context.check_cancelled()?;
+        self.within(Scope::Member { of: of.clone(), member, position }, |session| session.evaluate(body))
+    }
+
+    pub(crate) fn within<T>(&mut self, scope: Scope, run: impl FnOnce(&mut Self) -> T) -> T {
+        self.names.scopes.push(scope);
+        let outcome = run(self);
+        self.names.scopes.pop();
+        outcome
+    }
+
+    /// Whether `expr` reads only `fields` and values, and changes nothing, so that it can run on whole columns.
+    fn is_columnar(&self, expr: &Expr, fields: &[String]) -> bool {
+        let is_plain = match &expr.kind {
+            ExprKind::Name(name) => {
+                fields.contains(name) || matches!(self.names.find(name), Ok(Some(Object::Value(_))))
+            }
+            ExprKind::Call(call) => is_function(&call.name),
+            ExprKind::Assign(..) | ExprKind::List(_) => false,
+            _ => true,
+        };
+        is_plain && deeper(|| expr.children().into_iter().all(|child| self.is_columnar(child, fields)))
+    }
+}

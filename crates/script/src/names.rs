@@ -1,0 +1,81 @@
+//! What names, `~` and `#` stand for.
+
+use std::collections::HashMap;
+
+use cursorx::Value;
+
+use crate::error::{Fault, Result};
+use crate::grid::Address;
+use crate::object::Object;
+
+/// Cells and variables, under the members and rows that are being visited.
+#[derive(Default)]
+pub(crate) struct Names {
+    /// A cell is a variable named for its address.
+    variables: HashMap<String, Object>,
+    /// Cells up to here are null until they are assigned.
+    pub extent: Address,
+    /// Innermost last.
+    pub scopes: Vec<Scope>,
+}
+
+pub(crate) enum Scope {
+    /// The body of `A.(x)`.
+    Member { of: Object, member: Object, position: i64 },
+    /// An argument of a verb. These names have a value only in a row, so none yet.
+    Row(Vec<String>),
+}
+
+impl Names {
+    pub fn assign(&mut self, name: &str, value: Object) {
+        self.variables.insert(name.into(), value);
+    }
+
+    pub fn is_assigned(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
+    /// A field of what is being visited, else a variable or cell.
+    pub fn find(&self, name: &str) -> Result<Option<Object>> {
+        for scope in self.scopes.iter().rev() {
+            match scope {
+                Scope::Row(names) if names.iter().any(|known| known == name) => return Err(Fault::needs_row(name)),
+                Scope::Member { member: Object::Value(record), .. } if let Some(value) = record.member(name) => {
+                    return Ok(Some(value.into()));
+                }
+                _ => {}
+            }
+        }
+        let blank = || Address::parse(name).filter(|cell| self.extent.covers(*cell)).map(|_| Object::NULL);
+        Ok(self.variables.get(name).cloned().or_else(blank))
+    }
+
+    pub fn get(&self, name: &str) -> Result<Object> {
+        self.find(name)?.ok_or_else(|| {
+            let advice = match cursorx::expr::nearest(name, self.variables.keys()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "text goes in double quotes, and a parameter is given as name=value".into(),
+            };
+            Fault::usage(format!("unknown name `{name}`; {advice}"))
+        })
+    }
+
+    /// `~` and `#`. Either is named by `sign`, for the error.
+    pub fn current(&self, sign: &str) -> Result<(Object, i64)> {
+        match self.scopes.last() {
+            Some(Scope::Member { member, position, .. }) => Ok((member.clone(), *position)),
+            Some(Scope::Row(_)) => Err(Fault::needs_row(sign)),
+            None => Err(Fault::usage(format!("`{sign}` can only be used in A.(x) or in a verb"))),
+        }
+    }
+
+    /// The record at which a visit of `table` stands.
+    pub fn current_of(&self, table: &Object) -> Option<Value> {
+        self.scopes.iter().rev().find_map(|scope| match (scope, table) {
+            (Scope::Member { of: Object::Table(of), member: Object::Value(record), .. }, Object::Table(table)) => {
+                of.is(table).then(|| record.clone())
+            }
+            _ => None,
+        })
+    }
+}

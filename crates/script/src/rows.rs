@@ -1,0 +1,102 @@
+//! A cursor, a table or a channel as one [`Flow`], so that each verb of the language is written once.
+
+use cursorx::arrow::datatypes::SchemaRef;
+use cursorx::engine::{Target, Verb};
+use cursorx::{Context, Cursor, Flow, Pending, Table};
+
+use crate::error::Result;
+use crate::object::Object;
+use crate::shared::{SharedChannel, SharedCursor};
+
+/// A verb changes a cursor or a channel in place, and makes a new table.
+#[derive(Clone)]
+pub(crate) enum Rows {
+    Cursor(SharedCursor),
+    Table(Table),
+    Channel(SharedChannel),
+}
+
+/// What a verb that ends the rows gives.
+pub(crate) enum Outcome<T> {
+    Now(T),
+    Later(SharedChannel, Pending<T>),
+}
+
+impl Rows {
+    pub fn of(object: &Object, context: &Context) -> Result<Self> {
+        match object {
+            Object::Cursor(cursor) => Ok(Self::Cursor(cursor.clone())),
+            Object::Channel(channel) => Ok(Self::Channel(channel.clone())),
+            _ if object.has_records() => object.to_table(context).map(Self::Table),
+            _ => Err(object.is_not("a cursor, a table or a channel")),
+        }
+    }
+
+    /// The fields; a channel has none until it has a source.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        match self {
+            Self::Cursor(cursor) => Some(cursor.schema()),
+            Self::Table(table) => Some(table.schema().clone()),
+            Self::Channel(shared) => shared.channel.schema(),
+        }
+    }
+
+    /// For the verbs that give a new cursor, and leave the old one without rows.
+    pub fn detach(self) -> Self {
+        if let Self::Cursor(cursor) = self { Self::Cursor(cursor.detach()) } else { self }
+    }
+}
+
+impl Flow for Rows {
+    type Outcome<T> = Outcome<T>;
+
+    fn attach(self, verb: impl Verb + 'static) -> cursorx::Result<Self> {
+        match &self {
+            Self::Cursor(cursor) => cursor.change(|cursor| cursor.push_verb(verb)).map(|()| self),
+            Self::Table(table) => table.clone().attach(verb).map(Self::Table),
+            Self::Channel(shared) => shared.channel.clone().attach(verb).map(|_| self),
+        }
+    }
+
+    fn finish_with<T>(
+        self,
+        read: impl FnOnce(Cursor) -> cursorx::Result<T> + Send + 'static,
+    ) -> cursorx::Result<Outcome<T>> {
+        Ok(match self {
+            Self::Cursor(cursor) => Outcome::Now(read(cursor.take_to_read(None))?),
+            Self::Table(table) => Outcome::Now(table.finish_with(read)?),
+            Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.finish_with(read)?),
+        })
+    }
+
+    fn write_to(self, target: impl Target + 'static) -> cursorx::Result<Outcome<()>> {
+        Ok(match self {
+            Self::Cursor(cursor) => Outcome::Now(cursor.take_to_read(target.dialect().as_ref()).write_to(target)?),
+            Self::Table(table) => Outcome::Now(table.write_to(target)?),
+            Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.write_to(target)?),
+        })
+    }
+}
+
+impl<T: 'static> Outcome<T> {
+    /// The result, or the channel that will have it.
+    pub fn into_object(self, convert: impl FnOnce(T) -> Object + 'static) -> Object {
+        match self {
+            Self::Now(result) => convert(result),
+            Self::Later(channel, pending) => {
+                channel.promise(pending, convert);
+                Object::Channel(channel)
+            }
+        }
+    }
+}
+
+impl From<Rows> for Object {
+    fn from(rows: Rows) -> Self {
+        match rows {
+            Rows::Cursor(cursor) => Self::Cursor(cursor),
+            Rows::Table(table) => table.into(),
+            Rows::Channel(channel) => Self::Channel(channel),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What a script runs in: a job, names and their values, and databases.
+
+use std::rc::Rc;
+
+use cursorx::{Context, Cursor, Pending};
+
+use crate::error::Fault;
+use crate::grid::{Code, constant};
+use crate::names::Names;
+use crate::object::Object;
+use crate::shared::{PlanHook, SharedCursor};
+use crate::{Answer, Error, Script};
+
+/// One run of a [`Script`], and what it is given.
+pub struct Session {
+    pub(crate) context: Context,
+    pub(crate) names: Names,
+    pub(crate) on_plan: Option<PlanHook>,
+    /// The index of the cell that is running.
+    pub(crate) running: usize,
+    /// How many `for` loops are around that cell.
+    pub(crate) loops: usize,
+    /// The last `=` cell and its value, unless a `>` cell ran after it.
+    pub(crate) result: Option<(usize, Object)>,
+    /// The exports of channels, each with its cell.
+    pub(crate) exports: Vec<(usize, Pending<()>)>,
+}
+
+impl Session {
+    /// A session whose cursors and tables belong to `context`.
+    pub fn new(context: &Context) -> Self {
+        let (context, names) = (context.clone(), Names::default());
+        Self { context, names, on_plan: None, running: 0, loops: 0, result: None, exports: Vec::new() }
+    }
+
+    /// Gives `name` the value that `text` has as a constant cell, such as `42`, `2024-03-01`, `TX` or `[TX,NY]`.
+    pub fn set_parameter(&mut self, name: &str, text: &str) {
+        self.names.assign(name, constant(text));
+    }
+
+    /// Calls `show` with the plan of each cursor, just before that is first read.
+    pub fn on_plan(&mut self, show: impl Fn(&str) + 'static) {
+        self.on_plan = Some(Rc::new(show));
+    }
+
+    /// Runs `script`, and hands to `receive` what it returns, else the last `=` cell unless a `>` cell ran after it.
+    ///
+    /// Null is no answer, and a list is one for each member. An error from `receive` is laid at the answer's cell.
+    pub fn run(mut self, script: &Script, mut receive: impl FnMut(Answer) -> cursorx::Result<()>) -> Result<(), Error> {
+        self.set_constants(script);
+        let mut run = || {
+            self.run_block(script, &script.body)?;
+            if let Some((cell, result)) = self.result.take() {
+                self.running = cell;
+                self.answer(result, &mut receive)?;
+            }
+            self.check_exports()
+        };
+        run().map_err(|fault| script.blame(&script.cells[self.running], fault))
+    }
+
+    fn set_constants(&mut self, script: &Script) {
+        for (name, default) in &script.defaults {
+            if !self.names.is_assigned(name) {
+                self.names.assign(name, constant(default));
+            }
+        }
+        self.names.extent = script.extent();
+        for cell in script.cells.iter().filter(|cell| matches!(cell.code, Code::Constant)) {
+            self.names.assign(&cell.name, constant(&cell.text));
+        }
+    }
+
+    fn check_exports(&mut self) -> Result<(), Fault> {
+        for (cell, export) in std::mem::take(&mut self.exports) {
+            self.running = cell;
+            if !export.is_ready() {
+                return Err(Fault::usage("the file was not written: the channel's cursor was not read to its end"));
+            }
+            export.result()?;
+        }
+        Ok(())
+    }
+
+    /// `cursor` as a value of the script.
+    pub(crate) fn share(&self, cursor: Cursor) -> Object {
+        Object::Cursor(SharedCursor::new(cursor, self.on_plan.clone()))
+    }
+}
