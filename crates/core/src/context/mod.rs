@@ -123,6 +123,9 @@ impl ContextBuilder {
         if memory < MIN_MEMORY {
             return Err(Error::usage(format!("a memory budget of {memory} bytes is too small: the least is 16 MiB")));
         }
+        // glibc returns freed memory to the system, only to fault it in again for the next batch, until it has seen
+        // one larger block freed. Other allocators ignore this; under glibc it takes a third off a join.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(2 * WORKER_BYTES)));
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = self.threads.unwrap_or_else(cores).clamp(1, memory / 4 / WORKER_BYTES);
         let random_seed = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());

@@ -4,8 +4,8 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-use super::rows::prefetch;
-use super::{Row, Rows, RowsBuilder};
+use super::rows::{RowsBuilder, prefetch};
+use super::{Row, Rows};
 
 /// How many rows ahead a slot is requested, so that its cache miss overlaps the work between.
 const LOOKAHEAD: usize = 16;
@@ -39,7 +39,7 @@ impl KeyTable {
 
     /// Whether it holds none.
     pub fn is_empty(&self) -> bool {
-        self.keys.is_empty()
+        self.len() == 0
     }
 
     /// The memory that it has allocated.

@@ -13,4 +13,4 @@ pub use self::key_table::KeyTable;
 pub use self::keys::{KeyCodec, KeyPart, KeyType};
 pub(crate) use self::numbers::float_rank;
 pub use self::payload::PayloadCodec;
-pub use self::rows::{PADDING, Row, Rows, RowsBuilder, text_array};
+pub use self::rows::{PADDING, Row, Rows, text_array};

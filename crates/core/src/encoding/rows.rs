@@ -49,6 +49,53 @@ impl Rows {
         Self { bytes: padded(bytes, offsets[offsets.len() - 1] as usize), bounds: Bounds::Offsets(offsets) }
     }
 
+    /// Copies of `rows`, which may lie anywhere in memory. Each must have `width`, if it is given.
+    pub fn gather(rows: &[Row<'_>], width: Option<usize>) -> Self {
+        /// How many rows ahead one is asked for, so that several cache misses overlap.
+        const LOOKAHEAD: usize = 12;
+        let (mut offsets, mut total) = (Vec::new(), 0);
+        if let Some(width) = width {
+            assert!(rows.iter().fold(true, |all, row| all & (row.len == width)));
+            total = width * rows.len();
+        } else {
+            offsets.reserve_exact(rows.len() + 1);
+            offsets.push(0);
+            offsets.extend(rows.iter().map(|row| {
+                total += row.len;
+                total as i32
+            }));
+            assert!(total <= i32::MAX as usize);
+        }
+        let mut bytes = Vec::<u8>::with_capacity(total + PADDING);
+        // Where lengths straddle the padding, the test for a short row would be mispredicted.
+        let (mut to, are_short) = (bytes.as_mut_ptr(), width.is_some() || total <= PADDING * rows.len() * 3 / 4);
+        for (at, row) in rows.iter().enumerate() {
+            let later = rows.get(at + LOOKAHEAD).unwrap_or(row);
+            prefetch(later.start);
+            // SAFETY: the lengths add up to `total`, both sides have `PADDING` bytes after any row, and `bytes` is new.
+            unsafe {
+                if are_short && row.len <= PADDING {
+                    std::ptr::copy_nonoverlapping(row.start, to, PADDING);
+                } else {
+                    prefetch(later.start.wrapping_add(later.len / 2));
+                    prefetch(later.start.wrapping_add(later.len));
+                    std::ptr::copy_nonoverlapping(row.start, to, row.len);
+                }
+                to = to.add(row.len);
+            }
+        }
+        // SAFETY: the rows have filled `total` bytes, and this fills the rest. The offsets start at zero and never decrease.
+        unsafe {
+            to.write_bytes(0, PADDING);
+            bytes.set_len(total + PADDING);
+            let varying = || Bounds::Offsets(OffsetBuffer::new_unchecked(offsets.into()));
+            Self {
+                bytes: bytes.into(),
+                bounds: width.map_or_else(varying, |width| Bounds::Fixed { width, len: rows.len() }),
+            }
+        }
+    }
+
     /// How many rows there are.
     #[inline]
     pub fn len(&self) -> usize {
@@ -223,14 +270,6 @@ impl<'a> Row<'a> {
             }
         }
     }
-
-    /// Asks the processor to start loading the row.
-    #[inline]
-    pub fn prefetch(self) {
-        prefetch(self.start);
-        prefetch(self.start.wrapping_add(self.len / 2));
-        prefetch(self.start.wrapping_add(self.len));
-    }
 }
 
 /// Asks the processor to start loading the cache line at `address`.
@@ -276,7 +315,7 @@ impl Ord for Row<'_> {
 }
 
 /// Collects copies of rows.
-pub struct RowsBuilder {
+pub(super) struct RowsBuilder {
     /// The rows, then `PADDING` more bytes.
     bytes: Vec<u8>,
     /// Never decreasing. Only the leading zero, when the width is fixed.
@@ -301,11 +340,6 @@ impl RowsBuilder {
         self.len
     }
 
-    /// Whether it holds none.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     /// The memory that it has allocated.
     pub fn memory(&self) -> usize {
         self.bytes.capacity() + 4 * self.offsets.capacity()
@@ -314,34 +348,13 @@ impl RowsBuilder {
     /// Adds a copy of `row`.
     #[inline]
     pub fn push(&mut self, row: Row<'_>) {
-        self.extend(std::iter::once(row));
-    }
-
-    /// Adds a copy of each row.
-    #[inline]
-    pub fn extend<'a>(&mut self, rows: impl Iterator<Item = Row<'a>>) {
-        for row in rows {
-            let start = self.bytes.len() - PADDING;
-            let end = start + row.len;
-            assert!(self.width.map_or(end <= i32::MAX as usize, |width| row.len == width));
-            self.bytes.reserve(row.len + PADDING);
-            // SAFETY: the capacity is at least `end + 2 * PADDING`, and the source has `row.len + PADDING`
-            // initialised bytes in another allocation. Either branch writes all of `start..end + PADDING`.
-            unsafe {
-                let to = self.bytes.as_mut_ptr().add(start);
-                if row.len <= PADDING {
-                    std::ptr::copy_nonoverlapping(row.start, to, PADDING);
-                    std::ptr::write_bytes(to.add(PADDING), 0, PADDING);
-                } else {
-                    std::ptr::copy_nonoverlapping(row.start, to, row.len + PADDING);
-                }
-                self.bytes.set_len(end + PADDING);
-            }
-            if self.width.is_none() {
-                self.offsets.push(end as i32);
-            }
-            self.len += 1;
-        }
+        let end = self.bytes.len() - PADDING + row.len;
+        assert!(self.width.map_or(end <= i32::MAX as usize, |width| row.len == width));
+        self.bytes.truncate(end - row.len);
+        // SAFETY: by the invariant of `Row::start`.
+        self.bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(row.start, row.len + PADDING) });
+        self.offsets.extend(self.width.is_none().then_some(end as i32));
+        self.len += 1;
     }
 
     /// The row at `index`.

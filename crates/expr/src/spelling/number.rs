@@ -62,13 +62,45 @@ pub fn parse_bool(text: &[u8]) -> Option<bool> {
 }
 
 /// Writes an integer.
-#[inline]
+#[inline(always)]
 pub fn write_int(out: &mut Vec<u8>, value: i64) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    const EIGHT: u64 = 100_000_000;
+    if value < 0 {
+        out.push(b'-');
+    }
+    match value.unsigned_abs() {
+        short @ ..EIGHT => write_leading(out, short),
+        long @ ..10_000_000_000_000_000 => {
+            write_leading(out, long / EIGHT);
+            out.extend_from_slice(&(eight_digits(long % EIGHT) | ZEROS).to_le_bytes());
+        }
+        longest => out.extend_from_slice(itoa::Buffer::new().format(longest).as_bytes()),
+    }
+}
+
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// The eight digits of `value`, one in each byte with the first lowest, found by halving all parts at once.
+#[inline]
+fn eight_digits(value: u64) -> u64 {
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 5243) >> 19 & 0x0000_007F_0000_007F;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    tens | (pairs - 10 * tens) << 8
+}
+
+/// Writes up to eight digits with one store and no branch on their number.
+#[inline]
+fn write_leading(out: &mut Vec<u8>, value: u64) {
+    let digits = eight_digits(value);
+    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+    out.extend_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+    out.truncate(out.len() - zeros as usize);
 }
 
 /// Writes the shortest text that reads back as `value`: `12000.0`, `0.1`, `NaN`, `-Infinity`.
-#[inline]
+#[inline(always)]
 pub fn write_float(out: &mut Vec<u8>, value: f64) {
     // No two decimals of at most 15 digits share a float, so if the cents read back, they are the shortest spelling.
     let cents = (value.abs() * 100.0 + 0.5) as i64;

@@ -30,7 +30,7 @@ pub fn parse_time(text: &[u8]) -> Option<i64> {
 }
 
 /// Writes `yyyy-MM-dd`.
-#[inline]
+#[inline(always)]
 pub fn write_date(out: &mut Vec<u8>, days: i32) {
     let (year, month, day) = civil_from_days(days);
     if let 0..=9999 = year {

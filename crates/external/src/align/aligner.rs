@@ -78,6 +78,8 @@ struct State<P> {
     range_bytes: usize,
     /// With more than this buffered, a small range is better than another read.
     allowance: usize,
+    /// Inputs that the last cut left short. Reading them at once spares a search of all inputs for each block.
+    short: Vec<usize>,
     /// The next range's number, until the last has been cut.
     next: Option<u64>,
     previous_key: Option<Vec<u8>>,
@@ -108,6 +110,11 @@ enum Next<P> {
     Read(usize),
 }
 
+/// A range fits the second-level cache, unless there are so many inputs that each would give it only a few rows.
+pub(crate) fn range_bytes(context: &Context, inputs: usize) -> usize {
+    (context.batch_bytes() * inputs / 128).min(context.memory() / 32 / context.threads()).max(2 * context.batch_bytes())
+}
+
 impl<P> Aligner<P> {
     /// An aligner that buffers about `allowance` bytes of its inputs.
     pub fn new(context: &Context, feeds: Vec<Box<dyn Feed<P>>>, ties: Ties, allowance: usize) -> Self {
@@ -122,7 +129,7 @@ impl<P> Aligner<P> {
             exhausted: false,
             complete: false,
         };
-        let (inputs, range_bytes) = (feeds.iter().map(inbox).collect(), 2 * context.batch_bytes());
+        let (inputs, range_bytes) = (feeds.iter().map(inbox).collect(), range_bytes(context, feeds.len()));
         let step = range_bytes / 64 / feeds.len().max(1);
         let state = State {
             inputs,
@@ -130,6 +137,7 @@ impl<P> Aligner<P> {
             step,
             range_bytes,
             allowance: allowance + range_bytes,
+            short: (0..feeds.len()).rev().collect(),
             next: Some(0),
             previous_key: None,
             hot: None,
@@ -137,15 +145,17 @@ impl<P> Aligner<P> {
         Self { feeds, threads: context.threads(), state: state.into(), delivered: Condvar::new() }
     }
 
+    fn read(&self, state: &mut MutexGuard<'_, State<P>>, input: usize) {
+        state.inputs[input].in_flight += 1;
+        let morsel = MutexGuard::unlocked(state, || self.feeds[input].pull());
+        state.inputs[input].receive(morsel);
+        self.delivered.notify_all();
+    }
+
     /// The input that this worker should read, given that the next range waits for `needed`.
     fn choose(&self, state: &State<P>, needed: usize) -> Option<usize> {
         let outstanding = |at: usize| state.inputs[at].in_flight + state.inputs[at].early.len();
-        let is_short = |&at: &usize| {
-            !state.inputs[at].exhausted
-                && outstanding(at) == 0
-                && state.inputs[at].rows <= state.step
-                && state.inputs[at].blocks.len() < 2
-        };
+        let is_short = |&at: &usize| state.inputs[at].is_short(state.step);
         let needed_takes =
             |most: usize| (!state.inputs[needed].exhausted && outstanding(needed) < most).then_some(needed);
         needed_takes(1).or_else(|| (0..self.feeds.len()).find(is_short)).or_else(|| needed_takes(self.threads + 1))
@@ -157,6 +167,12 @@ impl<P: Send + Sync> Source<Cut<P>> for Aligner<P> {
         let mut state = self.state.lock();
         while !halt.is_set() {
             let number = state.next?;
+            if let Some(input) = state.short.pop() {
+                if state.inputs[input].is_short(state.step) {
+                    self.read(&mut state, input);
+                }
+                continue;
+            }
             let needed = match state.advance() {
                 Next::Cut(cut, last) => {
                     state.next = (!last).then_some(number + 1);
@@ -169,12 +185,7 @@ impl<P: Send + Sync> Source<Cut<P>> for Aligner<P> {
                 return Some(Morsel { number, last: true, rows: Err(error) });
             }
             match self.choose(&state, needed) {
-                Some(input) => {
-                    state.inputs[input].in_flight += 1;
-                    let morsel = MutexGuard::unlocked(&mut state, || self.feeds[input].pull());
-                    state.inputs[input].receive(morsel);
-                    self.delivered.notify_all();
-                }
+                Some(input) => self.read(&mut state, input),
                 None => drop(self.delivered.wait_for(&mut state, Duration::from_millis(5))),
             }
         }
@@ -267,6 +278,7 @@ impl<P> State<P> {
         for (at, (input, &count)) in self.inputs.iter_mut().zip(counts).enumerate() {
             slices.extend(input.parts(count).map(|(block, rows)| Slice { input: at, block: block.clone(), rows }));
             input.discard(count);
+            self.short.extend((count > 0 && input.is_short(self.step)).then_some(at));
         }
         Cut { slices, kind, previous_key: self.previous_key.clone() }
     }
@@ -288,6 +300,11 @@ impl<P> Inbox<P> {
                 self.blocks.push_back(Arc::new(block));
             }
         }
+    }
+
+    /// Whether it has less than a step's rows, room for another block, and none on the way.
+    fn is_short(&self, step: usize) -> bool {
+        self.rows <= step && self.blocks.len() < 2 && !self.exhausted && self.in_flight == 0 && self.early.is_empty()
     }
 
     /// Fails if the next morsel did.

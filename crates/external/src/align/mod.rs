@@ -4,6 +4,6 @@ mod aligner;
 mod inputs;
 mod spread;
 
-pub(crate) use self::aligner::{Aligner, Cut, CutKind, Feed, Keyed, Slice, Ties};
+pub(crate) use self::aligner::{Aligner, Cut, CutKind, Feed, Keyed, Slice, Ties, range_bytes};
 pub(crate) use self::inputs::{Checked, OrderedInput, align};
 pub(crate) use self::spread::{HotKey, Pieces, Ranges, Spread};

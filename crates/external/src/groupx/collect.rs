@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use cursorx_core::aggregate::{GroupTable, Groups, Reducer, counter};
-use cursorx_core::encoding::{Rows, RowsBuilder, Texts};
+use cursorx_core::encoding::{Rows, Texts};
 use cursorx_core::engine::{Pool, Reservation, Sink, Stream, Ticket, column_bytes, rows_per_batch};
 use cursorx_core::{Context, Result};
 use foldhash::fast::RandomState;
@@ -168,10 +168,13 @@ impl Collecting {
         let step = rows_per_batch(self.context.batch_bytes(), bytes / keys.len().max(1));
         for start in (0..keys.len()).step_by(step) {
             let range = start..keys.len().min(start + step);
-            let mut some_keys = RowsBuilder::new(keys.width(), range.len(), keys.bytes_in(range.clone()));
-            some_keys.extend(range.clone().map(|row| keys.row(row)));
+            let mut some_keys = Vec::new();
+            keys.list_into(range.clone(), &mut some_keys);
             let some_states: Vec<_> = states.iter().map(|state| state.slice(start, range.len())).collect();
-            self.sorter.push(Block::of(some_keys.finish(), self.records.payload.encode(&some_states, range.len())?))?;
+            self.sorter.push(Block::of(
+                Rows::gather(&some_keys, keys.width()),
+                self.records.payload.encode(&some_states, range.len())?,
+            ))?;
         }
         (table.reviewed, table.rows) = (0, 0);
         table.reservation.resize_if_free(0);

@@ -9,7 +9,7 @@ use std::ops::Range;
 use arrow::buffer::{Buffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::ToByteSlice;
 use cursorx_core::Result;
-use cursorx_core::encoding::{PADDING, Row, Rows, RowsBuilder};
+use cursorx_core::encoding::{PADDING, Row, Rows};
 use cursorx_core::engine::Tape;
 
 use super::sorted_order;
@@ -17,9 +17,6 @@ use crate::align::Keyed;
 
 const VARYING: u32 = u32::MAX;
 const HEADER_BYTES: usize = 5 * 4;
-
-/// How many rows ahead a gather asks for a row, so that several cache misses overlap.
-const LOOKAHEAD: usize = 12;
 
 pub(crate) type Block = Keyed<Rows>;
 
@@ -111,7 +108,7 @@ impl<'a> Listing<'a> {
 
     /// The payloads in order.
     pub fn payload(&self) -> Rows {
-        gather(&self.order.iter().map(|&row| self.payloads[row as usize]).collect::<Vec<_>>(), self.widths[1])
+        Rows::gather(&self.order.iter().map(|&row| self.payloads[row as usize]).collect::<Vec<_>>(), self.widths[1])
     }
 
     /// The rows in order, in blocks of about `block_bytes`.
@@ -129,19 +126,7 @@ impl<'a> Listing<'a> {
                 payloads.extend(now.iter().map(|&row| self.payloads[row as usize]));
                 bytes += keys[from..].iter().chain(&payloads[from..]).map(|row| row.len() + 2).sum::<usize>();
             }
-            (bytes > 0).then(|| Block::of(gather(&keys, self.widths[0]), gather(&payloads, self.widths[1])))
+            (bytes > 0).then(|| Block::of(Rows::gather(&keys, self.widths[0]), Rows::gather(&payloads, self.widths[1])))
         })
     }
-}
-
-fn gather(rows: &[Row<'_>], width: Option<usize>) -> Rows {
-    let bytes = width.map_or_else(|| rows.iter().map(|row| row.len()).sum(), |width| width * rows.len());
-    let mut builder = RowsBuilder::new(width, rows.len(), bytes);
-    builder.extend(rows.iter().enumerate().map(|(at, &row)| {
-        if let Some(later) = rows.get(at + LOOKAHEAD) {
-            later.prefetch();
-        }
-        row
-    }));
-    builder.finish()
 }

@@ -8,7 +8,7 @@ use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
 use super::{Block, Listing, Run};
-use crate::align::{Aligner, Cut, Ties};
+use crate::align::{Aligner, Cut, Ties, range_bytes};
 
 /// What sorting takes for each row, beside the row: two listings, an entry, its scratch and its index.
 const ROW_OVERHEAD: usize = 2 * 16 + 8 + 8 + 4;
@@ -123,12 +123,12 @@ impl Sorter {
         drop(self.share);
 
         // Whatever reads this sort, and other sorts that are read beside it, need room as well.
-        let room = context.available_memory() / 4;
+        let room = context.available_memory() / 8 * 3;
         while runs.len() > fan_in(&runs, room) {
             let _span = tracing::info_span!("merge pass", runs = runs.len()).entered();
             let mut merged = Vec::new();
             while runs.len() > 1 && merged.len() + runs.len() > fan_in(&runs, room) {
-                let (widest, excess) = (fan_in(&runs, 2 * room), merged.len() + runs.len() - fan_in(&runs, room));
+                let (widest, excess) = (fan_in(&runs, room * 3 / 2), merged.len() + runs.len() - fan_in(&runs, room));
                 merged
                     .push(Merging::new(&context, runs.drain(..widest.min(excess + 1)).collect())?.into_run(&context)?);
             }
@@ -139,9 +139,9 @@ impl Sorter {
     }
 }
 
-/// Small enough that a quarter of the budget reads hundreds of runs side by side.
+/// Small enough that a third of the budget reads hundreds of runs side by side.
 fn block_bytes(context: &Context) -> usize {
-    (context.memory() / 4096).max(8 << 10).min(context.batch_bytes())
+    (context.memory() / 8192).max(6 << 10).min(context.batch_bytes())
 }
 
 /// The memory that reading `run` takes: one block that is being used up, and the next.
@@ -167,9 +167,13 @@ pub(crate) struct Merging {
 
 impl Merging {
     fn new(context: &Context, runs: Vec<Arc<Run>>) -> Result<Self> {
-        let reservation = context.reserve(runs.iter().map(|run| cost(run)).sum(), MERGE)?;
+        let blocks: usize = runs.iter().map(|run| cost(run)).sum();
+        // Each worker holds a range in about three forms, of which a range of the usual size is set aside already.
+        let ranges = 3 * context.threads() * (range_bytes(context, runs.len()) - range_bytes(context, 0));
+        let mut reservation = context.reserve(blocks, MERGE)?;
+        reservation.try_resize(blocks + ranges)?;
         let feeds = runs.into_iter().map(|run| Box::new(run) as _).collect();
-        Ok(Self { aligner: Aligner::new(context, feeds, Ties::Split, reservation.bytes()), reservation })
+        Ok(Self { aligner: Aligner::new(context, feeds, Ties::Split, blocks), reservation })
     }
 
     /// Cuts the next range, orders it, and makes it into a morsel by `finish`, which also gets the last key before it.

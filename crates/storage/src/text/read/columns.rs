@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, NullArray};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use cursorx_core::Result;
 use cursorx_core::encoding::{primitive_array, text_array};
 use cursorx_expr::spelling;
 
-use super::numbers::{short_float, short_int, short_scaled};
-use super::reading::{self, NullWords, Reading};
+use super::lanes::{self, Lane};
+use super::numbers::{long_float, short_float, short_int, short_scaled};
+use super::reading::{self, NullWords, Numbers, Reading};
 use super::scan::{Index, PADDING, unquote};
 
 /// The rows of a chunk: their padded text and its index.
@@ -55,10 +56,10 @@ impl Parser<'_> {
     pub fn parse(mut self, how: &Reading) -> Result<ArrayRef> {
         let data_type = how.data_type();
         let has_plain_nulls = self.null_words.stated.is_none();
+        // A stated null word may look like a value, so with those every field takes the long way.
         macro_rules! primitive {
-            ($quick:expr, $full:expr) => {{
-                let (values, nulls) =
-                    if has_plain_nulls { self.values($quick, $full) } else { self.values(|_, _| None, $full) };
+            ($method:ident($($shortcut:expr),*), $full:expr) => {{
+                let (values, nulls) = if has_plain_nulls { self.$method($($shortcut),*, $full) } else { self.values(|_, _| None, $full) };
                 primitive_array(&data_type, values, nulls)
             }};
         }
@@ -75,22 +76,53 @@ impl Parser<'_> {
                 let (values, nulls) = self.values(|text, len| spelling::parse_bool(&text[..len]), spelling::parse_bool);
                 Ok(Arc::new(BooleanArray::new(values.into(), nulls)))
             }
-            Reading::Int(numbers) => primitive!(short_int, |text| numbers.int(text)),
-            Reading::Float(numbers) => {
-                primitive!(|text, len| short_float(text, len, numbers.point), |text| numbers.float(text))
+            Reading::Int(numbers) => primitive!(by_lanes(lanes::Int, short_int), |text| numbers.int(text)),
+            Reading::Float(numbers @ Numbers { point, .. }) => {
+                let quick = |text: &[u8], len| {
+                    if len <= 16 { short_float(text, len, *point) } else { None }
+                        .or_else(|| long_float(text, len, *point))
+                };
+                primitive!(by_lanes(lanes::Float(*point), quick), |text| numbers.float(text))
             }
             Reading::Decimal(numbers, scale) => {
-                primitive!(|text, len| short_scaled(text, len, numbers.point, *scale as usize), |text| numbers
+                primitive!(values(|text, len| short_scaled(text, len, numbers.point, *scale as usize)), |text| numbers
                     .scaled(text, *scale))
             }
-            Reading::Date(None) => primitive!(|text, len| spelling::parse_date(&text[..len]), spelling::parse_date),
+            Reading::Date(None) => primitive!(by_lanes(lanes::Date, |_, _| None), spelling::parse_date),
             Reading::DateTime(None) => {
-                primitive!(|text, len| spelling::parse_datetime(&text[..len]), spelling::parse_datetime)
+                primitive!(values(|text, len| spelling::parse_datetime(&text[..len])), spelling::parse_datetime)
             }
-            Reading::Date(patterns) => primitive!(|_, _| None, |text| reading::date(patterns.as_ref(), text)),
-            Reading::DateTime(patterns) => primitive!(|_, _| None, |text| reading::datetime(patterns.as_ref(), text)),
-            Reading::Time(patterns) => primitive!(|_, _| None, |text| reading::time(patterns.as_ref(), text)),
+            Reading::Date(patterns) => primitive!(values(|_, _| None), |text| reading::date(patterns.as_ref(), text)),
+            Reading::DateTime(patterns) => {
+                primitive!(values(|_, _| None), |text| reading::datetime(patterns.as_ref(), text))
+            }
+            Reading::Time(patterns) => primitive!(values(|_, _| None), |text| reading::time(patterns.as_ref(), text)),
         }
+    }
+
+    /// As [`values`](Self::values), with `lane` tried first unless the first few fields are too long for it.
+    #[inline(always)]
+    fn by_lanes<T: Copy + Default>(
+        &mut self,
+        lane: impl Lane<T>,
+        quick: impl Fn(&[u8], usize) -> Option<T>,
+        full: impl Fn(&[u8]) -> Option<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
+        let (cells @ Cells { text, index }, column) = (self.cells, self.column);
+        if index
+            .column(text, column)
+            .take(16)
+            .filter(|cell| !cell.is_empty() && !lane.read(lanes::Field::at(text, cell.clone())).1)
+            .count()
+            > 8
+        {
+            return self.values(quick, full);
+        }
+        let mut missing = Missing { valid: None, rows: index.rows };
+        let values = lanes::parse(cells, column, lane, |row| {
+            self.value(row, index.cell(text, row, column), &quick, &full, &mut missing)
+        });
+        (values, missing.finish())
     }
 
     /// `quick` is given the text from a field's start on and its length, and may pass. `full` is given the bare value.
@@ -102,22 +134,41 @@ impl Parser<'_> {
     ) -> (Vec<T>, Option<NullBuffer>) {
         let Cells { text, index } = self.cells;
         let mut missing = Missing { valid: None, rows: index.rows };
-        let values = index.column(text, self.column).enumerate().map(|(row, cell)| {
-            quick(&text[cell.start..], cell.len())
-                .unwrap_or_else(|| self.unusual(row, &text[cell], &full, &mut missing))
-        });
+        let values = index
+            .column(text, self.column)
+            .enumerate()
+            .map(|(row, cell)| self.value(row, cell, &quick, &full, &mut missing));
         (values.collect(), missing.finish())
+    }
+
+    #[inline(always)]
+    fn value<T: Default>(
+        &mut self,
+        row: usize,
+        cell: Range<usize>,
+        quick: &impl Fn(&[u8], usize) -> Option<T>,
+        full: &impl Fn(&[u8]) -> Option<T>,
+        missing: &mut Missing,
+    ) -> T {
+        let text = self.cells.text;
+        if cell.is_empty() {
+            missing.note(row);
+            return T::default();
+        }
+        // Some programs quote every field.
+        let bare = without_quotes(text, cell, self.cells.index.has_quotes);
+        quick(&text[bare.start..], bare.len())
+            .unwrap_or_else(|| self.unusual(row, text[bare].trim_ascii(), full, missing))
     }
 
     #[inline(never)]
     fn unusual<T: Default>(
         &mut self,
         row: usize,
-        field: &[u8],
+        bare: &[u8],
         full: &impl Fn(&[u8]) -> Option<T>,
         missing: &mut Missing,
     ) -> T {
-        let bare = if let [b'"', inner @ .., b'"'] = field { inner } else { field }.trim_ascii();
         if !bare.is_empty() && !self.null_words.contains(bare) {
             match full(bare) {
                 Some(value) => return value,
@@ -129,45 +180,79 @@ impl Parser<'_> {
     }
 
     fn texts(self) -> Result<ArrayRef> {
-        const STEP: usize = 32;
         let Cells { text, index } = self.cells;
-        let (cells, mut missing) = (index.column(text, self.column), Missing { valid: None, rows: index.rows });
-        let mut bytes = vec![0; cells.clone().map(|cell| cell.len()).sum::<usize>() + STEP];
-        let (mut end, has_words) = (0, self.null_words.stated.is_some());
-        let ends = cells.enumerate().map(|(row, mut cell)| {
-            let is_quoted =
-                index.has_quotes && cell.len() > 1 && text[cell.start] == b'"' && text[cell.end - 1] == b'"';
-            if cell.is_empty() || has_words && self.null_words.contains(&text[cell.clone()]) {
-                missing.note(row);
-                return end as i32;
-            } else if index.has_escapes && is_quoted {
-                let value = unquote(&text[cell]).unwrap_or_default();
-                bytes[end..end + value.len()].copy_from_slice(&value);
-                end += value.len();
-                return end as i32;
-            }
-            cell = cell.start + usize::from(is_quoted)..cell.end - usize::from(is_quoted);
-            // One wide copy is quicker than an exact one, and both buffers are padded for it.
-            if cell.len() <= STEP {
-                bytes[end..end + STEP].copy_from_slice(&text[cell.start..cell.start + STEP]);
-            } else {
-                bytes[end..end + cell.len()].copy_from_slice(&text[cell.clone()]);
-            }
-            end += cell.len();
-            end as i32
-        });
-        let mut offsets = Vec::with_capacity(index.rows + 1);
-        offsets.push(0);
-        offsets.extend(ends);
-        bytes.truncate(end);
-        Ok(Arc::new(text_array(offsets, bytes, missing.finish())?))
+        let (mut starts, mut offsets) = (vec![0; index.rows], vec![0; index.rows + 1]);
+        let (mut end, mut longest, mut any_empty, mut any_quoted) = (0, 0, false, false);
+        for ((cell, start), offset) in index.column(text, self.column).zip(&mut starts).zip(&mut offsets[1..]) {
+            let bare = without_quotes(text, cell.clone(), index.has_quotes);
+            (any_empty, any_quoted) = (any_empty | (cell.start == cell.end), any_quoted | (bare.start != cell.start));
+            end += bare.end - bare.start;
+            (*start, *offset, longest) = (bare.start as u32, end as i32, longest.max(bare.end - bare.start));
+        }
+        let mut bytes = match longest {
+            ..=8 => copy_values::<8>(text, &starts, &offsets),
+            9..=32 => copy_values::<32>(text, &starts, &offsets),
+            _ => copy_values::<64>(text, &starts, &offsets),
+        };
+        if any_quoted && index.has_escapes {
+            undouble_quotes(&mut bytes, &mut offsets, |row| {
+                starts[row] as usize != index.cell(text, row, self.column).start
+            });
+        }
+        let has_words = self.null_words.stated.is_some();
+        let is_value = |row| {
+            let cell = index.cell(text, row, self.column);
+            !cell.is_empty() && !(has_words && self.null_words.contains(&text[cell]))
+        };
+        let nulls = (any_empty || has_words).then(|| BooleanBuffer::collect_bool(index.rows, is_value).into());
+        Ok(Arc::new(text_array(offsets, bytes, nulls)?))
     }
+}
+
+#[inline(always)]
+fn without_quotes(text: &[u8], cell: Range<usize>, may_have_them: bool) -> Range<usize> {
+    let quotes = usize::from(may_have_them && text[cell.start] == b'"' && cell.end > cell.start + 1);
+    cell.start + quotes..cell.end - quotes
+}
+
+/// The values that lie at `starts`, one after another. One copy of `STEP` bytes is quicker than an exact one, and the text is padded for it.
+fn copy_values<const STEP: usize>(text: &[u8], starts: &[u32], offsets: &[i32]) -> Vec<u8> {
+    let total = offsets[starts.len()] as usize;
+    let mut bytes = vec![0; total + STEP];
+    for (&from, to) in starts.iter().zip(offsets.windows(2)) {
+        let (from, len, to) = (from as usize, (to[1] - to[0]) as usize, to[0] as usize);
+        if len <= STEP {
+            bytes[to..to + STEP].copy_from_slice(&text[from..from + STEP]);
+        } else {
+            bytes[to..to + len].copy_from_slice(&text[from..from + len]);
+        }
+    }
+    bytes.truncate(total);
+    bytes
+}
+
+/// Turns each pair of quotes into one, in place, in the values that were quoted.
+fn undouble_quotes(bytes: &mut Vec<u8>, offsets: &mut [i32], was_quoted: impl Fn(usize) -> bool) {
+    // Everything before `read` is done, and `removed` bytes of it are gone. So are the offsets up to `row`.
+    let (mut read, mut removed, mut row) = (0, 0, 0);
+    while let Some(quote) = memchr::memchr(b'"', &bytes[read..]).map(|found| read + found) {
+        while offsets[row + 1] as usize <= quote {
+            row += 1;
+            offsets[row] -= removed as i32;
+        }
+        bytes.copy_within(read..=quote, read - removed);
+        let is_pair = usize::from(was_quoted(row) && quote + 1 < offsets[row + 1] as usize);
+        (read, removed) = (quote + 1 + is_pair, removed + is_pair);
+    }
+    offsets[row + 1..].iter_mut().for_each(|offset| *offset -= removed as i32);
+    bytes.copy_within(read.., read - removed);
+    bytes.truncate(bytes.len() - removed);
 }
 
 impl Cells<'_> {
     /// The value at `row` and `column`, for messages.
     pub fn show(&self, row: usize, column: usize) -> String {
-        let cell = self.index.column(self.text, column).nth(row).unwrap_or_default();
+        let cell = self.index.cell(self.text, row, column);
         String::from_utf8_lossy(&unquote(&self.text[cell]).unwrap_or_default()).chars().take(80).collect()
     }
 }

@@ -11,6 +11,7 @@ mod chunks;
 mod columns;
 mod guess;
 mod input;
+mod lanes;
 mod layout;
 mod numbers;
 mod origin;

@@ -2,10 +2,19 @@
 
 use cursorx_expr::spelling;
 
-const ONES: u64 = 0x0101_0101_0101_0101;
-const ZEROS: u64 = ONES * b'0' as u64;
+use super::lanes::{are_digits, value_of};
 
-const POWERS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+pub(super) const ONES: u64 = 0x0101_0101_0101_0101;
+pub(super) const ZEROS: u64 = ONES * b'0' as u64;
+
+const POWERS: [u64; 19] = {
+    let (mut powers, mut at) = ([1; 19], 1);
+    while at < powers.len() {
+        powers[at] = 10 * powers[at - 1];
+        at += 1;
+    }
+    powers
+};
 const FLOAT_POWERS: [f64; 9] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
 
 /// Every decimal of this many digits is the shortest spelling of its float.
@@ -23,12 +32,7 @@ fn word(text: &[u8], at: usize) -> u64 {
 #[inline(always)]
 fn eight_digits(word: u64, len: usize) -> Option<u64> {
     let digits = (word ^ ZEROS) << (64 - 8 * len);
-    if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) != 0 {
-        return None;
-    }
-    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
-    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
-    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+    are_digits(digits).then(|| value_of(digits))
 }
 
 /// An integer of up to 16 digits without a leading zero. `text` starts at it, and is padded.
@@ -47,13 +51,19 @@ pub(super) fn short_int(text: &[u8], len: usize) -> Option<i64> {
     Some(if sign == 1 { -value } else { value })
 }
 
+/// How many bytes of `word` come before its first `point`.
+#[inline(always)]
+fn whole_digits(word: u64, point: u8) -> usize {
+    let marked = word ^ (ONES * u64::from(point));
+    (marked.wrapping_sub(ONES) & !marked & (ONES * 0x80)).trailing_zeros() as usize / 8
+}
+
 /// The digits and places of a number with up to 7 digits before a `point`, if it has one, and up to 8 after it.
 #[inline(always)]
 fn short_decimal(text: &[u8], len: usize, point: u8) -> Option<(i64, usize, bool)> {
     let sign = usize::from(text[0] == b'-');
     let (first, len) = (word(text, sign), len.wrapping_sub(sign));
-    let marked = first ^ (ONES * u64::from(point));
-    let whole = ((marked.wrapping_sub(ONES) & !marked & (ONES * 0x80)).trailing_zeros() as usize / 8).min(len);
+    let whole = whole_digits(first, point).min(len);
     if (whole == 0) | ((first as u8 == b'0') & (whole > 1)) {
         return None;
     }
@@ -83,6 +93,53 @@ pub(super) fn short_scaled(text: &[u8], len: usize, point: u8, scale: usize) -> 
     Some(i128::from(if is_negative { -digits } else { digits }) * i128::from(*POWERS.get(scale.checked_sub(places)?)?))
 }
 
+/// A float with a `point` and up to 19 digits, as programs print them, if it [`rounds_to`] those digits.
+#[inline(always)]
+pub(super) fn long_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
+    let sign = usize::from(text[0] == b'-');
+    let whole = whole_digits(word(text, sign), point);
+    let (mut at, places) = (sign + whole + 1, len.checked_sub(sign + whole + 1)?);
+    if !(1..8).contains(&whole) || text[sign] == b'0' && whole > 1 || whole + places > 19 || places <= AMOUNT_PLACES {
+        return None;
+    }
+    let mut digits = eight_digits(word(text, sign), whole)?;
+    while at < len {
+        let count = (len - at).min(8);
+        digits = digits * POWERS[count] + eight_digits(word(text, at), count)?;
+        at += count;
+    }
+    let value = nearest_float(digits, places)?;
+    rounds_to(value, digits, places).then_some(if sign == 1 { -value } else { value })
+}
+
+/// The float nearest to `digits / 10^places`. One division comes within a step of it, and exact arithmetic tells which way.
+#[inline(always)]
+fn nearest_float(digits: u64, places: usize) -> Option<f64> {
+    let power = POWERS[places];
+    let estimate = digits as f64 / power as f64;
+    let (significand, shift) = split_float(estimate).filter(|(significand, _)| (significand + 2) % (1 << 52) > 4)?;
+    let twice_the_error = 2 * (significand * u128::from(power)).wrapping_sub(u128::from(digits) << shift) as i128;
+    let (size, power) = (twice_the_error.unsigned_abs(), u128::from(power));
+    let step = if size > power { -twice_the_error.signum() as i64 } else { 0 };
+    (size != power && size < 3 * power).then(|| f64::from_bits(estimate.to_bits().wrapping_add_signed(step)))
+}
+
+/// A positive float as `significand / 2^shift`, if that shift is from 1 to 63.
+#[inline(always)]
+fn split_float(value: f64) -> Option<(u128, u32)> {
+    let (bits, shift) = (value.to_bits(), 1075u32.wrapping_sub((value.to_bits() >> 52) as u32));
+    (1..=63).contains(&shift).then_some((u128::from(bits & ((1 << 52) - 1) | 1 << 52), shift))
+}
+
+/// Whether `value`, rounded to `places`, has these `digits`. False also where 128 bits cannot tell.
+#[inline(always)]
+fn rounds_to(value: f64, digits: u64, places: usize) -> bool {
+    let is_within_half = |(significand, shift): (u128, u32)| {
+        (significand * u128::from(POWERS[places])).abs_diff(u128::from(digits) << shift) <= 1 << (shift - 1)
+    };
+    split_float(value).is_some_and(is_within_half)
+}
+
 /// Whether `text` is spelled as numbers are and codes are not: `007`, `+4930123` and `12E4` would lose something.
 pub(super) fn is_plain_number(text: &[u8]) -> bool {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -102,11 +159,8 @@ pub(super) fn lossless_float(text: &[u8]) -> Option<f64> {
     if text.len() <= SAFE_DIGITS && value.is_normal() || !value.is_finite() {
         return Some(value);
     }
-    let (mantissa, has_exponent) = memchr::memchr2(b'e', b'E', text).map_or((text, false), |at| (&text[..at], true));
+    let mantissa = &text[..memchr::memchr2(b'e', b'E', text).unwrap_or(text.len())];
     let places = memchr::memchr(b'.', mantissa).map_or(0, |point| mantissa.len() - point - 1);
-    if !has_exponent && places > AMOUNT_PLACES && rounds_to(value, mantissa, places) {
-        return Some(value);
-    }
     let significant = |text: &[u8]| {
         let digits: Vec<u8> =
             text.iter().take_while(|byte| !b"eE".contains(byte)).copied().filter(u8::is_ascii_digit).collect();
@@ -119,17 +173,6 @@ pub(super) fn lossless_float(text: &[u8]) -> Option<f64> {
     (digits == significant(&shortest)
         || places > AMOUNT_PLACES && digits.len() < 64 && digits == significant(printed().as_bytes()))
     .then_some(value)
-}
-
-/// Whether `value`, rounded to `places`, has the digits of `mantissa`. False also where 128 bits cannot tell.
-fn rounds_to(value: f64, mantissa: &[u8], places: usize) -> bool {
-    let (bits, mut digits) = (value.abs().to_bits(), 0u64);
-    let (significand, shift) = (u128::from(bits & ((1 << 52) - 1) | 1 << 52), 1075 - (bits >> 52) as i32);
-    if mantissa.len() > 20 || !(1..=63).contains(&shift) {
-        return false;
-    }
-    mantissa.iter().filter(|byte| byte.is_ascii_digit()).for_each(|byte| digits = digits * 10 + u64::from(byte - b'0'));
-    (significand * u128::from(10u64.pow(places as u32))).abs_diff(u128::from(digits) << shift) <= 1 << (shift - 1)
 }
 
 #[cfg(test)]
@@ -156,6 +199,24 @@ mod tests {
             }
         }
         assert!(accepted > 20_000);
+    }
+
+    #[test]
+    fn long_floats_are_correctly_rounded_and_lose_no_digit() {
+        let (mut random, mut accepted) = (fastrand::Rng::with_seed(3), 0);
+        for round in 0..100_000 {
+            let value = (random.f64() - 0.5) * 10f64.powi(random.i32(-2..7));
+            let text = if round % 2 == 0 {
+                value.to_string()
+            } else {
+                format!("{}.{}", value as i64, random.u64(..) >> random.u32(..40))
+            };
+            if let Some(found) = long_float(format!("{text},987654321").as_bytes(), text.len(), b'.') {
+                assert_eq!(Some(found), lossless_float(text.as_bytes()), "{text}");
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 50_000);
     }
 
     #[test]

@@ -32,20 +32,28 @@ impl Index {
         self.bounds[row * self.width] as usize..self.bounds[(row + 1) * self.width] as usize
     }
 
-    /// Where each row's field at `column` lies, quotes included.
+    /// Where the field at `row` and `column` lies, quotes included.
+    #[inline(always)]
+    pub fn cell(&self, text: &[u8], row: usize, column: usize) -> Range<usize> {
+        self.between(text, &self.bounds[row * self.width + column..][..2], column)
+    }
+
+    /// The same for each row.
     #[inline(always)]
     pub fn column<'a>(
         &'a self,
         text: &'a [u8],
         column: usize,
     ) -> impl ExactSizeIterator<Item = Range<usize>> + Clone + 'a {
+        let bounds = self.bounds.get(column..=self.rows * self.width).unwrap_or_default();
+        (0..self.rows).map(move |row| self.between(text, &bounds[row * self.width..][..2], column))
+    }
+
+    #[inline(always)]
+    fn between(&self, text: &[u8], bounds: &[u32], column: usize) -> Range<usize> {
+        let (start, end) = (bounds[0] as usize, bounds[1] as usize - 1);
         let may_end_in_return = self.has_returns && column + 1 == self.width;
-        let bounds = &self.bounds[column.min(self.rows * self.width)..];
-        (0..self.rows).map(move |row| {
-            let pair = &bounds[row * self.width..][..2];
-            let (start, end) = (pair[0] as usize, pair[1] as usize - 1);
-            start..end - usize::from(may_end_in_return && end > start && text[end - 1] == b'\r')
-        })
+        start..end - usize::from(may_end_in_return && end > start && text[end - 1] == b'\r')
     }
 }
 
@@ -101,7 +109,7 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
     const STRETCH: usize = 4096;
     let mut found = Found::default();
     // What the previous block hands on: all ones inside quotes, and a bit each for its last byte.
-    let (mut in_quotes, mut after_bound, mut after_closing) = (0u64, 1, 0);
+    let (mut in_quotes, mut after_bound, mut after_closing, mut after_return) = (0u64, 1, 0, 0);
     let (mut escapes, mut strays) = (0, 0);
     let mut count = 1;
     for (stretch, base) in text.chunks(STRETCH).zip((1..).step_by(STRETCH)) {
@@ -126,7 +134,10 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
                     ((separators | newlines) << 1 | after_bound, closing << 1 | after_closing);
                 escapes |= opening & follows_closing;
                 strays |= opening & !(follows_bound | follows_closing);
-                strays |= follows_closing & !(separators | newlines | quotes | block.simd_eq(b'\r').to_bitmask());
+                let returns = follows_closing & block.simd_eq(b'\r').to_bitmask();
+                strays |= follows_closing & !(separators | newlines | quotes | returns)
+                    | (returns << 1 | after_return) & !newlines;
+                after_return = returns >> 63;
                 (in_quotes, after_closing) = (((quoted as i64) >> 63) as u64, closing >> 63);
             }
             after_bound = (separators | newlines) >> 63;
