@@ -14,7 +14,7 @@ use std::{fs, io, thread};
 
 use anyhow::Context as _;
 use clap::Parser;
-use cursorx::Context;
+use cursorx::{Context, Database};
 use cursorx_script::{Script, Session};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
@@ -53,6 +53,9 @@ fn run(options: &Options, job: &Context, progress: &Progress) -> anyhow::Result<
     };
     let mut session = Session::new(job);
     parameters.iter().for_each(|(name, value)| session.set_parameter(name, value));
+    for (name, location) in &options.databases {
+        session.add_database(name, Database::open(job, location).with_context(|| format!("--db {name}"))?);
+    }
     if options.explain {
         let progress = progress.clone();
         session.on_plan(move |plan| progress.suspend(|| report::plan(plan)));

@@ -23,7 +23,8 @@ pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // Our own errors hold their causes' words already.
-    let message = if cause.is_some() { error.to_string() } else { format!("{error:#}") };
+    let is_ours = error.chain().next().is_some_and(|outermost| in_script.is_some() || outermost.is::<cursorx::Error>());
+    let message = if is_ours { error.to_string() } else { format!("{error:#}") };
     say(&format!("{} {}", style("error:").red().bold().for_stderr(), printable(&message)));
     if let Some(excerpt) = in_script.and_then(cursorx_script::Error::excerpt) {
         let screen = Term::stderr().size_checked().map(|(_, columns)| usize::from(columns));

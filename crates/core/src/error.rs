@@ -67,6 +67,24 @@ pub enum ErrorKind {
         guessed: bool,
     },
 
+    /// A value from a database is not of the type that was guessed for its column.
+    #[error(
+        "{input}, row {row}: {value:?} in column {field} is not of type {expected}, as earlier rows were, and it is \
+         too late to start again; CAST the column in the query"
+    )]
+    BadColumn {
+        /// The query's name.
+        input: String,
+        /// The row, from 1.
+        row: u64,
+        /// The column's name.
+        field: String,
+        /// The value, cut short if it is long.
+        value: String,
+        /// The type that was guessed.
+        expected: String,
+    },
+
     /// A stored file is cut short, corrupt, of another format, or changed while it was read.
     #[error("cannot use {}: {problem}", path.display())]
     BadFile {
@@ -161,7 +179,7 @@ impl Error {
 
     /// Whether a value broke a guessed type.
     pub fn is_wrong_guess(&self) -> bool {
-        matches!(self.kind(), ErrorKind::BadValue { guessed: true, .. })
+        matches!(self.kind(), ErrorKind::BadValue { guessed: true, .. } | ErrorKind::BadColumn { .. })
     }
 
     /// `operation` is not defined for the types `found`.

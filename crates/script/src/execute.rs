@@ -198,10 +198,6 @@ impl Session {
             }
         })
     }
-
-    fn query(&mut self, _: Option<&str>, _: &str, _: &Args) -> Result<Object> {
-        Err(Fault::usage("there is no database"))
-    }
 }
 
 fn numbers(from: i64, to: i64, step: i64) -> Turns<'static> {

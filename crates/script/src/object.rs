@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cursorx::arrow::array::{Array, AsArray, RecordBatch, StructArray};
 use cursorx::arrow::compute::concat_batches;
 use cursorx::expr::{ExprKind, types};
-use cursorx::{Context, Cursor, Table, Value, lit};
+use cursorx::{Context, Cursor, Database, Table, Value, lit};
 
 use crate::calls::FileName;
 use crate::error::{Fault, Result};
@@ -21,6 +21,7 @@ pub(crate) enum Object {
     Cursor(SharedCursor),
     Channel(SharedChannel),
     File(Rc<FileName>),
+    Database(Database),
 }
 
 impl Object {
@@ -69,6 +70,7 @@ impl Object {
             Self::Cursor(_) => "a cursor",
             Self::Channel(_) => "a channel",
             Self::File(_) => "a file",
+            Self::Database(_) => "a database",
         }
         .into()
     }

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use cursorx::{Context, Cursor, Pending};
+use cursorx::{Context, Cursor, Database, Pending};
 
-use crate::error::Fault;
+use crate::calls::Databases;
+use crate::error::{Fault, Result};
 use crate::grid::{Code, constant};
 use crate::names::Names;
 use crate::object::Object;
@@ -15,6 +16,7 @@ use crate::{Answer, Error, Script};
 pub struct Session {
     pub(crate) context: Context,
     pub(crate) names: Names,
+    pub(crate) databases: Databases,
     pub(crate) on_plan: Option<PlanHook>,
     /// The index of the cell that is running.
     pub(crate) running: usize,
@@ -29,13 +31,27 @@ pub struct Session {
 impl Session {
     /// A session whose cursors and tables belong to `context`.
     pub fn new(context: &Context) -> Self {
-        let (context, names) = (context.clone(), Names::default());
-        Self { context, names, on_plan: None, running: 0, loops: 0, result: None, exports: Vec::new() }
+        Self {
+            context: context.clone(),
+            names: Names::default(),
+            databases: Databases::default(),
+            on_plan: None,
+            running: 0,
+            loops: 0,
+            result: None,
+            exports: Vec::new(),
+        }
     }
 
     /// Gives `name` the value that `text` has as a constant cell, such as `42`, `2024-03-01`, `TX` or `[TX,NY]`.
     pub fn set_parameter(&mut self, name: &str, text: &str) {
         self.names.assign(name, constant(text));
+    }
+
+    /// Lets the script query `database` as `name.query(…)`, `connect("name")` and `$(name)`.
+    pub fn add_database(&mut self, name: &str, database: Database) {
+        self.names.assign(name, Object::Database(database.clone()));
+        self.databases.add(name, database);
     }
 
     /// Calls `show` with the plan of each cursor, just before that is first read.
@@ -71,7 +87,7 @@ impl Session {
         }
     }
 
-    fn check_exports(&mut self) -> Result<(), Fault> {
+    fn check_exports(&mut self) -> Result<()> {
         for (cell, export) in std::mem::take(&mut self.exports) {
             self.running = cell;
             if !export.is_ready() {
@@ -85,5 +101,10 @@ impl Session {
     /// `cursor` as a value of the script.
     pub(crate) fn share(&self, cursor: Cursor) -> Object {
         Object::Cursor(SharedCursor::new(cursor, self.on_plan.clone()))
+    }
+
+    /// Reads `cursor` into a table.
+    pub(crate) fn import(&self, cursor: Cursor) -> Result<Object> {
+        Ok(SharedCursor::new(cursor, self.on_plan.clone()).take_to_read(None).collect()?.into())
     }
 }

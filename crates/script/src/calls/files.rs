@@ -20,7 +20,8 @@ pub(super) const METHODS: &[Method<Rc<FileName>>] = &[
         Ok(session.share(cursor))
     }),
     method("import(F:type:format,…;k:n,s)", "tcbfmqo", |file, args, session| {
-        Ok(file.reader(args, session)?.import()?.into())
+        let cursor = file.reader(args, session)?.cursor()?;
+        session.import(cursor)
     }),
     method("export(cs,x:F,…;s) or, for a btx or ctx, with keys K,… for s", "tcbaqoz", export),
     method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).exists()).into())),

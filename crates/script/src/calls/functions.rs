@@ -3,7 +3,7 @@
 use cursorx::expr::ExprKind;
 use cursorx::{Table, Value};
 
-use super::{Arguments, Method, channels, files, joins, method};
+use super::{Arguments, Method, channels, databases, files, joins, method};
 use crate::Session;
 use crate::error::Result;
 use crate::object::Object;
@@ -13,6 +13,7 @@ pub(super) const FUNCTIONS: &[Method<()>] = &[
     method("create(#K,…,F,…)", "", create),
     method("joinx(cs:F,x,…;…)", "1f", joins::merge_join),
     method("channel(cs)", "", channels::channel),
+    method("connect(name)", "", databases::connect),
     method("if(c,a,b) or if(c:a,…;b)", "", choose),
 ];
 

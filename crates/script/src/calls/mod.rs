@@ -3,6 +3,7 @@
 mod arguments;
 mod channels;
 mod cursors;
+mod databases;
 mod files;
 mod functions;
 mod grouping;
@@ -16,6 +17,7 @@ use cursorx::{Expr, Value};
 
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::cursors::Portion;
+pub(crate) use self::databases::Databases;
 pub(crate) use self::files::FileName;
 use crate::Session;
 use crate::error::{Fault, Result};
@@ -108,6 +110,9 @@ impl Session {
             Object::File(file) if let Some(method) = search.find(files::METHODS) => {
                 method.call(file.clone(), call, self)
             }
+            Object::Database(database) if let Some(method) = search.find(databases::METHODS) => {
+                method.call(database.clone(), call, self)
+            }
             Object::Cursor(cursor) if let Some(method) = search.find(cursors::METHODS) => {
                 method.call(cursor.clone(), call, self)
             }
@@ -143,12 +148,12 @@ impl Session {
 }
 
 fn unknown(receiver: &Object, mut search: Search<'_>) -> Fault {
-    let (name, near) = (search.name, expr::nearest(search.name, &search.passed));
+    let (name, near, own) = (search.name, expr::nearest(search.name, &search.passed), search.passed.join(", "));
     let advice = match (receiver, near) {
         (Object::File(_), _) if search.find_on_rows().is_some() => format!("read it first, as in cursor@t().{name}(…)"),
         (Object::Cursor(_), _) if name == "len" => "skip() counts its rows".into(),
         (_, Some(near)) => format!("did you mean `{near}`?"),
-        _ => format!("it has {}", search.passed.join(", ")),
+        _ => format!("it has {own}"),
     };
     Fault::usage(format!("{} has no function `{name}`; {advice}", receiver.describe()))
 }

@@ -1,0 +1,120 @@
+//! A column of a result: the types it may still have, and the builder of its values.
+
+use arrow::array::*;
+use arrow::datatypes::{DataType, FieldRef};
+use cursorx_core::engine::{GUESSED_KEY, nullable_field};
+
+use crate::cell::Cell;
+
+#[derive(Clone)]
+pub(crate) struct Column {
+    pub name: String,
+    /// The types that hold every value seen so far, best first. The last holds any that the driver can give.
+    pub candidates: Vec<DataType>,
+}
+
+impl Column {
+    pub(crate) fn data_type(&self) -> &DataType {
+        &self.candidates[0]
+    }
+
+    pub(crate) fn is_guessed(&self) -> bool {
+        self.candidates.len() > 1
+    }
+
+    pub(crate) fn narrow(&mut self, cell: &Cell<'_>) {
+        let mut left = self.candidates.len();
+        self.candidates.retain(|candidate| {
+            left -= 1;
+            left == 0 || cell.fits(candidate)
+        });
+    }
+
+    /// Takes the guess for certain.
+    pub(crate) fn settle(&mut self) {
+        self.candidates.truncate(1);
+    }
+
+    pub(crate) fn field(&self) -> FieldRef {
+        let field = nullable_field(&self.name, self.data_type().clone());
+        let mark = self.is_guessed().then(|| (GUESSED_KEY.to_owned(), String::new()));
+        field.as_ref().clone().with_metadata(std::collections::HashMap::from_iter(mark)).into()
+    }
+}
+
+pub(crate) enum Builder {
+    Null(NullBuilder),
+    Boolean(BooleanBuilder),
+    Int(Int64Builder),
+    Float(Float64Builder),
+    Decimal(Decimal128Builder, i8),
+    Date(Date32Builder),
+    DateTime(TimestampMicrosecondBuilder),
+    Time(Time64MicrosecondBuilder),
+    Text(StringBuilder),
+    Bytes(BinaryBuilder),
+}
+
+impl Builder {
+    pub(crate) fn new(data_type: &DataType) -> Self {
+        match data_type {
+            DataType::Null => Self::Null(NullBuilder::new()),
+            DataType::Boolean => Self::Boolean(BooleanBuilder::new()),
+            DataType::Int64 => Self::Int(Int64Builder::new()),
+            DataType::Float64 => Self::Float(Float64Builder::new()),
+            DataType::Decimal128(_, scale) => {
+                Self::Decimal(Decimal128Builder::new().with_data_type(data_type.clone()), *scale)
+            }
+            DataType::Date32 => Self::Date(Date32Builder::new()),
+            DataType::Timestamp(..) => Self::DateTime(TimestampMicrosecondBuilder::new()),
+            DataType::Time64(_) => Self::Time(Time64MicrosecondBuilder::new()),
+            DataType::Utf8 => Self::Text(StringBuilder::new()),
+            _ => Self::Bytes(BinaryBuilder::new()),
+        }
+    }
+
+    /// Tells whether `cell` fits. If not, null is added in its place.
+    pub(crate) fn push(&mut self, cell: &Cell<'_>) -> bool {
+        macro_rules! append {
+            ($builder:expr, $value:expr) => {{
+                let value = $value;
+                let fits = value.is_some();
+                $builder.append_option(value);
+                fits
+            }};
+        }
+        let fits = match self {
+            Self::Null(builder) => {
+                builder.append_null();
+                false
+            }
+            Self::Boolean(builder) => append!(builder, cell.boolean()),
+            Self::Int(builder) => append!(builder, cell.int()),
+            Self::Float(builder) => append!(builder, cell.float()),
+            Self::Decimal(builder, scale) => append!(builder, cell.decimal(*scale)),
+            Self::Date(builder) => append!(builder, cell.date()),
+            Self::DateTime(builder) => append!(builder, cell.datetime()),
+            Self::Time(builder) => append!(builder, cell.time()),
+            Self::Text(builder) => append!(builder, cell.text()),
+            Self::Bytes(builder) => append!(builder, cell.bytes()),
+        };
+        fits || matches!(cell, Cell::Null)
+    }
+
+    /// The values so far. The builder starts again.
+    pub(crate) fn finish(&mut self) -> ArrayRef {
+        let builder: &mut dyn ArrayBuilder = match self {
+            Self::Null(builder) => return std::sync::Arc::new(std::mem::take(builder).finish()),
+            Self::Boolean(builder) => builder,
+            Self::Int(builder) => builder,
+            Self::Float(builder) => builder,
+            Self::Decimal(builder, _) => builder,
+            Self::Date(builder) => builder,
+            Self::DateTime(builder) => builder,
+            Self::Time(builder) => builder,
+            Self::Text(builder) => builder,
+            Self::Bytes(builder) => builder,
+        };
+        builder.finish()
+    }
+}

@@ -1,0 +1,33 @@
+//! SQLite and PostgreSQL queries as cursors.
+//!
+//! Rows stream a batch at a time, arguments are bound and never pasted into the SQL, and nothing is written.
+//! The features `sqlite` and `postgres` each bring one driver.
+//!
+//! ```
+//! use cursorx_core::{Context, Value};
+//! use cursorx_db::Database;
+//!
+//! # if cfg!(feature = "sqlite") {
+//! let job = Context::builder().build()?;
+//! let scratch = Database::open(&job, ":memory:")?;
+//! let doubled = scratch.cursor("select ? * 2 as n", [21])?.collect()?;
+//! assert_eq!(doubled.value(0, "n")?, Value::Int(42));
+//! # }
+//! # Ok::<(), cursorx_core::Error>(())
+//! ```
+
+// Without a driver nothing makes rows.
+#![cfg_attr(not(all(feature = "sqlite", feature = "postgres")), allow(dead_code))]
+
+mod batches;
+mod cell;
+mod column;
+mod database;
+mod driver;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod query;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+pub use self::database::Database;
