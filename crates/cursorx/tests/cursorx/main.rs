@@ -7,5 +7,7 @@ mod grouping;
 mod joins;
 mod model;
 mod pipelines;
+#[cfg(feature = "serde")]
+mod serde_rows;
 mod setups;
 mod sorting;
