@@ -53,6 +53,16 @@ pub fn merge(
 }
 
 /// As [`merge`], keeping the rows that `kind` says. Null equals null here.
+///
+/// ```
+/// # use {cursorx_core::*, cursorx_external::*};
+/// # let job = Context::builder().build()?;
+/// let all = Table::from_rows(&job, ["n"], [[1], [2], [2]])?;
+/// let seen = Table::from_rows(&job, ["n"], [[2]])?;
+/// let unseen = merge_as(MergeKind::Difference, [all.cursor(), seen.cursor()], ["n"])?;
+/// assert_eq!(unseen.collect()?.to_string(), "n\n1\n2");
+/// # Ok::<(), Error>(())
+/// ```
 pub fn merge_as(
     kind: MergeKind,
     cursors: impl IntoIterator<Item = Cursor>,

@@ -48,6 +48,15 @@ pub trait ExternalVerbs: Flow {
     /// One row for each distinct key of rows in any order, ordered by key. Null is a key; without keys there is one row.
     ///
     /// Keys and every aggregate's state can spill. If the rows are known to be in key order, it streams.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Seller", "Amount"], [[9, 10], [7, 25], [9, 5]])?;
+    /// let sellers = orders.cursor().groupx(["Seller"], ["max(Amount):Best"])?;
+    /// assert_eq!(sellers.collect()?.to_string(), "Seller\tBest\n7\t25\n9\t10");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn groupx(
         self,
         keys: impl IntoIterator<Item = impl IntoNamed>,
@@ -58,6 +67,14 @@ pub trait ExternalVerbs: Flow {
     }
 
     /// As [`groupx`](Self::groupx), in any order, which is faster for text keys. It is `groupx@u` in scripts.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Seller", "Amount"], [[9, 10], [7, 25], [9, 5]])?;
+    /// assert_eq!(orders.cursor().groupx_unordered(["Seller"], NONE)?.count()?, 2);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn groupx_unordered(
         self,
         keys: impl IntoIterator<Item = impl IntoNamed>,
@@ -92,6 +109,14 @@ pub trait ExternalVerbs: Flow {
     }
 
     /// The value of each of `outputs` over all the rows.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let numbers = Table::from_rows(&job, ["n"], [[3], [1], [3]])?;
+    /// assert_eq!(numbers.total(["sum(n)", "icount(n)"])?, [Value::Int(7), Value::Int(2)]);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn total(self, outputs: impl IntoIterator<Item = impl IntoExpr>) -> Result<Self::Outcome<Vec<Value>>> {
         let numbered = outputs
             .into_iter()
@@ -104,6 +129,14 @@ pub trait ExternalVerbs: Flow {
     }
 
     /// The sorted distinct values of `value`, null among them, as a [`Value::List`].
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let numbers = Table::from_rows(&job, ["n"], [[3], [1], [3]])?;
+    /// assert_eq!(numbers.id("n")?.to_string(), "[1,3]");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn id(self, value: impl IntoExpr) -> Result<Self::Outcome<Value>> {
         self.groupx([value.into_expr()?.named("id")], NONE)?
             .finish_with(|ids| Ok(Value::List(ids.collect()?.column("id")?)))
@@ -137,6 +170,15 @@ pub trait ExternalVerbs: Flow {
     }
 
     /// As [`group`](Self::group), with a run starting at each row where `starts` is true. It is `group@i` in scripts.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let clicks = Table::from_rows(&job, ["Minute"], [[1], [4], [50]])?;
+    /// let visits = clicks.group_when("Minute - Minute[-1] > 30", ["count(1):Clicks"])?;
+    /// assert_eq!(visits.to_string(), "Clicks\n2\n1");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn group_when(self, starts: impl IntoExpr, outputs: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
         let (starts, grouping) = (starts.into_expr()?, Grouping::new(NONE, outputs)?);
         if grouping.is_holistic() {
@@ -170,12 +212,30 @@ pub trait ExternalVerbs: Flow {
     }
 
     /// Reads all the rows before giving any, keeping them in memory or on disk. A channel that ends in it keeps any number of rows.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let numbers = Table::from_rows(&job, ["n"], [[3], [1], [3]])?;
+    /// let mut checked = numbers.cursor().ordered(["n"])?.spool()?;
+    /// assert!(checked.fetch(1).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
     fn spool(self) -> Result<Self> {
         self.attach(Spool)
     }
 
     /// Rows to columns: one row for each distinct `keys`, and for each of `columns` a field that holds the
     /// group's first `value` among the rows whose `name` is that column's.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let sales = Table::from_rows(&job, ["Shop", "Year", "Sum"], [[1, 2023, 40], [1, 2024, 55]])?;
+    /// let wide = sales.pivot(["Shop"], "Year", "Sum", [(2023, "Before"), (2024, "After")])?;
+    /// assert_eq!(wide.to_string(), "Shop\tBefore\tAfter\n1\t40\t55");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn pivot(
         self,
         keys: impl IntoIterator<Item = impl IntoNamed>,
@@ -192,6 +252,15 @@ pub trait ExternalVerbs: Flow {
 
     /// Columns to rows: for each row and each of `columns`, a row of `keys`, the column's label in the field
     /// `name` and its value in the field `value`. It is `pivot@r` in scripts.
+    ///
+    /// ```
+    /// # use {cursorx_core::*, cursorx_external::*};
+    /// # let job = Context::builder().build()?;
+    /// let wide = Table::from_rows(&job, ["Shop", "Before", "After"], [[1, 40, 55]])?;
+    /// let sales = wide.unpivot(["Shop"], "Year", "Sum", [("Before", 2023), ("After", 2024)])?;
+    /// assert_eq!(sales.to_string(), "Shop\tYear\tSum\n1\t2023\t40\n1\t2024\t55");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn unpivot(
         self,
         keys: impl IntoIterator<Item = impl IntoNamed>,

@@ -121,27 +121,68 @@ pub trait Verbs: Flow {
     }
 
     /// Gives fields new names, from the first of each pair to the second.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Id", "Amount"], [[1, 40]])?;
+    /// assert_eq!(orders.rename([("Amount", "Total")])?.to_string(), "Id\tTotal\n1\t40");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn rename(self, pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Result<Self> {
         self.attach(Project::Rename(pairs.into_iter().map(|(from, to)| (from.into(), to.into())).collect()))
     }
 
     /// Leaves fields out. It is `drop` in scripts.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Id", "Amount"], [[1, 40]])?;
+    /// assert_eq!(orders.without(["Id"])?.to_string(), "Amount\n40");
+    /// # Ok::<(), Error>(())
+    /// ```
     #[doc(alias = "drop")]
     fn without(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         self.attach(Project::Drop { names: fields.into_iter().map(Into::into).collect(), must_exist: true })
     }
 
     /// Makes the record `value` the row, or any other value its only field. It is `cs.(r)` in scripts.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Id", "Amount"], [[1, 40]])?;
+    /// let nested = orders.project(["~:Order"])?;
+    /// assert_eq!(nested.expand("Order")?.to_string(), "Id\tAmount\n1\t40");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn expand(self, value: impl IntoNamed) -> Result<Self> {
         with_named_windows(self, named([value])?, |flow, mut value| flow.attach(Project::Expand(value.remove(0))))
     }
 
     /// Keeps the first `rows` rows and stops reading. After a sort, only that many rows are ever kept.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let numbers = Table::from_rows(&job, ["n"], [[3], [1], [3]])?;
+    /// assert_eq!(numbers.limit(2)?.to_string(), "n\n3\n1");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn limit(self, rows: u64) -> Result<Self> {
         self.attach(Limit { skip: 0, take: rows })
     }
 
     /// One row for each member of `list`: a record's fields, or any other value as the only field.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let posts = Table::from_rows(&job, ["Tags"], [["red,blue"], ["green"]])?;
+    /// assert_eq!(posts.conj("Tags.split@c():Tag")?.to_string(), "Tag\nred\nblue\ngreen");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn conj(self, list: impl IntoNamed) -> Result<Self> {
         let list = list.into_named()?;
         let member = col(unnest::MEMBER).named(list.name());
@@ -169,11 +210,28 @@ pub trait Verbs: Flow {
     }
 
     /// States that the rows are in this order, so that later verbs can rely on it. A row that is not is an error.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let numbers = Table::from_rows(&job, ["n"], [[3], [1], [3]])?;
+    /// let error = numbers.ordered(["n"]).unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::NotSorted { row: 2, .. }));
+    /// # Ok::<(), Error>(())
+    /// ```
     fn ordered(self, keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Self> {
         self.attach(Ordered(sort_keys(keys)?))
     }
 
     /// Keeps the first row of each run of adjacent equal keys. It is `group@1` in scripts.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let states = Table::from_rows(&job, ["State"], [["up"], ["up"], ["down"], ["up"]])?;
+    /// assert_eq!(states.first_of_runs(["State"])?.to_string(), "State\nup\ndown\nup");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn first_of_runs(self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Self> {
         with_windows(self, exprs(keys)?, |flow, keys| flow.attach(FirstOfRuns(keys)))
     }
@@ -182,6 +240,14 @@ pub trait Verbs: Flow {
     ///
     /// The closure is first given an empty batch, to learn the fields of what it makes. A panic in it
     /// stops the other workers and then continues on the thread that reads.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let orders = Table::from_rows(&job, ["Id", "Amount"], [[1, 40]])?;
+    /// assert_eq!(orders.map_batches(|batch| Ok(batch.project(&[1])?))?.to_string(), "Amount\n40");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn map_batches(self, map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static) -> Result<Self> {
         self.attach(crate::cursor::MapBatches(std::sync::Arc::new(map)))
     }
@@ -205,6 +271,15 @@ pub trait Verbs: Flow {
     }
 
     /// Replaces `field` by the record of `table` whose key it holds, or by null. Later verbs read it as `field.member`.
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # let job = Context::builder().build()?;
+    /// let states = Table::from_rows(&job, ["Abbr", "Name"], [["TX", "Texas"]])?.with_keys(["Abbr"])?;
+    /// let people = Table::from_rows(&job, ["State"], [["TX"]])?;
+    /// assert_eq!(people.switch("State", &states)?.project(["State.Name"])?.to_string(), "Name\nTexas");
+    /// # Ok::<(), Error>(())
+    /// ```
     fn switch(self, field: &str, table: &Table) -> Result<Self> {
         self.join(table, Join::on([col(field)], NONE)?.record(field))
     }
