@@ -31,6 +31,11 @@ enum Chore {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Tests the Spark data source on two executors. It needs Java; arguments go to pytest.
+    Spark {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -42,5 +47,6 @@ fn main() -> Result<()> {
             fixtures::generate(&folder, size.map_or(tables::Sizes::SMALL, tables::Sizes::of_megabytes), seed)
         }
         Chore::Race { arguments } => tools::run_python("benches/peers", "race.py", &arguments),
+        Chore::Spark { arguments } => tools::run_python("crates/cli/spark", "test_cursorx_spark.py", &arguments),
     }
 }

@@ -20,14 +20,17 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Builds the release binary, and tells where it is.
+/// The binary that `CURSORX_BIN` names, or else the release binary, freshly built.
 pub fn cursorx() -> Result<PathBuf> {
+    if let Some(binary) = std::env::var_os("CURSORX_BIN") {
+        return std::fs::canonicalize(&binary).with_context(|| format!("cannot find {}", binary.display()));
+    }
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
     run(Command::new(cargo).args(["build", "--release", "--package", "cursorx-cli"]).current_dir(root()))?;
     Ok(target_dir().join("release/cursorx"))
 }
 
-/// Runs `script` of `folder` with the packages of that folder's requirements.txt, and with the release binary on the path.
+/// Runs `script` of `folder` with the packages of that folder's requirements.txt, and with [`cursorx`] on the path.
 pub fn run_python(folder: &str, script: &str, arguments: &[String]) -> Result<()> {
     let (binary, folder) = (cursorx()?, root().join(folder));
     let environment = target_dir().join("python").join(folder.file_name().unwrap_or_default());
@@ -38,5 +41,6 @@ pub fn run_python(folder: &str, script: &str, arguments: &[String]) -> Result<()
     let path =
         [environment.join("bin"), binary.with_file_name("")].into_iter().chain(std::env::split_paths(&inherited));
     let mut python = Command::new(environment.join("bin/python"));
-    run(python.arg(folder.join(script)).args(arguments).env("PATH", std::env::join_paths(path)?).current_dir(root()))
+    python.env("PATH", std::env::join_paths(path)?).env("CURSORX_BIN", &binary);
+    run(python.arg(folder.join(script)).args(arguments).current_dir(root()))
 }
