@@ -26,6 +26,7 @@
 //! | To | Use |
 //! |---|---|
 //! | read a file | [`Files::file`], then the options of [`DataFile`] |
+//! | query a database | [`Database`] |
 //! | filter, compute, look up in a table | [`Verbs`] |
 //! | sort, group, join a large dimension | [`ExternalVerbs`] |
 //! | combine cursors | [`conjx`], [`merge`], [`joinx`] |
@@ -113,6 +114,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `gzip`, `zstd` | Text in `.gz` and `.zst` files |
+//! | `sqlite`, `postgres` | Those drivers for [`Database`] |
 //! | `serde` | Rows as your own types |
 //!
 //! # Crates
@@ -126,6 +128,7 @@
 //! | [`cursorx_storage`] | Files as sources and sinks |
 //! | [`cursorx_external`] | Sorting, grouping, merging and joining, with spills |
 //! | [`cursorx_channel`] | Channels |
+//! | [`cursorx_db`] | SQLite and PostgreSQL queries as cursors |
 //!
 //! Above it, `cursorx-script` runs grid scripts, and `cursorx-cli` is the `cursorx` command.
 
