@@ -85,6 +85,17 @@ pub enum ErrorKind {
         expected: String,
     },
 
+    /// A time in a Parquet or Arrow file has no equal among ours, and it is too late to pass its column through instead.
+    #[error("cannot use {}: in field {field}, {problem}, and it is too late to start again", path.display())]
+    Inexact {
+        /// The file.
+        path: PathBuf,
+        /// The field's name.
+        field: String,
+        /// The value, and what it was to become.
+        problem: String,
+    },
+
     /// A stored file is cut short, corrupt, of another format, or changed while it was read.
     #[error("cannot use {}: {problem}", path.display())]
     BadFile {
@@ -179,7 +190,10 @@ impl Error {
 
     /// Whether a value broke a guessed type.
     pub fn is_wrong_guess(&self) -> bool {
-        matches!(self.kind(), ErrorKind::BadValue { guessed: true, .. } | ErrorKind::BadColumn { .. })
+        matches!(
+            self.kind(),
+            ErrorKind::BadValue { guessed: true, .. } | ErrorKind::BadColumn { .. } | ErrorKind::Inexact { .. }
+        )
     }
 
     /// `operation` is not defined for the types `found`.

@@ -120,11 +120,12 @@ fn after_printed(stream: Stream, mut printed: Reader, mut rows: u64) -> Result<O
     while rows > 0 {
         let (Some(old), Some(new)) = (printed.next_batch()?, widened.next_batch()?) else { return Ok(None) };
         let both = old.num_rows().min(new.num_rows()).min(usize::try_from(rows).unwrap_or(usize::MAX));
-        if !old
-            .columns()
-            .iter()
-            .zip(new.columns())
-            .all(|(old, new)| same_values(&old.slice(0, both), &new.slice(0, both)))
+        if old.num_columns() != new.num_columns()
+            || !old
+                .columns()
+                .iter()
+                .zip(new.columns())
+                .all(|(old, new)| same_values(&old.slice(0, both), &new.slice(0, both)))
         {
             return Ok(None);
         }
