@@ -160,7 +160,7 @@ pub mod prelude {
     pub use crate::SerdeRows;
     pub use crate::{
         Channel, Context, Cursor, Database, Destination, Export, ExternalVerbs, FieldSpec, FieldType, Files, Join,
-        JoinInput, JoinKind, MergeKind, Misses, NONE, Split, Strategy, Table, Tappable, Value, Verbs, col, conjx,
-        joinx, lit, merge, merge_as,
+        JoinInput, JoinKind, MergeKind, Misses, NONE, Selection, Split, Strategy, Table, Tappable, Value, Verbs, col,
+        conjx, joinx, lit, merge, merge_as,
     };
 }

@@ -4,10 +4,34 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use cursorx_core::engine::InputFile;
 use cursorx_core::{Error, Result};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 pub(crate) type Reader = Box<dyn Read + Send>;
+
+/// Reads on from an offset in a file, through the job's pool of handles.
+pub(crate) struct FromOffset {
+    file: InputFile,
+    offset: u64,
+}
+
+impl FromOffset {
+    pub fn new(file: InputFile, offset: u64) -> Self {
+        Self { file, offset }
+    }
+}
+
+impl Read for FromOffset {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.size().saturating_sub(self.offset).min(buffer.len() as u64) as usize;
+        if len > 0 {
+            self.file.read_at(&mut buffer[..len], self.offset).map_err(io::Error::other)?;
+        }
+        self.offset += len as u64;
+        Ok(len)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Compression {

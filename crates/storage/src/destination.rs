@@ -6,6 +6,10 @@ use cursorx_core::engine::{Dialect, Input, Restart, Sink, Target, sort_keys};
 use cursorx_core::{Error, Flow, IntoSortKey, Result, SortKey};
 
 use crate::Format;
+use crate::btx::BtxWriter;
+use crate::codec::Compression;
+use crate::ipc::ArrowTarget;
+use crate::stored::{Claim, Mode, StoredTarget};
 use crate::text::TextTarget;
 
 /// An output file and how to write it. A path converts to one with the defaults.
@@ -57,7 +61,8 @@ impl Destination {
         Self { encoding: Some(label.into()), ..self }
     }
 
-    /// Adds to the file if it exists. The fields must be the same.
+    /// Adds to the file if it exists. The fields must be the same; in a btx or ctx they must also cast to its types
+    /// without loss, and go on in the order that it records.
     pub fn append(self) -> Self {
         Self { append: true, ..self }
     }
@@ -70,13 +75,29 @@ impl Destination {
     /// It as the engine sees it.
     pub fn into_target(self) -> Result<impl Target> {
         let format = self.format.unwrap_or_else(|| Format::of(&self.path));
-        if !self.keys.is_empty() {
-            return Err(Error::usage(format!(
-                "{} is text, which records no order: only a btx or ctx takes keys",
-                self.path.display()
-            )));
+        let (is_text, is_stored) =
+            (matches!(format, Format::Text | Format::JsonLines), matches!(format, Format::Btx | Format::Ctx));
+        let refuse =
+            |problem: &str| Err(Error::usage(format!("{} is {}, which {problem}", self.path.display(), format.name())));
+        if !is_stored && !self.keys.is_empty() {
+            return refuse("records no order: only a btx or ctx takes keys");
+        } else if !is_stored && !is_text && self.append {
+            return refuse("cannot be appended to: a btx or ctx can");
+        } else if !is_text && Compression::of(&self.path).is_some() {
+            return refuse("is not compressed as a whole: leave out the .gz or .zst");
         }
-        Ok(AnyTarget(Box::new(TextTarget::new(self, format)?)))
+        let mode = if self.append { Mode::Append } else { Mode::Create(Claim::Anything) };
+        Ok(AnyTarget(match format {
+            Format::Text | Format::JsonLines => Box::new(TextTarget::new(self, format)?),
+            Format::Btx => Box::new(StoredTarget::<BtxWriter>::new(&self.path, self.keys, mode)?),
+            Format::Arrow => Box::new(ArrowTarget(self.path)),
+            #[cfg(feature = "parquet")]
+            Format::Ctx => Box::new(StoredTarget::<crate::parquet::CtxWriter>::new(&self.path, self.keys, mode)?),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => Box::new(crate::parquet::ParquetTarget(self.path)),
+            #[cfg(not(feature = "parquet"))]
+            Format::Ctx | Format::Parquet => return Err(format.missing_feature(&self.path)),
+        }))
     }
 }
 

@@ -3,8 +3,9 @@
 use std::str::FromStr;
 
 use arrow::datatypes::Schema;
-use cursorx_core::engine::field_index;
-use cursorx_core::{Error, Result};
+use cursorx_core::engine::{Shape, field_index, schema_of};
+use cursorx_core::{Error, Result, SortKey};
+use cursorx_expr::Needs;
 
 /// A type that a text field can be declared to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +128,26 @@ pub(crate) fn pick<'a>(specs: &'a [FieldSpec], all: &Schema) -> Result<Vec<(usiz
         }
         picked.push((at, Some(spec)));
     }
-    let keeps_rest = specs.is_empty() || specs.iter().any(|spec| spec.which == Which::Rest);
-    Ok(if keeps_rest { items.into_iter().enumerate().collect() } else { picked })
+    Ok(if keeps_rest(specs) { items.into_iter().enumerate().collect() } else { picked })
+}
+
+pub(crate) fn keeps_rest(specs: &[FieldSpec]) -> bool {
+    specs.is_empty() || specs.iter().any(|spec| spec.which == Which::Rest)
+}
+
+/// What `specs` pick of a file that brings its own types. Its order is kept as far as the keys' fields are.
+pub(crate) fn pick_stored(specs: &[FieldSpec], all: &Shape) -> Result<Shape> {
+    let picked = pick(specs, &all.fields)?;
+    if let Some((at, _)) = picked.iter().find(|(_, spec)| spec.is_some_and(|spec| spec.declared.is_some())) {
+        let name = all.fields.field(*at).name();
+        return Err(Error::usage(format!(
+            "only delimited text takes declared types; convert {name} with a function instead"
+        )));
+    }
+    let fields = schema_of(picked.iter().map(|(at, _)| all.fields.fields()[*at].clone()));
+    let is_kept = |key: &&SortKey| match key.expr.needs() {
+        Needs::Only(names) => names.keys().all(|name| fields.index_of(name).is_ok()),
+        _ => false,
+    };
+    Ok(Shape { order: all.order.iter().take_while(is_kept).cloned().collect(), fields })
 }

@@ -1,11 +1,12 @@
 //! Naming a file, and saying how to read it.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cursorx_core::{Context, Cursor, Error, Result, Table, conjx};
+use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, conjx};
 
-use crate::text::TextOrigin;
-use crate::{FieldSpec, Format};
+use crate::{FieldSpec, Format, Selection};
 
 /// Gives a job's files.
 pub trait Files {
@@ -22,6 +23,7 @@ impl Files for Context {
             format: None,
             fields: Vec::new(),
             segment: None,
+            search: None,
             text,
         }
     }
@@ -40,6 +42,8 @@ pub struct DataFile {
     pub(crate) format: Option<Format>,
     pub(crate) fields: Vec<FieldSpec>,
     pub(crate) segment: Option<Segment>,
+    /// The key that text is bisected by, and what is looked for.
+    pub(crate) search: Option<Arc<(Expr, Selection)>>,
     pub(crate) text: TextOptions,
 }
 
@@ -48,6 +52,14 @@ pub struct DataFile {
 pub(crate) struct Segment {
     pub index: u64,
     pub count: u64,
+}
+
+impl Segment {
+    /// Its even share of `total` things.
+    pub(crate) fn of(self, total: u64) -> Range<u64> {
+        let start = |index: u64| (u128::from(index) * u128::from(total) / u128::from(self.count)) as u64;
+        start(self.index)..start(self.index + 1)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +87,7 @@ impl DataFile {
         self.path.exists() || self.matches().is_ok_and(|paths| !paths.is_empty())
     }
 
-    /// Reads it as `format`, whatever its name.
+    /// Reads it as `format`, whatever its name. A binary format is recognised by its first bytes in any case.
     pub fn format(self, format: Format) -> Self {
         Self { format: Some(format), ..self }
     }
@@ -161,12 +173,10 @@ impl DataFile {
             return Err(Error::usage("a rejects file serves one input file, not a glob"));
         }
         // The segments of a glob are runs of whole files, so that the parts still follow one another.
-        let Segment { index, count } = self.segment.unwrap_or(Segment { index: 0, count: 1 });
-        let [start, end] =
-            [index, index + 1].map(|part| (u128::from(part) * paths.len() as u128 / u128::from(count)) as usize);
+        let picked = self.segment.unwrap_or(Segment { index: 0, count: 1 }).of(paths.len() as u64);
         let cursors = paths.into_iter().enumerate().map(|(at, path)| {
             let cursor = Self { path, segment: None, ..self.clone() }.open()?;
-            if (start..end).contains(&at) { Ok(cursor) } else { cursorx_core::Verbs::limit(cursor, 0) }
+            if picked.contains(&(at as u64)) { Ok(cursor) } else { cursorx_core::Verbs::limit(cursor, 0) }
         });
         conjx(cursors.collect::<Result<Vec<_>>>()?)
     }
@@ -174,14 +184,6 @@ impl DataFile {
     /// All its rows, as a table. It is an error if they do not fit the budget.
     pub fn import(&self) -> Result<Table> {
         self.cursor()?.collect()
-    }
-
-    fn open(self) -> Result<Cursor> {
-        let context = self.context.clone();
-        match self.format.unwrap_or_else(|| Format::of(&self.path)) {
-            Format::Text => Cursor::new(&context, TextOrigin::new(self)?),
-            Format::JsonLines => Err(Error::usage("JSON Lines cannot be read yet")),
-        }
     }
 
     /// The files that its name matches as a glob.

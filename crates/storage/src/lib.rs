@@ -3,6 +3,9 @@
 //! [`Files::file`] names a file and says how to read it; [`Export::export`] writes a cursor, a table or a
 //! channel. The format follows from the extension. An output is complete or absent.
 //!
+//! Text is convenient; a btx or ctx is much faster to read again, remembers its order and lets filters skip blocks.
+//! The features `parquet` (with ctx), `json` (reading JSON Lines), `gzip` and `zstd` are off by default.
+//!
 //! ```
 //! use cursorx_core::*;
 //! use cursorx_storage::*;
@@ -16,15 +19,31 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod blocks;
+mod btx;
 mod codec;
 mod destination;
+#[cfg(feature = "parquet")]
+mod entity;
 mod fields;
 mod file;
+mod foreign;
 mod format;
+mod ipc;
+mod iselect;
+mod loose;
+mod open;
 mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod recognise;
+mod stored;
 mod text;
 
 pub use self::destination::{Destination, Export};
+#[cfg(feature = "parquet")]
+pub use self::entity::EntityTable;
 pub use self::fields::{FieldSpec, FieldType};
 pub use self::file::{DataFile, Files};
 pub use self::format::Format;
+pub use self::iselect::Selection;

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use cursorx_core::{Context, IoOperation, Result};
-use tempfile::TempPath;
+use tempfile::{PathPersistError, TempPath};
 
 use crate::format::STANDARD_STREAM;
 
@@ -52,19 +52,32 @@ impl Output {
             || fs::metadata(path).is_ok_and(|found| !found.is_file())
     }
 
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.context.io(IoOperation::Write, &self.name, || self.file.write_all(bytes))
     }
 
     /// Gives the file its name, in place of any older one.
     pub fn commit(self) -> Result<()> {
+        self.take_name(|temp, target| temp.persist(target))
+    }
+
+    /// Gives the file its name, unless another has taken it meanwhile.
+    pub fn commit_as_first(self) -> Result<()> {
+        self.take_name(|temp, target| temp.persist_noclobber(target))
+    }
+
+    fn take_name(self, rename: impl FnOnce(TempPath, &Path) -> Result<(), PathPersistError>) -> Result<()> {
         let Some((target, temp)) = self.staged else { return Ok(()) };
         // A crash must not be able to lose both the old rows and the new. A new file puts nothing at risk.
         self.context
             .io(IoOperation::Flush, &self.name, || if target.exists() { self.file.sync_data() } else { Ok(()) })?;
         self.context.io(IoOperation::Rename, &self.name, || {
             let temp = temp.map_or_else(|| link_beside(&self.file, &target), Ok)?;
-            Ok(temp.persist(&target)?)
+            Ok(rename(temp, &target)?)
         })
     }
 

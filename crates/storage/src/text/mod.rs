@@ -3,5 +3,7 @@
 mod read;
 mod write;
 
-pub(crate) use self::read::TextOrigin;
+#[cfg(feature = "json")]
+pub(crate) use self::read::TextInput;
+pub(crate) use self::read::{TextOrigin, max_row_bytes};
 pub(crate) use self::write::TextTarget;

@@ -9,8 +9,8 @@ use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_8};
 use parking_lot::Mutex;
 
-use crate::codec::{self, Compression, Decoding, Reader};
-use crate::format::STANDARD_STREAM;
+use crate::codec::{self, Compression, Decoding, FromOffset, Reader};
+use crate::format::{STANDARD_STREAM, is_pipe};
 
 /// Types are guessed from about so much of a file. A wrong guess in a pipe is final, so more is looked at there.
 const FILE_SAMPLE: usize = 64 << 10;
@@ -22,7 +22,7 @@ const SAMPLE_LINES: usize = 64;
 const UTF_8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The longest row: an eighth of the budget, since a row is held in several forms on its way.
-pub(super) fn max_row_bytes(context: &Context) -> usize {
+pub(crate) fn max_row_bytes(context: &Context) -> usize {
     (context.memory() / 8).min(256 << 20)
 }
 
@@ -62,10 +62,10 @@ impl TextInput {
     pub fn open(context: &Context, path: &Path, encoding: Option<&str>) -> Result<(Self, Sample)> {
         let is_stdin = path == STANDARD_STREAM;
         let name = if is_stdin { Path::new("standard input") } else { path };
-        let is_pipe = is_stdin || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        let is_pipe = is_pipe(path);
         let file = (!is_pipe).then(|| InputFile::open(context, path)).transpose()?;
         let raw: Reader = match &file {
-            Some(file) => Box::new(FromStart(file.clone(), 0)),
+            Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
             None if is_stdin => Box::new(io::stdin()),
             None => Box::new(context.io(IoOperation::Open, path, || File::open(path))?),
         };
@@ -132,9 +132,9 @@ impl TextInput {
     /// The text from its start. Nothing is read until it is asked for.
     pub fn reader(&self) -> Result<Reader> {
         match &self.access {
-            Access::Plain(file) => Ok(Box::new(FromStart(file.clone(), 0))),
+            Access::Plain(file) => Ok(Box::new(FromOffset::new(file.clone(), 0))),
             Access::Transformed(file, transform) => {
-                let (raw, transform) = (Box::new(FromStart(file.clone(), 0)), *transform);
+                let (raw, transform) = (Box::new(FromOffset::new(file.clone(), 0)), *transform);
                 Ok(Box::new(Deferred(
                     Some(Box::new(move || Ok(transform.mend_returns(transform.decode(transform.decompress(raw)?))))),
                     Box::new(io::empty()),
@@ -176,20 +176,6 @@ impl Transform {
 
 fn returns_to_newlines(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
-}
-
-/// Reads a file through the job's pool of handles.
-struct FromStart(InputFile, u64);
-
-impl Read for FromStart {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.0.size() - self.1).min(buffer.len() as u64) as usize;
-        if len > 0 {
-            self.0.read_at(&mut buffer[..len], self.1).map_err(io::Error::other)?;
-        }
-        self.1 += len as u64;
-        Ok(len)
-    }
 }
 
 type Opener = Box<dyn FnOnce() -> io::Result<Reader> + Send>;

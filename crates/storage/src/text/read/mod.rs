@@ -17,7 +17,11 @@ mod numbers;
 mod origin;
 mod reading;
 mod scan;
+mod search;
 mod segments;
 mod source;
 
+#[cfg(feature = "json")]
+pub(crate) use self::input::TextInput;
+pub(crate) use self::input::max_row_bytes;
 pub(crate) use self::origin::TextOrigin;

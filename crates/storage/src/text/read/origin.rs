@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use cursorx_core::engine::{
     Demand, Dialect, GUESSED_KEY, Halt, Origin, Pool, Shape, Stream, drive, rows_per_batch, schema_of,
 };
-use cursorx_core::{Error, Result};
+use cursorx_core::{Error, Expr, Result};
 use cursorx_expr::{HINT_KEY, Needs};
 
 use super::batches::{Batches, Column};
@@ -19,10 +19,11 @@ use super::input::{Sample, TextInput};
 use super::layout::Layout;
 use super::reading::{NullWords, Reading};
 use super::scan::{Index, unquote};
+use super::search::Search;
 use super::segments::row_start;
 use super::source::{FirstLine, Scanner};
 use crate::fields::pick;
-use crate::{DataFile, FieldType};
+use crate::{DataFile, FieldType, Selection};
 
 pub(crate) struct TextOrigin {
     file: DataFile,
@@ -204,6 +205,52 @@ impl TextOrigin {
         Ok(())
     }
 
+    /// The bytes that may hold the rows whose `key` is selected.
+    fn search(&self, key: &Expr, selection: &Selection) -> Result<Vec<Range<u64>>> {
+        let (file, fields) = (self.seekable("searches")?, self.shape()?.fields);
+        let open = |demand: &Demand, parts: &[Range<u64>]| self.open_parts(demand, Some(parts));
+        Search {
+            file,
+            rows: self.rows.clone(),
+            layout: &self.layout,
+            key: key.resolve(&fields)?,
+            selection,
+            open: &open,
+        }
+        .parts(&fields)
+    }
+
+    fn open_parts(&self, demand: &Demand, parts: Option<&[Range<u64>]>) -> Result<Stream> {
+        let rejects = self.file.text.rejects.as_deref();
+        // Whether a row is rejected must not depend on which of its fields someone reads.
+        let parsed = self
+            .fields
+            .iter()
+            .filter(|field| demand.needs.contains(&field.name) || field.is_declared && rejects.is_some());
+        let columns = parsed.map(|field| Column {
+            name: field.name.clone(),
+            index: field.column,
+            reading: field.choice.reading.clone(),
+            is_guess: field.evidence.is_some()
+                && !(field.is_declared
+                    && (rejects.is_some() && !matches!(field.choice.reading, Reading::Decimal(..))
+                        || self.input.is_pipe())),
+            is_wanted: demand.needs.contains(&field.name),
+        });
+        let blanks = self.blank_columns.clone().map(|index| Column {
+            name: self.layout.names[index].clone(),
+            index,
+            reading: Reading::Null,
+            is_guess: false,
+            is_wanted: false,
+        });
+        let schema = demand.schema(&self.shape()?.fields);
+        let scanner = self.scanner(parts, demand.batch_bytes, rejects.is_some())?;
+        let batches =
+            Batches::new(scanner, columns.chain(blanks).collect(), schema.clone(), self.null_words.clone(), rejects)?;
+        Ok(Stream::new(&self.file.context, schema, batches))
+    }
+
     fn scanner(&self, parts: Option<&[Range<u64>]>, batch_bytes: usize, keeps_going: bool) -> Result<Scanner> {
         let step = (rows_per_batch(batch_bytes, self.row_bytes) * self.row_bytes).clamp(1, batch_bytes);
         let first_line = parts
@@ -267,34 +314,8 @@ impl Origin for TextOrigin {
     }
 
     fn open(&self, demand: &Demand) -> Result<Stream> {
-        let rejects = self.file.text.rejects.as_deref();
-        // Whether a row is rejected must not depend on which of its fields someone reads.
-        let parsed = self
-            .fields
-            .iter()
-            .filter(|field| demand.needs.contains(&field.name) || field.is_declared && rejects.is_some());
-        let columns = parsed.map(|field| Column {
-            name: field.name.clone(),
-            index: field.column,
-            reading: field.choice.reading.clone(),
-            is_guess: field.evidence.is_some()
-                && !(field.is_declared
-                    && (rejects.is_some() && !matches!(field.choice.reading, Reading::Decimal(..))
-                        || self.input.is_pipe())),
-            is_wanted: demand.needs.contains(&field.name),
-        });
-        let blanks = self.blank_columns.clone().map(|index| Column {
-            name: self.layout.names[index].clone(),
-            index,
-            reading: Reading::Null,
-            is_guess: false,
-            is_wanted: false,
-        });
-        let schema = demand.schema(&self.shape()?.fields);
-        let scanner = self.scanner(self.parts.as_deref(), demand.batch_bytes, rejects.is_some())?;
-        let batches =
-            Batches::new(scanner, columns.chain(blanks).collect(), schema.clone(), self.null_words.clone(), rejects)?;
-        Ok(Stream::new(&self.file.context, schema, batches))
+        let found = self.file.search.as_deref().map(|(key, selection)| self.search(key, selection)).transpose()?;
+        self.open_parts(demand, found.as_deref().or(self.parts.as_deref()))
     }
 
     fn line_width(&self, dialect: &Dialect) -> Option<usize> {

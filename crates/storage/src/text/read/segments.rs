@@ -37,7 +37,7 @@ pub(super) fn row_start(file: &InputFile, rows: &Range<u64>, layout: &Layout, of
     match (reads_well(lines, layout, 0, reaches_end), reads_well(&[b"\"", lines].concat(), layout, 1, reaches_end)) {
         (Some(_), None) if lines.contains(&b'"') => Ok(line_start),
         (None, Some(after_first)) => Ok((line_start + after_first as u64 - 1).min(rows.end)),
-        _ => scan_to(file, rows, layout, offset),
+        _ => scan_to(file, rows, layout, offset, 8 * WINDOW),
     }
 }
 
@@ -57,8 +57,13 @@ fn reads_well(text: &[u8], layout: &Layout, partial: usize, reaches_end: bool) -
     ends.get(partial).copied().filter(|_| ends.len() > 1 && (!reaches_end || splitter.at == text.len()))
 }
 
-fn scan_to(file: &InputFile, rows: &Range<u64>, layout: &Layout, offset: u64) -> Result<u64> {
-    let (mut start, mut window, mut fields) = (rows.start, 8 * WINDOW, Vec::new());
+/// Where the row that begins at `start` ends.
+pub(super) fn row_end(file: &InputFile, rows: &Range<u64>, layout: &Layout, start: u64) -> Result<u64> {
+    scan_to(file, &(start..rows.end), layout, start + 1, 1024)
+}
+
+fn scan_to(file: &InputFile, rows: &Range<u64>, layout: &Layout, offset: u64, mut window: usize) -> Result<u64> {
+    let (mut start, mut fields) = (rows.start, Vec::new());
     while start < offset {
         file.context().check_cancelled()?;
         let text = read_lines(file, start..rows.end, window)?;

@@ -1,0 +1,103 @@
+//! Files that hold their rows in blocks, any column of which can be read alone: btx, ctx and Arrow files.
+//!
+//! A format only says what its [`Blocks`] are. Which of them to read ([`prune`], [`segments`]), reading them
+//! in parallel within the budget ([`scan`]) and cutting a stream into blocks ([`gather`]) are the same for all.
+
+mod gather;
+mod mapping;
+mod prune;
+mod scan;
+mod segments;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use cursorx_core::Result;
+use cursorx_core::engine::{Demand, InputFile, Origin, Shape, Stream, schema_of};
+
+pub(crate) use self::gather::{BlockSize, BlockWriter, Gather};
+pub(crate) use self::mapping::Mapping;
+pub(crate) use self::prune::{Bounds, may_match};
+pub(crate) use self::scan::{Scan, compact};
+use crate::DataFile;
+use crate::fields::pick_stored;
+use crate::file::Segment;
+
+/// An open file of blocks. Columns are counted as in its shape.
+pub(crate) trait Blocks: Send + Sync {
+    fn file(&self) -> &InputFile;
+
+    /// All its fields, and the order that it records.
+    fn shape(&self) -> &Shape;
+
+    /// How many rows each block has.
+    fn block_rows(&self) -> Result<Vec<usize>>;
+
+    /// Whether the column comes as a [`text_dictionary`].
+    fn is_dictionary(&self, _column: usize) -> bool {
+        false
+    }
+
+    /// What each block's values lie between, if that is known.
+    fn bounds(&self, _column: usize) -> Result<Option<Bounds>> {
+        Ok(None)
+    }
+
+    fn column(&self, column: usize) -> Result<Box<dyn Column>>;
+}
+
+/// One column of every block.
+pub(crate) trait Column: Send + Sync {
+    /// The bytes that its part of a block takes in the file.
+    fn stored_bytes(&self, block: usize) -> u64;
+
+    /// About what that part takes in memory.
+    fn decoded_bytes(&self, block: usize) -> usize;
+
+    /// Its values in a block. Where memory is short they should be `mapped`, if the format allows.
+    fn read(&self, block: usize, rows: usize, mapped: bool) -> Result<Values>;
+}
+
+/// A column's values in one block.
+#[derive(Clone)]
+pub(crate) struct Values {
+    pub array: ArrayRef,
+    /// The part of the file that the array points into, if it does.
+    pub mapping: Option<Mapping>,
+}
+
+pub(crate) fn text_dictionary() -> DataType {
+    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+}
+
+/// A file of blocks as the start of a plan.
+pub(crate) struct BlockOrigin {
+    blocks: Arc<dyn Blocks>,
+    shape: Shape,
+    segment: Option<Segment>,
+}
+
+impl BlockOrigin {
+    /// The fields and the segment that `request` picks.
+    pub fn new(blocks: Arc<dyn Blocks>, request: &DataFile) -> Result<Self> {
+        Ok(Self { shape: pick_stored(&request.fields, blocks.shape())?, segment: request.segment, blocks })
+    }
+}
+
+impl Origin for BlockOrigin {
+    fn name(&self) -> String {
+        self.blocks.file().path().display().to_string()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        Ok(self.shape.clone())
+    }
+
+    fn open(&self, demand: &Demand) -> Result<Stream> {
+        let rows = self.segment.map_or(Ok(0..u64::MAX), |segment| segments::rows(&self.blocks, segment))?;
+        let wanted = self.shape.fields.fields().iter().filter(|field| demand.needs.contains(field.name()));
+        let scan = Scan::new(&self.blocks, &schema_of(wanted.cloned()), rows, demand)?;
+        Ok(Stream::new(self.blocks.file().context(), scan.schema().clone(), scan))
+    }
+}

@@ -1,0 +1,209 @@
+//! Reading blocks as batches, on all threads and within the budget.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, MutableArrayData, RecordBatch, make_array};
+use arrow::datatypes::{Schema, SchemaRef};
+use cursorx_core::engine::{
+    Demand, Halt, Morsel, Reservation, Source, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
+};
+use cursorx_core::{Expr, Result};
+use parking_lot::Mutex;
+
+use super::{Blocks, Column, Values, may_match, text_dictionary};
+
+/// A block of up to this many batches is as cheap to hold as the batches that are on their way.
+const HELD_BATCHES: usize = 8;
+
+/// Some columns of some rows of a file. Nothing is read until the first pull.
+pub(crate) struct Scan {
+    blocks: Arc<dyn Blocks>,
+    schema: SchemaRef,
+    /// Where the schema's fields are in the file.
+    places: Vec<usize>,
+    rows: Range<u64>,
+    filters: Vec<Expr>,
+    batch_bytes: usize,
+    progress: Mutex<Progress>,
+}
+
+enum Progress {
+    Unstarted,
+    Reading(Queue),
+    Ended,
+}
+
+struct Queue {
+    columns: Arc<[Box<dyn Column>]>,
+    parts: VecDeque<Part>,
+    /// The block of the first part, once some of its rows are claimed.
+    open: Option<Arc<OpenBlock>>,
+    number: u64,
+}
+
+/// The rows of a block that are left to read.
+struct Part {
+    block: usize,
+    block_rows: usize,
+    rows: Range<usize>,
+}
+
+/// A block that the morsels cut from it share.
+struct OpenBlock {
+    index: usize,
+    rows: usize,
+    batch_rows: usize,
+    stored_bytes: u64,
+    columns: Arc<[Box<dyn Column>]>,
+    read: Vec<Mutex<Option<Values>>>,
+    /// Whether batches may keep the whole block alive.
+    is_small: bool,
+    /// Without it, the block stays in the file between batches.
+    reservation: Option<Reservation>,
+}
+
+impl Scan {
+    /// The `wanted` fields in `rows`, less the blocks that the demand's filters rule out.
+    pub fn new(blocks: &Arc<dyn Blocks>, wanted: &Schema, rows: Range<u64>, demand: &Demand) -> Result<Self> {
+        let all = &blocks.shape().fields;
+        let places = wanted.fields().iter().map(|field| field_index(all, field.name())).collect::<Result<Vec<_>>>()?;
+        let field = |&at: &usize| match blocks.is_dictionary(at) {
+            true => nullable_field(all.field(at).name(), text_dictionary()),
+            false => all.fields()[at].clone(),
+        };
+        Ok(Self {
+            schema: schema_of(places.iter().map(field)),
+            blocks: blocks.clone(),
+            places,
+            rows,
+            filters: demand.filters.clone(),
+            batch_bytes: demand.batch_bytes,
+            progress: Progress::Unstarted.into(),
+        })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn start(&self) -> Result<Queue> {
+        let (blocks, block_rows) = (&self.blocks, self.blocks.block_rows()?);
+        let bounds = |name: &str| blocks.shape().fields.index_of(name).map_or(Ok(None), |at| blocks.bounds(at));
+        let kept = may_match(&self.filters, block_rows.len(), &bounds)?;
+        let (mut parts, mut first) = (VecDeque::new(), 0u64);
+        for (block, block_rows) in block_rows.into_iter().enumerate() {
+            let within = |row: u64| row.saturating_sub(first).min(block_rows as u64) as usize;
+            let rows = within(self.rows.start)..within(self.rows.end);
+            if kept.value(block) && !rows.is_empty() {
+                parts.push_back(Part { block, block_rows, rows });
+            }
+            first += block_rows as u64;
+        }
+        let columns: Arc<[_]> = self.places.iter().map(|&at| blocks.column(at)).collect::<Result<_>>()?;
+        let stored = parts.iter().flat_map(|part| columns.iter().map(|column| column.stored_bytes(part.block)));
+        blocks.file().context().count_expected(stored.sum());
+        Ok(Queue { columns, parts, open: None, number: 0 })
+    }
+
+    /// The next batch's block and rows.
+    fn claim(&self, queue: &mut Queue) -> Option<(Arc<OpenBlock>, Range<usize>)> {
+        let part = queue.parts.front_mut()?;
+        let block = queue.open.take().unwrap_or_else(|| Arc::new(self.open_block(part, &queue.columns)));
+        let rows = part.rows.start..part.rows.end.min(part.rows.start + block.batch_rows);
+        part.rows.start = rows.end;
+        if part.rows.is_empty() {
+            queue.parts.pop_front();
+        } else {
+            queue.open = Some(block.clone());
+        }
+        Some((block, rows))
+    }
+
+    fn open_block(&self, part: &Part, columns: &Arc<[Box<dyn Column>]>) -> OpenBlock {
+        let context = self.blocks.file().context();
+        let bytes: usize = columns.iter().map(|column| column.decoded_bytes(part.block)).sum();
+        let is_small = bytes <= HELD_BATCHES * self.batch_bytes;
+        // Many files may be merged at once, and holding their blocks must not starve the merge itself.
+        let is_affordable = is_small || context.free_memory().saturating_sub(bytes) > context.memory() / 8 * 5;
+        let mut reservation = context.reservation();
+        let is_held = bytes <= 2 * self.batch_bytes || is_affordable && reservation.resize_if_free(bytes);
+        // Cutting a block costs more than a batch of up to twice the size does.
+        let batches = part.block_rows.div_ceil(rows_per_batch(2 * self.batch_bytes, bytes.div_ceil(part.block_rows)));
+        OpenBlock {
+            index: part.block,
+            rows: part.block_rows,
+            batch_rows: part.block_rows.div_ceil(batches),
+            stored_bytes: columns.iter().map(|column| column.stored_bytes(part.block)).sum(),
+            columns: columns.clone(),
+            read: columns.iter().map(|_| Mutex::default()).collect(),
+            is_small,
+            reservation: is_held.then_some(reservation),
+        }
+    }
+
+    fn batch(&self, block: &OpenBlock, rows: Range<usize>) -> Result<RecordBatch> {
+        // Workers that share a block first each take the columns that no other is busy with.
+        let mut arrays = vec![None; block.columns.len()];
+        for (at, read) in block.read.iter().enumerate() {
+            arrays[at] = read.try_lock().map(|mut read| block.slice(at, &mut read, &rows)).transpose()?;
+        }
+        let arrays = arrays.into_iter().enumerate().map(|(at, array)| match array {
+            Some(array) => Ok(array),
+            None => block.slice(at, &mut block.read[at].lock(), &rows),
+        });
+        let batch = new_batch(&self.schema, arrays.collect::<Result<_>>()?, rows.len())?;
+        let bytes_before = |row: usize| (u128::from(block.stored_bytes) * row as u128 / block.rows as u128) as u64;
+        self.blocks.file().context().count_read(rows.len(), bytes_before(rows.end) - bytes_before(rows.start));
+        Ok(batch)
+    }
+}
+
+impl OpenBlock {
+    /// Some `rows` of the column `at`, given what has been `read` of it.
+    fn slice(&self, at: usize, read: &mut Option<Values>, rows: &Range<usize>) -> Result<ArrayRef> {
+        let is_held = self.reservation.is_some();
+        let values = read.take().map_or_else(|| self.columns[at].read(self.index, self.rows, !is_held), Ok)?;
+        let mut slice = values.array.slice(rows.start, rows.len());
+        if values.mapping.is_some() || !(is_held && self.is_small) {
+            slice = make_array(compact(&[slice.to_data()])?);
+        }
+        values.mapping.iter().for_each(|mapping| mapping.release());
+        *read = (is_held || values.mapping.is_some()).then_some(values);
+        Ok(slice)
+    }
+}
+
+/// The rows of `parts` in new buffers that hold nothing else.
+pub(crate) fn compact(parts: &[ArrayData]) -> Result<ArrayData> {
+    let mut copy = MutableArrayData::try_new(parts.iter().collect(), false, parts.iter().map(ArrayData::len).sum())?;
+    parts.iter().enumerate().try_for_each(|(at, part)| copy.try_extend(at, 0, part.len()))?;
+    Ok(copy.freeze())
+}
+
+impl Source for Scan {
+    fn pull(&self, _: &Halt) -> Option<Morsel> {
+        let mut progress = self.progress.lock();
+        let mut queue = match std::mem::replace(&mut *progress, Progress::Ended) {
+            Progress::Unstarted => match self.start() {
+                Ok(queue) => queue,
+                Err(error) => return Some(Morsel { number: 0, last: true, rows: Err(error) }),
+            },
+            Progress::Reading(queue) => queue,
+            Progress::Ended => return None,
+        };
+        let claimed = self.claim(&mut queue);
+        let (number, last) = (queue.number, queue.parts.is_empty());
+        if !last {
+            *progress = Progress::Reading(Queue { number: number + 1, ..queue });
+        }
+        drop(progress);
+        let empty = || Ok(RecordBatch::new_empty(self.schema.clone()));
+        Some(Morsel { number, last, rows: claimed.map_or_else(empty, |(block, rows)| self.batch(&block, rows)) })
+    }
+
+    fn is_small(&self) -> bool {
+        self.blocks.file().size() < self.batch_bytes as u64
+    }
+}

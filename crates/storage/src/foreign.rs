@@ -1,0 +1,139 @@
+//! Parquet and Arrow files of other tools, under the types that we compute on.
+//!
+//! Most types widen to ours. A time may not, if it has nanoseconds or lies too far off: our type is then a guess,
+//! and where a value proves it wrong the column keeps the file's type, which is passed through.
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
+use cursorx_core::engine::{Demand, GUESSED_KEY, Origin, Shape, Stream, new_batch, nullable_field, schema_of};
+use cursorx_core::{Context, Error, ErrorKind, Result};
+use cursorx_expr::{Needs, types};
+use parking_lot::Mutex;
+
+pub(crate) struct Foreign {
+    context: Context,
+    /// Gives the file's own types.
+    raw: Box<dyn Origin>,
+    fields: Vec<FieldRef>,
+}
+
+impl Foreign {
+    pub fn new(context: &Context, raw: impl Origin + 'static) -> Result<Self> {
+        let field = |raw: &FieldRef| {
+            let field = nullable_field(raw.name(), types::logical(&types::canonical(raw.data_type())));
+            let notes = may_lose(raw.data_type()).then(|| (GUESSED_KEY.to_owned(), String::new()));
+            Arc::new(
+                field.as_ref().clone().with_metadata(notes.into_iter().collect::<std::collections::HashMap<_, _>>()),
+            )
+        };
+        Ok(Self {
+            context: context.clone(),
+            fields: raw.shape()?.fields.fields().iter().map(field).collect(),
+            raw: Box::new(raw),
+        })
+    }
+}
+
+/// Whether a value of this type can have no equal in the canonical one.
+fn may_lose(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Timestamp(unit, _) | DataType::Time64(unit) => *unit != TimeUnit::Microsecond,
+        DataType::Date64 => true,
+        DataType::Dictionary(_, values) => may_lose(values),
+        DataType::List(member) | DataType::LargeList(member) => may_lose(member.data_type()),
+        DataType::Struct(members) => members.iter().any(|member| may_lose(member.data_type())),
+        _ => false,
+    }
+}
+
+fn is_guess(field: &FieldRef) -> bool {
+    field.metadata().contains_key(GUESSED_KEY)
+}
+
+impl Origin for Foreign {
+    fn name(&self) -> String {
+        self.raw.name()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        Ok(Shape::unordered(schema_of(self.fields.iter().cloned())))
+    }
+
+    fn open(&self, demand: &Demand) -> Result<Stream> {
+        let schema = schema_of(self.fields.iter().filter(|field| demand.needs.contains(field.name())).cloned());
+        let (path, stream) = (PathBuf::from(self.name()), self.raw.open(demand)?);
+        let places = schema
+            .fields()
+            .iter()
+            .map(|field| stream.schema().index_of(field.name()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let convert = move |column: &ArrayRef, field: &FieldRef| {
+            types::cast_exact(column, field.data_type()).map_err(|error| match is_guess(field) {
+                true => {
+                    ErrorKind::Inexact { path: path.clone(), field: field.name().clone(), problem: error.to_string() }
+                        .into()
+                }
+                false => Error::bad_file(&path, format!("in field {}: {error}", field.name())),
+            })
+        };
+        Ok(stream.then(
+            schema.clone(),
+            Box::new(move |batch: RecordBatch| {
+                let columns = places.iter().zip(schema.fields()).map(|(&at, field)| convert(batch.column(at), field));
+                new_batch(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+            }),
+        ))
+    }
+
+    fn is_restartable(&self) -> bool {
+        self.raw.is_restartable()
+    }
+
+    fn settle(&mut self, needs: &Needs) -> Result<bool> {
+        let open: Vec<_> =
+            self.fields.iter_mut().filter(|field| is_guess(field) && needs.contains(field.name())).collect();
+        if open.is_empty() || !self.raw.is_restartable() {
+            return Ok(false);
+        }
+        let mut wanted = Needs::none();
+        open.iter().for_each(|field| wanted.add(field.name(), Needs::All));
+        let settled = Mutex::new(open.iter().map(|field| field.data_type().clone()).collect::<Vec<_>>());
+        self.raw.open(&Demand::new(&self.context, wanted))?.drain(|batch, _| {
+            for (at, field) in open.iter().enumerate() {
+                let column = batch.column(batch.schema_ref().index_of(field.name())?);
+                if types::cast_exact(column, field.data_type()).is_err() {
+                    settled.lock()[at] = column.data_type().clone();
+                }
+            }
+            Ok(())
+        })?;
+        open.into_iter()
+            .zip(settled.into_inner())
+            .for_each(|(field, data_type)| *field = nullable_field(field.name(), data_type));
+        Ok(true)
+    }
+}
+
+/// The shape of a file with this `schema`, in its own types.
+pub(crate) fn foreign_shape(path: &Path, schema: &Schema) -> Result<Shape> {
+    let mut names = HashSet::new();
+    if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
+        return Err(Error::bad_file(path, format!("it has two fields called {}", field.name())));
+    }
+    Ok(Shape::unordered(schema_of(
+        schema.fields().iter().map(|field| nullable_field(field.name(), field.data_type().clone())),
+    )))
+}
+
+/// Runs a library's decoder on the file at `path`. Decoders trust some of what they read, and can panic on damage.
+pub(crate) fn contained<T, E: std::fmt::Display>(path: &Path, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(decoded) => decoded.map_err(|problem| Error::bad_file(path, problem)),
+        Err(_) => Err(Error::bad_file(path, "it is damaged")),
+    }
+}

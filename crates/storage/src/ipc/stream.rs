@@ -1,0 +1,91 @@
+//! An Arrow IPC stream, in a file or a pipe.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use arrow::array::RecordBatch;
+use arrow::ipc::reader::StreamReader;
+use cursorx_core::engine::{Demand, InputFile, Jobs, Origin, Shape, Stream, batch_bytes, new_batch, rows_per_batch};
+use cursorx_core::{Context, Error, IoOperation, Result};
+use parking_lot::Mutex;
+
+use crate::DataFile;
+use crate::codec::{FromOffset, Reader};
+use crate::fields::pick_stored;
+use crate::foreign::{contained, foreign_shape};
+use crate::format::STANDARD_STREAM;
+
+type Batches = StreamReader<BufReader<Reader>>;
+
+/// Gives columns in the stream's own types.
+pub(crate) struct StreamOrigin {
+    context: Context,
+    name: PathBuf,
+    /// `None` for a pipe.
+    file: Option<InputFile>,
+    /// A pipe, after its schema.
+    pipe: Mutex<Option<Batches>>,
+    all: Shape,
+    shape: Shape,
+}
+
+impl StreamOrigin {
+    pub fn new(file: Option<InputFile>, request: &DataFile) -> Result<Self> {
+        let (context, is_stdin) = (request.context.clone(), *request.path == *STANDARD_STREAM);
+        let name = if is_stdin { "standard input".into() } else { request.path.clone() };
+        if request.segment.is_some() {
+            return Err(Error::bad_file(&name, "an Arrow stream has no segments"));
+        }
+        let bytes: Reader = match &file {
+            Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
+            None if is_stdin => Box::new(io::stdin()),
+            None => Box::new(context.io(IoOperation::Open, &name, || File::open(&name))?),
+        };
+        let batches = start(&name, bytes)?;
+        let all = foreign_shape(&name, &batches.schema())?;
+        let (shape, pipe) = (pick_stored(&request.fields, &all)?, file.is_none().then_some(batches).into());
+        Ok(Self { context, name, file, pipe, all, shape })
+    }
+}
+
+fn start(name: &Path, bytes: Reader) -> Result<Batches> {
+    contained(name, || StreamReader::try_new_buffered(bytes, None))
+}
+
+impl Origin for StreamOrigin {
+    fn name(&self) -> String {
+        self.name.display().to_string()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        Ok(self.shape.clone())
+    }
+
+    fn open(&self, demand: &Demand) -> Result<Stream> {
+        let mut batches = match &self.file {
+            Some(file) => start(&self.name, Box::new(FromOffset::new(file.clone(), 0)))?,
+            None => {
+                self.pipe.lock().take().ok_or_else(|| Error::bad_file(&self.name, "a pipe can be read only once"))?
+            }
+        };
+        let (context, name, schema, target) =
+            (self.context.clone(), self.name.clone(), self.all.fields.clone(), demand.batch_bytes);
+        let batches = std::iter::from_fn(move || contained(&name, || batches.next().transpose()).transpose());
+        let slices = batches.flat_map(move |batch| -> Vec<Result<RecordBatch>> {
+            let batch = match batch.and_then(|batch| new_batch(&schema, batch.columns().to_vec(), batch.num_rows())) {
+                Ok(batch) => batch,
+                Err(error) => return vec![Err(error)],
+            };
+            let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch));
+            context.count_read(rows, bytes as u64);
+            let step = rows_per_batch(target, bytes / rows.max(1));
+            (0..rows).step_by(step).map(|start| Ok(batch.slice(start, step.min(rows - start)))).collect()
+        });
+        Ok(Stream::new(&self.context, self.all.fields.clone(), Jobs::batches(self.all.fields.clone(), slices)))
+    }
+
+    fn is_restartable(&self) -> bool {
+        self.file.is_some()
+    }
+}

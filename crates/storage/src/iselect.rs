@@ -1,0 +1,103 @@
+//! Finding rows by key in an ordered file.
+
+use std::sync::Arc;
+
+use cursorx_core::engine::{Demand, Input, Operator, Shape, Verb};
+use cursorx_core::{Cursor, Error, Expr, Flow, IntoExpr, Result, SortKey, Value, Verbs, col, lit};
+use cursorx_expr::Needs;
+
+use crate::fields::pick;
+use crate::{DataFile, FieldSpec};
+
+/// The keys that [`DataFile::iselect`] looks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selection {
+    /// Any of these, in any order.
+    List(Vec<Value>),
+    /// From the first to the second, both included. `None` leaves that end open.
+    Range(Option<Value>, Option<Value>),
+}
+
+impl Selection {
+    /// That `key` is selected.
+    pub(crate) fn condition(&self, key: Expr) -> Expr {
+        let end = |end: &Option<Value>| end.clone().filter(|value| !value.is_null()).map(lit);
+        match self {
+            Self::List(values) => key.is_in(values.iter().cloned().map(lit)),
+            Self::Range(low, high) => match (end(low), end(high)) {
+                (Some(low), Some(high)) => key.clone().ge(low).and(key.le(high)),
+                (Some(low), None) => key.ge(low),
+                (None, Some(high)) => key.le(high),
+                (None, None) => lit(true),
+            },
+        }
+    }
+}
+
+impl DataFile {
+    /// The rows whose `key` is selected, in a file that is ordered by it. They come in the file's order.
+    ///
+    /// Text is bisected, and a stored file gives the blocks whose bounds admit a selected key, so little else is
+    /// read. What is read is checked for order. The key need not be among the [`fields`](Self::fields).
+    ///
+    /// ```
+    /// # use cursorx_core::*;
+    /// # use cursorx_storage::*;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let orders = folder.path().join("orders.csv");
+    /// # let job = Context::builder().build()?;
+    /// std::fs::write(&orders, "Id,Item\n1,pen\n4,ink\n4,pad\n9,nib\n")?;
+    /// let found = job.file(&orders).fields(["Item"]).iselect(Selection::Range(Some(2.into()), Some(4.into())), "Id")?;
+    /// assert_eq!(found.collect()?.to_string(), "Item\nink\npad");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn iselect(&self, selection: Selection, key: impl IntoExpr) -> Result<Cursor> {
+        if self.segment.is_some() {
+            return Err(Error::usage("iselect searches a whole file, not a segment"));
+        }
+        if self.text.rejects.is_some() {
+            return Err(Error::usage("iselect reads only parts of a file, so it keeps no rejects file"));
+        }
+        let (key, mut whole) = (key.into_expr()?, self.clone());
+        whole.fields.push(FieldSpec::rest());
+        whole.search = Some(Arc::new((key.clone(), selection.clone())));
+        let all = whole.cursor()?;
+        let (fields, key) = (all.schema().clone(), key.resolve(all.schema())?);
+        let condition = selection.condition(key.clone());
+        let found = all.attach(Seek(condition.clone()))?.ordered([SortKey::rising(key)])?.select(condition)?;
+        let picked: Vec<_> = pick(&self.fields, &fields)?.into_iter().map(|(at, _)| at).collect();
+        if picked.iter().copied().eq(0..fields.fields().len()) {
+            return Ok(found);
+        }
+        found.project(picked.into_iter().map(|at| col(fields.field(at).name())))
+    }
+}
+
+/// Lets the origin skip what cannot meet a condition, ahead of the order check that a filter would not pass.
+struct Seek(Expr);
+
+impl Verb for Seek {
+    fn describe(&self) -> String {
+        "iselect".into()
+    }
+
+    fn shape(&self, input: &Shape) -> Result<Shape> {
+        Ok(input.clone())
+    }
+
+    fn reads(&self, _: &Shape) -> Needs {
+        Needs::none()
+    }
+
+    fn demand(&self, _: &Shape, wanted: &Demand) -> Demand {
+        Demand { filters: vec![self.0.clone()], ..wanted.of(wanted.needs.clone()) }
+    }
+
+    fn open(&self, _: &Input<'_>, _: &Demand) -> Result<Operator> {
+        Ok(Operator::Pass)
+    }
+
+    fn keeps_field(&self, _: &Shape, _: usize) -> bool {
+        true
+    }
+}

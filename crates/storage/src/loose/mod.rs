@@ -1,0 +1,17 @@
+//! Formats in which each value has a type of its own: JSON Lines, and the btx of esProc.
+//!
+//! A format cuts its bytes into chunks and parses them to [`cell`]s. The [`origin`] guesses each column's type
+//! from the first rows and widens it if a later value does not fit, as with text.
+
+mod cell;
+mod esproc;
+mod evidence;
+#[cfg(feature = "json")]
+mod json;
+mod origin;
+mod tagged;
+
+pub(crate) use self::esproc::EsprocFile;
+#[cfg(feature = "json")]
+pub(crate) use self::json::JsonLines;
+pub(crate) use self::origin::LooseOrigin;

@@ -1,0 +1,191 @@
+//! Rows of cells as the start of a plan.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, SchemaRef};
+use cursorx_core::engine::{
+    Demand, GUESSED_KEY, Job, Jobs, Origin, Shape, Stream, new_batch, nullable_field, schema_of,
+};
+use cursorx_core::{Context, Error, ErrorKind, Result};
+use cursorx_expr::{Needs, types};
+use parking_lot::Mutex;
+
+use super::cell::{Cell, column};
+use super::evidence::{Evidence, merge_by_name};
+use crate::DataFile;
+use crate::fields::{keeps_rest, pick_stored};
+use crate::file::Segment;
+
+/// A file of rows in which each value has its own type.
+pub(crate) trait RowFormat: Send + Sync + 'static {
+    fn name(&self) -> &Path;
+
+    /// The first rows, and whether they are all.
+    fn sample(&self) -> Result<(Chunk, bool)>;
+
+    /// Whole rows, about `bytes` at a time. Nothing is read until the first is asked for.
+    fn chunks(&self, segment: Option<Segment>, bytes: usize) -> Result<Chunks>;
+
+    /// The fields that are `wanted`, of those that `chunk` has.
+    fn parse<'a>(&self, chunk: &'a Chunk, wanted: &dyn Fn(&str) -> bool) -> Result<Parsed<'a>>;
+
+    /// The number of the line or row that is `row` of `chunk`, for messages.
+    fn line_of(&self, chunk: &Chunk, row: usize) -> u64;
+
+    fn is_restartable(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
+
+pub(crate) struct Chunk {
+    pub bytes: Vec<u8>,
+    /// The lines or rows before it in what is being read.
+    pub before: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Parsed<'a> {
+    pub rows: usize,
+    /// Each has a cell for every row.
+    pub columns: Vec<(String, Vec<Cell<'a>>)>,
+}
+
+impl Parsed<'_> {
+    fn evidence(&self) -> Vec<(String, Evidence)> {
+        self.columns.iter().map(|(name, cells)| (name.clone(), Evidence::of(cells))).collect()
+    }
+}
+
+pub(crate) struct LooseOrigin<F> {
+    format: Arc<F>,
+    request: DataFile,
+    evidence: Vec<(String, Evidence)>,
+    /// The fields whose evidence covers every row.
+    settled: Needs,
+}
+
+impl<F: RowFormat> LooseOrigin<F> {
+    pub fn new(format: F, request: &DataFile) -> Result<Self> {
+        let (sample, is_everything) = format.sample()?;
+        let evidence = format.parse(&sample, &|_| true)?.evidence();
+        let settled = if is_everything { Needs::All } else { Needs::none() };
+        let mut this = Self { format: Arc::new(format), request: request.clone(), evidence, settled };
+        // A field that was asked for by name may first appear further down.
+        if this.shape().is_err() {
+            this.settle(&Needs::All)?;
+        }
+        Ok(this)
+    }
+
+    /// A stream whose morsels are what `work` makes of each chunk and its number.
+    fn stream(
+        &self,
+        schema: &SchemaRef,
+        chunks: Chunks,
+        work: impl Fn(usize, Chunk) -> Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Stream {
+        let work = Arc::new(work);
+        let jobs = chunks.enumerate().map(move |(number, chunk)| {
+            let work = work.clone();
+            Box::new(move || work(number, chunk?)) as Job
+        });
+        Stream::new(&self.request.context, schema.clone(), Jobs::new(schema.clone(), jobs))
+    }
+}
+
+/// The rows of `chunk`. If `takes_all`, a field that `schema` lacks proves it a wrong guess.
+fn batch(
+    context: &Context,
+    format: &impl RowFormat,
+    chunk: &Chunk,
+    schema: &SchemaRef,
+    takes_all: bool,
+) -> Result<RecordBatch> {
+    let parsed = format.parse(chunk, &|name| takes_all || schema.fields().find(name).is_some())?;
+    let misfit = |name: &str, cells: &[Cell<'_>], row: usize, expected: String| -> Error {
+        let value = String::from_utf8_lossy(&cells[row].spelled(false)).chars().take(80).collect();
+        let (path, line) = (format.name().into(), format.line_of(chunk, row));
+        ErrorKind::BadValue { path, line, field: name.into(), value, expected, guessed: true }.into()
+    };
+    for (name, cells) in parsed.columns.iter().filter(|(name, _)| schema.fields().find(name).is_none()) {
+        if let Some(row) = cells.iter().position(|cell| !matches!(cell, Cell::Null)) {
+            return Err(misfit(name, cells, row, "absent".into()));
+        }
+    }
+    let columns = schema.fields().iter().map(|field| {
+        let Some((name, cells)) = parsed.columns.iter().find(|(name, _)| name == field.name()) else {
+            return Ok(arrow::array::new_null_array(field.data_type(), parsed.rows));
+        };
+        let array = column(&cells.iter().collect::<Vec<_>>(), field.data_type());
+        array.map_err(|row| misfit(name, cells, row, format!("of the type {}", types::name(field.data_type()))))
+    });
+    context.count_read(parsed.rows, chunk.bytes.len() as u64);
+    new_batch(schema, columns.collect::<Result<_>>()?, parsed.rows)
+}
+
+impl<F: RowFormat> Origin for LooseOrigin<F> {
+    fn name(&self) -> String {
+        self.format.name().display().to_string()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        let field = |(name, evidence): &(String, Evidence)| match self.settled.contains(name) {
+            true => nullable_field(name, evidence.data_type()),
+            false => Field::new(name, evidence.data_type(), true).with_metadata([(GUESSED_KEY, "")]).into(),
+        };
+        pick_stored(&self.request.fields, &Shape::unordered(schema_of(self.evidence.iter().map(field))))
+    }
+
+    fn open(&self, demand: &Demand) -> Result<Stream> {
+        let schema = schema_of(
+            self.shape()?.fields.fields().iter().filter(|field| demand.needs.contains(field.name())).cloned(),
+        );
+        let takes_all = demand.needs == Needs::All && keeps_rest(&self.request.fields);
+        let (context, format, fields) = (self.request.context.clone(), self.format.clone(), schema.clone());
+        let chunks = format.chunks(self.request.segment, chunk_bytes(demand.batch_bytes))?;
+        Ok(self.stream(&schema, chunks, move |_, chunk| batch(&context, &*format, &chunk, &fields, takes_all)))
+    }
+
+    fn is_restartable(&self) -> bool {
+        self.format.is_restartable()
+    }
+
+    fn settle(&mut self, needs: &Needs) -> Result<bool> {
+        let is_settled = match needs {
+            Needs::Only(fields) => fields.keys().all(|name| self.settled.contains(name)),
+            _ => self.settled == Needs::All,
+        };
+        if is_settled || !self.is_restartable() {
+            return Ok(false);
+        }
+        let (format, wanted, nothing) = (self.format.clone(), needs.clone(), schema_of([]));
+        let found = Arc::new(Mutex::new(std::collections::BTreeMap::new()));
+        let (chunks, noted) = (format.chunks(None, chunk_bytes(self.request.context.batch_bytes()))?, found.clone());
+        let scan = self.stream(&nothing.clone(), chunks, move |number, chunk| {
+            let evidence = format.parse(&chunk, &|name| wanted.contains(name))?.evidence();
+            noted.lock().insert(number as u64, evidence);
+            Ok(RecordBatch::new_empty(nothing.clone()))
+        });
+        // Late fields take their places in the order of the file, whichever worker meets them first.
+        let all = cursorx_core::engine::Turnstile::new(self.evidence.clone());
+        scan.drain(|_, ticket| {
+            let evidence = found.lock().remove(&ticket.number).unwrap_or_default();
+            all.pass(ticket, |all| {
+                merge_by_name(all, evidence);
+                Ok(())
+            })
+        })?;
+        self.evidence = all.into_inner();
+        self.settled.merge(needs);
+        Ok(true)
+    }
+}
+
+/// A cell takes many times the bytes that it is parsed from.
+fn chunk_bytes(batch_bytes: usize) -> usize {
+    batch_bytes.div_ceil(4)
+}

@@ -1,0 +1,69 @@
+//! Choosing the reader of one file.
+
+use std::io::BufRead;
+use std::sync::Arc;
+
+use cursorx_core::engine::{InputFile, Origin};
+use cursorx_core::{Cursor, Error, IoOperation, Result};
+
+use crate::blocks::BlockOrigin;
+use crate::foreign::Foreign;
+use crate::format::{STANDARD_STREAM, is_pipe};
+use crate::ipc::{ArrowFile, StreamOrigin};
+use crate::loose::{EsprocFile, LooseOrigin};
+use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
+use crate::stored::StoredFile;
+use crate::text::TextOrigin;
+use crate::{DataFile, Format};
+
+impl DataFile {
+    /// A cursor over this one file, in the format that its first bytes show, or else the one stated or named.
+    pub(crate) fn open(self) -> Result<Cursor> {
+        let format = self.format.unwrap_or_else(|| Format::of(&self.path));
+        if !is_pipe(&self.path) {
+            let file = InputFile::open(&self.context, &self.path)?;
+            if let Some(found) = recognise(&file)? {
+                return self.open_binary(file, found);
+            }
+        } else if format == Format::Arrow || self.is_arrow_on_stdin()? {
+            return self.foreign(StreamOrigin::new(None, &self)?);
+        }
+        match format {
+            Format::Text => Cursor::new(&self.context.clone(), TextOrigin::new(self)?),
+            #[cfg(feature = "json")]
+            Format::JsonLines => {
+                Cursor::new(&self.context, LooseOrigin::new(crate::loose::JsonLines::open(&self)?, &self)?)
+            }
+            #[cfg(not(feature = "json"))]
+            Format::JsonLines => Err(format.missing_feature(&self.path)),
+            _ if is_pipe(&self.path) => {
+                Err(Error::bad_file(&self.path, format!("{} cannot be read from a pipe", format.name())))
+            }
+            _ => Err(Error::bad_file(&self.path, format!("it is not {}, or its start is damaged", format.name()))),
+        }
+    }
+
+    fn open_binary(&self, file: InputFile, found: Found) -> Result<Cursor> {
+        match found {
+            #[cfg(not(feature = "parquet"))]
+            Found::Ours(Format::Ctx) | Found::Parquet => Err(Format::Parquet.missing_feature(&self.path)),
+            Found::Ours(format) => {
+                Cursor::new(&self.context, BlockOrigin::new(Arc::new(StoredFile::open(file, format)?), self)?)
+            }
+            #[cfg(feature = "parquet")]
+            Found::Parquet => self.foreign(crate::parquet::ParquetOrigin::new(file, self)?),
+            Found::ArrowFile => self.foreign(BlockOrigin::new(Arc::new(ArrowFile::open(file)?), self)?),
+            Found::ArrowStream => self.foreign(StreamOrigin::new(Some(file), self)?),
+            Found::EsprocBtx => Cursor::new(&self.context, LooseOrigin::new(EsprocFile::open(file)?, self)?),
+        }
+    }
+
+    fn foreign(&self, raw: impl Origin + 'static) -> Result<Cursor> {
+        Cursor::new(&self.context, Foreign::new(&self.context, raw)?)
+    }
+
+    fn is_arrow_on_stdin(&self) -> Result<bool> {
+        let peek = || Ok(std::io::stdin().lock().fill_buf()?.starts_with(ARROW_STREAM_MAGIC));
+        Ok(*self.path == *STANDARD_STREAM && self.context.io(IoOperation::Read, "standard input".as_ref(), peek)?)
+    }
+}

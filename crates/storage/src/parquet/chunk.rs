@@ -1,0 +1,203 @@
+//! Encoding a row group, apart from where it will lie in the file.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::{concat, filter};
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use bytes::Bytes;
+use cursorx_core::engine::{column_bytes, new_batch, schema_of};
+use cursorx_core::{Error, Result};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::pages::{Physical, put_keys, put_levels};
+use super::statistics::chunk_statistics;
+use crate::blocks::BlockSize;
+use crate::stored::Summary;
+use crate::stored::head::Extent;
+use crate::stored::index::Piece;
+
+/// What the file is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Other tools: every page is compressed.
+    Exchange,
+    /// A ctx: pages are indexed, and compressed only where that saves enough to be worth undoing on every scan.
+    Scans,
+}
+
+pub(crate) struct RowGroup {
+    /// The rows in each page of every column.
+    pub(super) page_rows: Vec<usize>,
+    pub(super) chunks: Vec<Chunk>,
+}
+
+/// One field of a row group. Offsets count from the start of its bytes.
+pub(super) struct Chunk {
+    pub bytes: Vec<u8>,
+    pub leaves: Vec<ColumnChunkMetaData>,
+    /// For [`Purpose::Scans`], one for each page.
+    pub pieces: Vec<(Piece, Summary)>,
+}
+
+impl RowGroup {
+    pub(super) fn encode(batches: &[RecordBatch], purpose: Purpose) -> Result<Self> {
+        let (fields, rows) = (batches[0].schema_ref(), batches.iter().map(RecordBatch::num_rows).sum::<usize>());
+        let bytes: usize = batches.iter().flat_map(RecordBatch::columns).map(|column| column_bytes(column)).sum();
+        let step = if has_flat_fields(fields) {
+            (BlockSize::BATCH.bytes / (bytes / rows).max(1)).clamp(1, BlockSize::BATCH.rows)
+        } else {
+            rows
+        };
+        let page_rows: Vec<_> = (0..rows).step_by(step).map(|start| step.min(rows - start)).collect();
+        let chunks = fields.fields().iter().enumerate().map(|(at, field)| {
+            let column = concat(&batches.iter().map(|batch| batch.column(at).as_ref()).collect::<Vec<_>>())?;
+            match Physical::of(field.data_type()) {
+                Some(physical) => flat_chunk(field, physical, &column, &page_rows, purpose),
+                None => embedded_file(field, column),
+            }
+        });
+        Ok(Self { chunks: chunks.collect::<Result<_>>()?, page_rows })
+    }
+}
+
+/// Whether a row group of these fields can be cut into pages that are read one by one.
+pub(super) fn has_flat_fields(fields: &Schema) -> bool {
+    fields.fields().iter().all(|field| Physical::of(field.data_type()).is_some())
+}
+
+fn flat_chunk(
+    field: &FieldRef,
+    physical: Physical,
+    column: &ArrayRef,
+    page_rows: &[usize],
+    purpose: Purpose,
+) -> Result<Chunk> {
+    let values = match column.logical_nulls() {
+        Some(nulls) => filter(column, &BooleanArray::new(nulls.into_inner(), None))?,
+        None => column.clone(),
+    };
+    let dictionary = physical.dictionary(&values)?;
+    let (mut bodies, mut row, mut value) = (Vec::new(), 0, 0);
+    for &rows in page_rows {
+        let (page, mut body) = (column.slice(row, rows), Vec::new());
+        let count = rows - page.logical_null_count();
+        put_levels(&mut body, &page);
+        match &dictionary {
+            Some((distinct, keys)) => put_keys(&mut body, &keys[value..value + count], distinct.len()),
+            None => physical.put_plain(&mut body, &values.slice(value, count)),
+        }
+        bodies.push((page, body));
+        (row, value) = (row + rows, value + count);
+    }
+    let is_compressed = purpose == Purpose::Exchange || is_worth_compressing(&bodies[0].1, physical)?;
+    let mut pages = Pages { out: TrackedWrite::new(Vec::new()), is_compressed, purpose, uncompressed_len: 0 };
+    let (mut shared, distinct) =
+        (Piece { is_compressed, ..Piece::default() }, dictionary.as_ref().map(|(distinct, _)| distinct));
+    if let Some(distinct) = distinct {
+        let (mut body, num_values) = (Vec::new(), distinct.len() as u32);
+        physical.put_plain(&mut body, distinct);
+        shared.dictionary = pages.add(body, |buf| Page::DictionaryPage {
+            buf,
+            num_values,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        })?;
+        shared.dictionary_values = num_values;
+    }
+    let (data_offset, mut pieces) = (pages.out.bytes_written(), Vec::new());
+    let encoding = if distinct.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+    for (page, body) in bodies {
+        let (num_values, levels) = (page.len() as u32, Encoding::RLE);
+        let values = pages.add(body, |buf| Page::DataPage {
+            buf,
+            num_values,
+            encoding,
+            def_level_encoding: levels,
+            rep_level_encoding: levels,
+            statistics: None,
+        })?;
+        if purpose == Purpose::Scans {
+            pieces.push((
+                Piece { values, decoded_bytes: column_bytes(&page) as u32, ..shared },
+                Summary::of(&page, None),
+            ));
+        }
+    }
+    let bytes = pages.out.into_inner().map_err(Error::external)?;
+    let mut leaf = ColumnChunkMetaData::builder(descriptor(field)?)
+        .set_compression(if is_compressed { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
+        .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
+        .set_num_values(column.len() as i64)
+        .set_total_compressed_size(bytes.len() as i64)
+        .set_total_uncompressed_size(pages.uncompressed_len as i64)
+        .set_dictionary_page_offset(distinct.map(|_| 0))
+        .set_data_page_offset(data_offset as i64);
+    if *field.data_type() != DataType::Null {
+        leaf = leaf.set_statistics(chunk_statistics(physical, &Summary::of(column, distinct)));
+    }
+    if physical == Physical::Text {
+        leaf = leaf.set_unencoded_byte_array_data_bytes(Some(
+            column_bytes(&values).saturating_sub(4 * values.len() + values.len() / 8) as i64,
+        ));
+    }
+    Ok(Chunk { bytes, leaves: vec![leaf.build().map_err(Error::external)?], pieces })
+}
+
+/// Decompressing numbers takes many times as long as reading them, so they must shrink by more than text.
+fn is_worth_compressing(body: &[u8], physical: Physical) -> Result<bool> {
+    let len = snap::raw::Encoder::new().compress_vec(body).map_err(Error::external)?.len();
+    Ok(len < if physical == Physical::Text { body.len() / 4 * 3 } else { body.len() / 2 })
+}
+
+fn descriptor(field: &FieldRef) -> Result<ColumnDescPtr> {
+    Ok(ArrowSchemaConverter::new().convert(&schema_of([field.clone()])).map_err(Error::external)?.column(0))
+}
+
+/// The pages of a chunk so far.
+struct Pages {
+    out: TrackedWrite<Vec<u8>>,
+    is_compressed: bool,
+    purpose: Purpose,
+    uncompressed_len: usize,
+}
+
+impl Pages {
+    /// Adds the page that `describe` makes of `body`, and tells where the body lies.
+    fn add(&mut self, body: Vec<u8>, describe: impl FnOnce(Bytes) -> Page) -> Result<Extent> {
+        let len = body.len();
+        let stored = if self.is_compressed {
+            snap::raw::Encoder::new().compress_vec(&body).map_err(Error::external)?
+        } else {
+            body
+        };
+        let stored = Bytes::from(stored);
+        let page = CompressedPage::new(describe(stored.clone()), len);
+        self.uncompressed_len +=
+            SerializedPageWriter::new(&mut self.out).write_page(page).map_err(Error::external)?.uncompressed_size;
+        let offset = (self.out.bytes_written() - stored.len()) as u64;
+        Ok(if self.purpose == Purpose::Scans { Extent::of(offset, &stored) } else { Extent::default() })
+    }
+}
+
+/// Has the `parquet` crate write a file of this one column. Its chunks lie within it, and a ctx reads it back whole.
+fn embedded_file(field: &FieldRef, column: ArrayRef) -> Result<Chunk> {
+    let (schema, mut bytes) = (schema_of([field.clone()]), Vec::new());
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    let mut writer =
+        ArrowWriter::try_new(&mut bytes, Arc::clone(&schema), Some(properties.build())).map_err(Error::external)?;
+    writer.write(&new_batch(&schema, vec![column.clone()], column.len())?).map_err(Error::external)?;
+    let leaves = writer.close().map_err(Error::external)?.row_group(0).columns().to_vec();
+    let piece =
+        Piece { values: Extent::of(0, &bytes), decoded_bytes: column_bytes(&column) as u32, ..Piece::default() };
+    Ok(Chunk { bytes, leaves, pieces: vec![(piece, Summary::of(&column, None))] })
+}

@@ -1,0 +1,17 @@
+//! Parquet, plain and as a ctx.
+//!
+//! We write row groups whose pages end at the same rows in every column ([`chunk`]), in the few encodings of
+//! [`pages`]. A ctx indexes those pages as blocks and decodes them itself. Any other Parquet file is [`read`]
+//! by the `parquet` crate.
+
+mod bits;
+mod chunk;
+mod decode;
+mod pages;
+mod read;
+mod statistics;
+mod write;
+
+pub(crate) use self::decode::{decode_dictionary, decode_page};
+pub(crate) use self::read::ParquetOrigin;
+pub(crate) use self::write::{CtxWriter, ParquetTarget};

@@ -1,0 +1,333 @@
+//! Reading any Parquet file.
+//!
+//! A row group can be far larger than the budget, and its pages end at different rows in each column. So each
+//! column has one reader, and morsels visit the readers in turn, one column behind each other.
+
+use std::io::BufReader;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use cursorx_core::engine::{
+    Demand, Halt, InputFile, Morsel, Origin, Purpose, Reservation, Shape, Source, Stream, Ticket, Turnstile,
+    field_index, new_batch, rows_per_batch, schema_of,
+};
+use cursorx_core::{Error, Expr, Result};
+use parking_lot::Mutex;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
+    RowSelector,
+};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::statistics::ColumnStatistics;
+use crate::DataFile;
+use crate::blocks::may_match;
+use crate::codec::FromOffset;
+use crate::fields::pick_stored;
+use crate::foreign::{contained, foreign_shape};
+
+/// The usual size of a page, which a reader holds beside its dictionary.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// Gives columns in the file's own types.
+pub(crate) struct ParquetOrigin {
+    file: InputFile,
+    metadata: ArrowReaderMetadata,
+    shape: Shape,
+    rows: Range<u64>,
+}
+
+impl ParquetOrigin {
+    pub fn new(file: InputFile, request: &DataFile) -> Result<Self> {
+        let metadata = load(&file, PageIndexPolicy::Skip)?;
+        let shape = pick_stored(&request.fields, &foreign_shape(file.path(), metadata.schema())?)?;
+        let total =
+            metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
+        Ok(Self { file, metadata, shape, rows: request.segment.map_or(0..total, |segment| segment.of(total)) })
+    }
+}
+
+fn load(file: &InputFile, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_page_index_policy(page_index);
+    let metadata = contained(file.path(), || ArrowReaderMetadata::load(&Chunks(file.clone()), options.clone()))?;
+    let is_placed = |leaf: &ColumnChunkMetaData| {
+        leaf.data_page_offset().min(leaf.compressed_size()).min(leaf.dictionary_page_offset().unwrap_or(0)) >= 0
+    };
+    if !metadata
+        .metadata()
+        .row_groups()
+        .iter()
+        .all(|group| group.num_rows() >= 0 && group.columns().iter().all(is_placed))
+    {
+        return Err(Error::bad_file(file.path(), "its footer is damaged"));
+    }
+    // As nanoseconds, the 96-bit timestamps of Spark and Impala would wrap around outside the years 1677 to 2262.
+    let roots = metadata.parquet_schema().root_schema().get_fields();
+    let is_int96 =
+        |at: usize| roots.get(at).is_some_and(|root| root.is_primitive() && root.get_physical_type() == Type::INT96);
+    let fields = metadata.schema().fields().iter().enumerate().map(|(at, field)| match field.data_type() {
+        DataType::Timestamp(_, zone) if is_int96(at) => {
+            Arc::new(field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())))
+        }
+        _ => field.clone(),
+    });
+    let fields = schema_of(fields);
+    if fields.fields() == metadata.schema().fields() {
+        return Ok(metadata);
+    }
+    contained(file.path(), || ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(fields)))
+}
+
+impl Origin for ParquetOrigin {
+    fn name(&self) -> String {
+        self.file.path().display().to_string()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        Ok(self.shape.clone())
+    }
+
+    fn open(&self, demand: &Demand) -> Result<Stream> {
+        let schema =
+            schema_of(self.shape.fields.fields().iter().filter(|field| demand.needs.contains(field.name())).cloned());
+        // A damaged page index only costs the pages that it would have saved.
+        let indexed = (!demand.filters.is_empty()).then(|| load(&self.file, PageIndexPolicy::Optional).ok()).flatten();
+        let source = Columns {
+            file: self.file.clone(),
+            places: schema
+                .fields()
+                .iter()
+                .map(|field| field_index(self.metadata.schema(), field.name()))
+                .collect::<Result<_>>()?,
+            readers: schema.fields().iter().map(|_| Turnstile::default()).collect(),
+            metadata: indexed.unwrap_or_else(|| self.metadata.clone()),
+            schema: schema.clone(),
+            demand: demand.clone(),
+            progress: Mutex::default(),
+        };
+        source.progress.lock().groups = source.groups(&self.rows)?;
+        Ok(Stream::new(self.file.context(), schema, source))
+    }
+}
+
+struct Columns {
+    file: InputFile,
+    metadata: ArrowReaderMetadata,
+    schema: SchemaRef,
+    /// Where the schema's fields are in the file.
+    places: Vec<usize>,
+    demand: Demand,
+    readers: Vec<Turnstile<Option<ParquetRecordBatchReader>>>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The rows to read in each row group, last first.
+    groups: Vec<(usize, Range<usize>)>,
+    /// The row group that is being read, and how many of its selected rows are claimed.
+    open: Option<(Arc<Group>, usize)>,
+    number: u64,
+    has_ended: bool,
+}
+
+struct Group {
+    index: usize,
+    selection: RowSelection,
+    rows: usize,
+    batch_rows: usize,
+    stored_bytes: u64,
+    _pages: Reservation,
+}
+
+impl Columns {
+    fn leaves(&self, root: usize) -> impl Iterator<Item = usize> {
+        let schema = self.metadata.parquet_schema();
+        (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == root)
+    }
+
+    fn chunks(&self, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        self.places
+            .iter()
+            .flat_map(|&root| self.leaves(root))
+            .map(move |leaf| self.metadata.metadata().row_group(group).column(leaf))
+    }
+
+    fn statistics(&self, name: &str) -> Option<ColumnStatistics<'_>> {
+        let (root, field) =
+            self.metadata.schema().column_with_name(name).filter(|(_, field)| !field.data_type().is_nested())?;
+        ColumnStatistics::new(self.metadata.metadata(), self.leaves(root).next()?, field)
+    }
+
+    /// The row groups that hold any of `rows` and are not ruled out, last first.
+    fn groups(&self, rows: &Range<u64>) -> Result<Vec<(usize, Range<usize>)>> {
+        let all = self.metadata.metadata().row_groups();
+        let kept = may_match(&self.demand.filters, all.len(), &|name| {
+            Ok(self.statistics(name).and_then(|column| column.of_row_groups()))
+        })?;
+        let (mut groups, mut first) = (Vec::new(), 0u64);
+        for (index, group) in all.iter().enumerate() {
+            let within = |row: u64| row.saturating_sub(first).min(group.num_rows() as u64) as usize;
+            groups.extend(
+                Some((index, within(rows.start)..within(rows.end)))
+                    .filter(|(_, rows)| kept.value(index) && !rows.is_empty()),
+            );
+            first = first.saturating_add(group.num_rows() as u64);
+        }
+        let stored =
+            groups.iter().flat_map(|(group, _)| self.chunks(*group)).map(|chunk| chunk.compressed_size() as u64);
+        self.file.context().count_expected(stored.fold(0, u64::saturating_add));
+        groups.reverse();
+        Ok(groups)
+    }
+
+    /// The rows of the pages of field `name` that are not ruled out.
+    fn kept_pages(&self, group: usize, name: &str, filters: &[Expr]) -> Result<Option<RowSelection>> {
+        let Some((page_rows, bounds)) = self.statistics(name).and_then(|column| column.of_pages(group)) else {
+            return Ok(None);
+        };
+        let kept = may_match(filters, page_rows.len(), &|other| Ok((other == name).then(|| bounds.clone())))?;
+        let selectors = page_rows
+            .iter()
+            .zip(&kept)
+            .map(|(&rows, is_kept)| RowSelector { row_count: rows as usize, skip: !is_kept });
+        Ok(Some(selectors.collect()))
+    }
+
+    fn open_group(&self, index: usize, rows: Range<usize>) -> Result<Group> {
+        let total = self.metadata.metadata().row_group(index).num_rows() as usize;
+        let mut selection = RowSelection::from_consecutive_ranges(std::iter::once(rows), total);
+        for field in self
+            .schema
+            .fields()
+            .iter()
+            .filter(|field| self.demand.filters.iter().any(|filter| filter.needs().contains(field.name())))
+        {
+            if let Some(kept) = self.kept_pages(index, field.name(), &self.demand.filters)? {
+                selection = selection.intersection(&kept);
+            }
+        }
+        // A dictionary or a run hides the size of what it stands for, unless the writer has noted it.
+        let decoded = |chunk: &ColumnChunkMetaData| {
+            let stated = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
+            let dictionary = chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset() - start);
+            stated.max(chunk.num_values().saturating_mul(8 + dictionary.clamp(0, 256))).max(0) as usize / total
+        };
+        let held = self
+            .chunks(index)
+            .map(|chunk| chunk.uncompressed_size().clamp(0, PAGE_BYTES as i64) as usize)
+            .sum::<usize>();
+        let context = self.file.context();
+        Ok(Group {
+            index,
+            rows: selection.row_count(),
+            selection,
+            batch_rows: rows_per_batch(
+                2 * self.demand.batch_bytes,
+                self.chunks(index).map(decoded).fold(0, usize::saturating_add),
+            ),
+            stored_bytes: self.chunks(index).map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add),
+            _pages: context
+                .reserve(held.min(context.memory() / 8), Purpose::needed("a page of each Parquet column"))?,
+        })
+    }
+
+    /// The next batch's row group and which of its selected rows it holds.
+    fn claim(&self, progress: &mut Progress) -> Result<Option<(Arc<Group>, Range<usize>)>> {
+        while progress.open.is_none() {
+            let Some((index, rows)) = progress.groups.pop() else { return Ok(None) };
+            progress.open = Some((Arc::new(self.open_group(index, rows)?), 0)).filter(|(group, _)| group.rows > 0);
+        }
+        Ok(progress.open.take().map(|(group, start)| {
+            let end = group.rows.min(start + group.batch_rows);
+            progress.open = (end < group.rows).then(|| (group.clone(), end));
+            (group, start..end)
+        }))
+    }
+
+    fn next_array(
+        &self,
+        reader: &mut Option<ParquetRecordBatchReader>,
+        root: usize,
+        group: &Group,
+    ) -> Result<ArrayRef, ParquetError> {
+        let mut open = match reader.take() {
+            Some(open) => open,
+            None => {
+                ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(self.file.clone()), self.metadata.clone())
+                    .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [root]))
+                    .with_row_groups(vec![group.index])
+                    .with_row_selection(group.selection.clone())
+                    .with_batch_size(group.batch_rows)
+                    .build()?
+            }
+        };
+        let array = open.next().transpose()?.and_then(|batch| batch.columns().first().cloned());
+        *reader = Some(open);
+        array.ok_or_else(|| ParquetError::EOF("a column has too few rows".into()))
+    }
+
+    fn batch(&self, group: &Group, rows: Range<usize>, ticket: &Ticket<'_>) -> Result<RecordBatch> {
+        let arrays = self.readers.iter().zip(&self.places).map(|(reader, &root)| {
+            reader.pass(ticket, |reader| {
+                let array = contained(self.file.path(), || self.next_array(reader, root, group));
+                reader.take_if(|_| rows.end == group.rows);
+                array
+            })
+        });
+        let batch = new_batch(&self.schema, arrays.collect::<Result<_>>()?, rows.len());
+        self.file.context().count_read(rows.len(), group.stored_bytes / group.rows as u64 * rows.len() as u64);
+        batch.map_err(|problem| Error::bad_file(self.file.path(), problem))
+    }
+}
+
+impl Source for Columns {
+    fn pull(&self, halt: &Halt) -> Option<Morsel> {
+        let mut progress = self.progress.lock();
+        if progress.has_ended {
+            return None;
+        }
+        let (number, claimed) = (progress.number, self.claim(&mut progress));
+        let last = claimed.is_err() || progress.open.is_none() && progress.groups.is_empty();
+        (progress.number, progress.has_ended) = (number + 1, last);
+        drop(progress);
+        let rows = claimed.and_then(|claimed| match claimed {
+            Some((group, rows)) => self.batch(&group, rows, &Ticket { number, last, halt }),
+            None => Ok(RecordBatch::new_empty(self.schema.clone())),
+        });
+        Some(Morsel { number, last, rows })
+    }
+}
+
+/// A file as the `parquet` crate reads it.
+struct Chunks(InputFile);
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = BufReader<FromOffset>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, FromOffset::new(self.0.clone(), start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.0.size() {
+            return Err(ParquetError::EOF("the file is cut short".into()));
+        }
+        let mut bytes = vec![0; length];
+        self.0.read_at(&mut bytes, start).map_err(|error| ParquetError::External(error.into()))?;
+        Ok(bytes.into())
+    }
+}

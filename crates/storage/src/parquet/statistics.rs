@@ -1,0 +1,127 @@
+//! Parquet's statistics: ours for other tools, and theirs as far as they prove anything.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type};
+use cursorx_core::encoding::native_values;
+use cursorx_expr::types;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::basic::{ColumnOrder, Type};
+use parquet::data_type::ByteArray;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+use super::pages::Physical;
+use crate::blocks::Bounds;
+use crate::stored::Summary;
+
+pub(super) fn chunk_statistics(physical: Physical, Summary { nulls, bounds }: &Summary) -> Statistics {
+    fn of<T>(bounds: &ArrayRef, nulls: usize, value: impl Fn(usize) -> Option<T>) -> ValueStatistics<T> {
+        let (min, max) = (bounds.null_count() == 0).then(|| value(0).zip(value(1))).flatten().unzip();
+        ValueStatistics::new(min, max, None, Some(nulls as u64), false)
+    }
+    match (physical, bounds.as_primitive_opt::<Float64Type>()) {
+        (_, Some(floats)) => {
+            Statistics::Double(of(bounds, *nulls, |at| Some(floats.value(at)).filter(|float| !float.is_nan())))
+        }
+        (Physical::Bool, _) => Statistics::Boolean(of(bounds, *nulls, |at| Some(bounds.as_boolean().value(at)))),
+        (Physical::Bits32, _) => Statistics::Int32(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
+        (Physical::Bits64, _) => Statistics::Int64(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
+        (Physical::Decimal, _) => {
+            let digits = |at| Some(bounds.as_primitive::<Decimal128Type>().value(at).to_be_bytes().to_vec().into());
+            Statistics::FixedLenByteArray(of(bounds, *nulls, digits))
+        }
+        (Physical::Text, _) => {
+            let texts = of(bounds, *nulls, |at| Some(ByteArray::from(bounds.as_string::<i32>().value(at))));
+            // Long ones are cut.
+            Statistics::ByteArray(texts.with_min_is_exact(false).with_max_is_exact(false))
+        }
+    }
+}
+
+/// The statistics of one flat column of any Parquet file.
+pub(super) struct ColumnStatistics<'a> {
+    metadata: &'a ParquetMetaData,
+    converter: StatisticsConverter<'a>,
+    leaf: usize,
+}
+
+impl<'a> ColumnStatistics<'a> {
+    /// For the `field` that the `leaf` column holds, unless its statistics cannot be trusted.
+    pub fn new(metadata: &'a ParquetMetaData, leaf: usize, field: &'a Field) -> Option<Self> {
+        let (file, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
+        let physical = schema.column(leaf).physical_type();
+        // Without a stated order, or in the fields of old writers, bytes and unsigned numbers were compared as signed.
+        let is_signed = matches!(physical, Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE)
+            && !field.data_type().is_unsigned_integer();
+        let is_old = |group: &parquet::file::metadata::RowGroupMetaData| {
+            group
+                .column(leaf)
+                .statistics()
+                .is_some_and(|found| found.is_min_max_deprecated() && found.min_bytes_opt().is_some())
+        };
+        let is_ordered = match file.column_order(leaf) {
+            ColumnOrder::TYPE_DEFINED_ORDER(_) | ColumnOrder::IEEE_754_TOTAL_ORDER => {
+                is_signed || !metadata.row_groups().iter().any(is_old)
+            }
+            ColumnOrder::UNDEFINED => is_signed,
+            _ => false,
+        };
+        let converter =
+            StatisticsConverter::from_column_index(leaf, field, schema).ok()?.with_missing_null_counts_as_zero(false);
+        (is_ordered && physical != Type::INT96).then_some(Self { metadata, converter, leaf })
+    }
+
+    pub fn of_row_groups(&self) -> Option<Bounds> {
+        let (converter, groups) = (&self.converter, || self.metadata.row_groups().iter());
+        let rows: Vec<_> = groups().map(|group| group.num_rows() as u64).collect();
+        let (min, max) = (converter.row_group_mins(groups()).ok()?, converter.row_group_maxes(groups()).ok()?);
+        bounds(
+            [min, max],
+            &converter.row_group_null_counts(groups()).ok()?,
+            &converter.row_group_nan_counts(groups()).ok()?,
+            &rows,
+        )
+    }
+
+    /// The rows in each page of a row group, and the pages' bounds, if the page index has been read.
+    pub fn of_pages(&self, group: usize) -> Option<(Vec<u64>, Bounds)> {
+        let (converter, index, groups) = (&self.converter, self.metadata.page_index()?.as_ref(), [group]);
+        let starts = index.offset_index(group, self.leaf)?.page_locations().iter().map(|page| page.first_row_index);
+        let starts: Vec<_> = starts.chain([self.metadata.row_group(group).num_rows()]).collect();
+        let rows = starts
+            .windows(2)
+            .map(|pair| pair[1].checked_sub(pair[0])?.try_into().ok())
+            .collect::<Option<Vec<u64>>>()?;
+        if starts[0] != 0 || index.column_index(group, self.leaf)?.num_pages() != rows.len() as u64 {
+            return None;
+        }
+        let (min, max) =
+            (converter.data_page_mins(index, &groups).ok()?, converter.data_page_maxes(index, &groups).ok()?);
+        let (nulls, nans) = (
+            converter.data_page_null_counts(index, &groups).ok()?,
+            converter.data_page_nan_counts(index, &groups).ok()?,
+        );
+        bounds([min, max], &nulls, &nans, &rows).map(|bounds| (rows, bounds))
+    }
+}
+
+fn bounds(ends: [ArrayRef; 2], nulls: &UInt64Array, nans: &UInt64Array, rows: &[u64]) -> Option<Bounds> {
+    if [ends[0].len(), ends[1].len(), nulls.len(), nans.len()] != [rows.len(); 4] {
+        return None;
+    }
+    let data_type = types::logical(&types::canonical(ends[0].data_type()));
+    let [mut min, mut max] =
+        ends.map(|end| types::cast_exact(&end, &data_type).unwrap_or_else(|_| new_null_array(&data_type, rows.len())));
+    if data_type == DataType::Float64 {
+        // NaN is above all numbers to us, but is left out of the maximum; old writers let it into either bound.
+        let is_nan = |ends: &ArrayRef, part: usize| ends.as_primitive::<Float64Type>().value(part).is_nan();
+        let is_spoiled: BooleanArray =
+            (0..rows.len()).map(|part| Some(is_nan(&min, part) || is_nan(&max, part))).collect();
+        let may_have_nan: BooleanArray = nans.iter().map(|count| Some(count != Some(0))).collect();
+        (min, max) = (nullif(&min, &is_spoiled).ok()?, nullif(&max, &may_have_nan).ok()?);
+    }
+    let may_have_values: BooleanBuffer = nulls.iter().zip(rows).map(|(nulls, &rows)| nulls != Some(rows)).collect();
+    Some(Bounds { min, max, may_have_nulls: nulls.iter().map(|nulls| nulls != Some(0)).collect(), may_have_values })
+}

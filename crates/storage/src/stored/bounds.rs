@@ -1,0 +1,63 @@
+//! Summing up a block's column for the index.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringArray, downcast_primitive_array, new_null_array,
+};
+use arrow::compute::{max, max_boolean, max_string, min, min_boolean, min_string};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type};
+
+/// Longer text is cut in bounds, which would otherwise be as large as the blocks of a few long rows.
+const BOUND_BYTES: usize = 256;
+
+pub(crate) struct Summary {
+    pub nulls: usize,
+    /// Two rows: a value that none is below, and one that none is above. Null where there is none to give.
+    pub bounds: ArrayRef,
+}
+
+impl Summary {
+    /// Of `column`, or more quickly of its `distinct` values.
+    pub fn of(column: &dyn Array, distinct: Option<&ArrayRef>) -> Self {
+        Self { nulls: column.logical_null_count(), bounds: bounds(distinct.map_or(column, |values| values)) }
+    }
+}
+
+/// The type of the bounds of a column.
+pub(super) fn bounds_type(column: &DataType) -> &DataType {
+    if column.is_primitive() || matches!(column, DataType::Utf8 | DataType::Boolean) { column } else { &DataType::Null }
+}
+
+fn bounds(values: &dyn Array) -> ArrayRef {
+    if let Some(floats) = values.as_primitive_opt::<Float64Type>() {
+        // Arrow puts a NaN with its sign bit set below all numbers; to us every NaN is above them.
+        let (least, most) = (min(floats), max(floats));
+        let ends = if least.is_some_and(f64::is_nan) { [None, Some(f64::NAN)] } else { [least, most] };
+        return Arc::new(PrimitiveArray::<Float64Type>::from_iter(ends));
+    }
+    downcast_primitive_array! {
+        values => primitive_bounds(values),
+        DataType::Boolean => {
+            let flags = values.as_boolean();
+            Arc::new(BooleanArray::from_iter([min_boolean(flags), max_boolean(flags)]))
+        }
+        DataType::Utf8 => {
+            let texts = values.as_string::<i32>();
+            let least = min_string(texts).map(|text| text[..text.floor_char_boundary(BOUND_BYTES)].to_owned());
+            Arc::new(StringArray::from_iter([least, max_string(texts).and_then(upper_bound)]))
+        }
+        _ => new_null_array(&DataType::Null, 2),
+    }
+}
+
+fn primitive_bounds<T: ArrowPrimitiveType>(values: &PrimitiveArray<T>) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::from_iter([min(values), max(values)]).with_data_type(values.data_type().clone()))
+}
+
+fn upper_bound(text: &str) -> Option<String> {
+    match text.split_at(text.floor_char_boundary(BOUND_BYTES)) {
+        (all, "") => Some(all.into()),
+        (start, rest) => (!rest.starts_with(char::MAX)).then(|| format!("{start}{}", char::MAX)),
+    }
+}

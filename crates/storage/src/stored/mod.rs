@@ -1,0 +1,24 @@
+//! What btx and ctx share: a head, an index, and the way to append. `docs/formats.md` gives the bytes.
+//!
+//! Each is a file of a public format, with our [`head`] and [`index`] in bytes that the format leaves free.
+//! We read by those alone; the format's own footer is there for other tools.
+
+mod bounds;
+pub(crate) mod buffers;
+mod distinct;
+pub(crate) mod head;
+pub(crate) mod index;
+mod lock;
+mod reader;
+mod target;
+mod writer;
+
+pub(crate) use self::bounds::Summary;
+#[cfg(feature = "parquet")]
+pub(crate) use self::distinct::distinct;
+pub(crate) use self::distinct::{MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct_texts};
+#[cfg(feature = "parquet")]
+pub(crate) use self::lock::WriteLock;
+pub(crate) use self::reader::StoredFile;
+pub(crate) use self::target::{Layout, Mode, StoredTarget, written_fields};
+pub(crate) use self::writer::{Claim, Writer};

@@ -1,0 +1,195 @@
+//! A btx or ctx as it was committed when it was opened.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use cursorx_core::engine::{InputFile, Shape};
+use cursorx_core::{Error, IoOperation, Result};
+use parking_lot::Mutex;
+
+use super::bounds::bounds_type;
+use super::buffers;
+use super::head::{Extent, Head};
+use super::index::{Manifest, Piece, Problem};
+use crate::blocks::{BlockSize, Blocks, Bounds, Column, Mapping, Values, text_dictionary};
+use crate::{Format, btx};
+
+/// Clones share the manifest.
+#[derive(Clone)]
+pub(crate) struct StoredFile {
+    file: InputFile,
+    pub format: Format,
+    pub length: u64,
+    pub manifest: Arc<Manifest>,
+}
+
+impl StoredFile {
+    /// Reads the head and the manifest of a btx or ctx.
+    pub fn open(file: InputFile, format: Format) -> Result<Self> {
+        let Head { length, manifest } = Head::read(&file)?;
+        // An append may have been committed since the file was opened.
+        let handle = file.handle()?;
+        let size = file.context().io(IoOperation::Read, file.path(), || handle.metadata())?.len();
+        if size < length {
+            return Err(Error::bad_file(
+                file.path(),
+                format!("it is cut short: {size} of its {length} bytes are left"),
+            ));
+        }
+        let manifest = Manifest::parse(&read(&file, length, manifest)?).map_err(|problem| damaged(&file, problem))?;
+        Ok(Self { file, format, length, manifest: Arc::new(manifest) })
+    }
+
+    /// The bytes of `extent`, verified.
+    pub fn read(&self, extent: Extent) -> Result<Buffer> {
+        read(&self.file, self.length, extent)
+    }
+
+    pub fn pieces(&self, column: usize) -> Result<Vec<Piece>> {
+        let bytes = self.read(self.manifest.columns[column].pieces)?;
+        if bytes.len() != self.blocks() * Piece::BYTES {
+            return Err(damaged(&self.file, "its index misses blocks"));
+        }
+        bytes
+            .chunks(Piece::BYTES)
+            .map(|bytes| Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem)))
+            .collect()
+    }
+
+    /// Each block's lower and upper bound in turn.
+    pub fn bound_pairs(&self, column: usize) -> Result<ArrayRef> {
+        let (bytes, field) = (self.read(self.manifest.columns[column].bounds)?, self.shape().fields.field(column));
+        self.checked(buffers::get(&bytes, bounds_type(field.data_type())).map_err(Into::into), 2 * self.blocks())
+    }
+
+    fn blocks(&self) -> usize {
+        self.manifest.block_rows.len as usize / size_of::<u32>()
+    }
+
+    fn checked(&self, array: Result<ArrayRef, Problem>, rows: usize) -> Result<ArrayRef> {
+        match array {
+            Ok(array) if array.len() == rows => Ok(array),
+            Ok(_) => Err(damaged(&self.file, "a column has the wrong number of rows")),
+            Err(problem) => Err(damaged(&self.file, problem)),
+        }
+    }
+}
+
+fn read(file: &InputFile, length: u64, extent: Extent) -> Result<Buffer> {
+    if extent.range().end > length {
+        return Err(damaged(file, "its index points past its end"));
+    }
+    let mut bytes = extent.room();
+    file.read_at(&mut bytes, extent.offset)?;
+    extent.verify(bytes.into(), file.path())
+}
+
+fn damaged(file: &InputFile, problem: impl std::fmt::Display) -> Error {
+    Error::bad_file(file.path(), format!("it is damaged: {problem}"))
+}
+
+impl Blocks for StoredFile {
+    fn file(&self) -> &InputFile {
+        &self.file
+    }
+
+    fn shape(&self) -> &Shape {
+        &self.manifest.shape
+    }
+
+    fn block_rows(&self) -> Result<Vec<usize>> {
+        let bytes = self.read(self.manifest.block_rows)?;
+        let rows: Vec<_> = bytes.as_chunks().0.iter().map(|rows| u32::from_le_bytes(*rows) as usize).collect();
+        let is_sane = rows.iter().all(|&rows| rows <= BlockSize::BATCH.rows);
+        if is_sane { Ok(rows) } else { Err(damaged(&self.file, "a block has too many rows")) }
+    }
+
+    fn is_dictionary(&self, column: usize) -> bool {
+        self.manifest.columns[column].is_dictionary
+    }
+
+    fn bounds(&self, column: usize) -> Result<Option<Bounds>> {
+        let (pairs, pieces, rows) = (self.bound_pairs(column)?, self.pieces(column)?, self.block_rows()?);
+        let side =
+            |first: u32| take(&pairs, &UInt32Array::from_iter_values((first..pairs.len() as u32).step_by(2)), None);
+        Ok(Some(Bounds {
+            min: side(0)?,
+            max: side(1)?,
+            may_have_nulls: BooleanBuffer::collect_bool(rows.len(), |block| pieces[block].nulls > 0),
+            may_have_values: BooleanBuffer::collect_bool(rows.len(), |block| {
+                (pieces[block].nulls as usize) < rows[block]
+            }),
+        }))
+    }
+
+    fn column(&self, column: usize) -> Result<Box<dyn Column>> {
+        let logical = self.shape().fields.field(column).data_type().clone();
+        Ok(Box::new(StoredColumn {
+            stored: self.clone(),
+            pieces: self.pieces(column)?,
+            given: if self.is_dictionary(column) { text_dictionary() } else { logical.clone() },
+            logical,
+            dictionary: Mutex::default(),
+        }))
+    }
+}
+
+struct StoredColumn {
+    stored: StoredFile,
+    pieces: Vec<Piece>,
+    logical: DataType,
+    /// The type of the arrays that it gives.
+    given: DataType,
+    /// The furthest dictionary read so far, and where it lies.
+    dictionary: Mutex<Option<(u64, ArrayRef)>>,
+}
+
+impl StoredColumn {
+    fn dictionary(&self, piece: &Piece) -> Result<ArrayRef> {
+        let mut latest = self.dictionary.lock();
+        if let Some((_, values)) = latest.as_ref().filter(|(offset, _)| *offset == piece.dictionary.offset) {
+            return Ok(values.clone());
+        }
+        let bytes = self.stored.read(piece.dictionary)?;
+        let values = match self.stored.format {
+            #[cfg(feature = "parquet")]
+            Format::Ctx => crate::parquet::decode_dictionary(bytes, piece, &self.logical),
+            _ => buffers::get(&bytes, &self.logical).map_err(Into::into),
+        };
+        let values = self.stored.checked(values, piece.dictionary_values as usize)?;
+        if latest.as_ref().is_none_or(|(offset, _)| *offset < piece.dictionary.offset) {
+            *latest = Some((piece.dictionary.offset, values.clone()));
+        }
+        Ok(values)
+    }
+}
+
+impl Column for StoredColumn {
+    fn stored_bytes(&self, block: usize) -> u64 {
+        self.pieces[block].values.len
+    }
+
+    fn decoded_bytes(&self, block: usize) -> usize {
+        self.pieces[block].decoded_bytes as usize
+    }
+
+    fn read(&self, block: usize, rows: usize, mapped: bool) -> Result<Values> {
+        let (StoredFile { file, format, .. }, piece) = (&self.stored, &self.pieces[block]);
+        let mapping =
+            (mapped && *format == Format::Btx).then(|| Mapping::new(file, piece.values.range())).transpose()?;
+        let bytes = match &mapping {
+            Some(mapping) => piece.values.verify(mapping.buffer(), file.path())?,
+            None => self.stored.read(piece.values)?,
+        };
+        let dictionary = piece.has_dictionary().then(|| self.dictionary(piece)).transpose()?;
+        let array = match format {
+            #[cfg(feature = "parquet")]
+            Format::Ctx => crate::parquet::decode_page(bytes, piece, rows, dictionary, &self.given),
+            _ => btx::decode(&bytes, dictionary, &self.given),
+        };
+        Ok(Values { array: self.stored.checked(array, rows)?, mapping })
+    }
+}
