@@ -188,6 +188,7 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         show(folder.file(b"name,n,price\nZo\xEB,1,2.5\nAl,,4\n").encoding("windows-1252").import()),
         folder.show(clean)
     );
+    assert_eq!(folder.show("k;v\na;1,5\nb;2,25\n"), "text\tfloat\nk\tv\na\t1.5\nb\t2.25");
     assert_eq!(folder.show("a,,a\n1,2,3\n"), "integer\tinteger\tinteger\na\t_2\ta_2\n1\t2\t3");
     assert_eq!(folder.show("s\n\"\"\n\nx\n"), "text\ns\n\nnull\nx");
 }

@@ -112,6 +112,11 @@ impl<'a> Top<'a> {
         self.rows.get(self.first).map_or(0, |row| row.values.len())
     }
 
+    /// Whether some of the other rows are split, and none more often than the first.
+    fn has_short_rows_only(&self) -> bool {
+        self.rows.iter().skip(self.first + 1).map(|row| row.values.len()).max().is_some_and(|most| (2..=self.width()).contains(&most))
+    }
+
     /// Whether the first row is split, and the others are split just as often.
     fn is_consistent(&self) -> bool {
         let mut rows = self.rows[self.first..].iter().filter(|row| row.bytes.len() > 2);
@@ -188,24 +193,21 @@ fn choose_separator<'a>(text: &[u8], expected: &'a [u8], options: &TextOptions) 
     let is_decimal_comma = |at: usize| at > 0 && text[at - 1].is_ascii_digit() && text[at + 1].is_ascii_digit();
     let may_be_semicolons =
         !options.header && expected == b"," && memchr::memchr_iter(b',', text).take(1000).all(is_decimal_comma);
-    if !may_be_semicolons && (usual.is_consistent() || !options.header) {
+    if !may_be_semicolons && (usual.is_consistent() && usual.first == 0 || !options.header) {
         return usual;
     }
     let others: &[&'a [u8]] = if options.header { &[b";", b"\t", b",", b"|"] } else { &[b";"] };
-    let others = others
-        .iter()
+    let mut others = others.iter()
         .filter(|other| **other != expected && text.contains(&other[0]))
         .map(|other| Top::new(text, other, options));
-    let mut splitting = others.filter(|other| other.width() > usual.width() || !options.header && other.width() > 1);
-    // A separator that only the header shows is still better than one field with it in its name.
-    let works = |other: &Top<'_>| {
-        other.is_consistent()
-            || options.header
-                && usual.width() == 1
-                && other.rows[other.first..].iter().all(|row| row.values.len() <= other.width())
-                && other.rows[other.first + 1..].iter().any(|row| row.values.len() > 1)
+    let is_better = |other: &Top<'_>| match (other.is_consistent(), usual.is_consistent()) {
+        // Under the wrong separator a header looks like a title, and decimal commas like separators.
+        (true, true) => !options.header || other.first < usual.first,
+        (true, false) => other.width() > usual.width() || other.first < usual.first,
+        (false, true) => false,
+        (false, false) => options.header && (usual.width() == 1 || other.first < usual.first) && other.has_short_rows_only(),
     };
-    splitting.find(works).unwrap_or(usual)
+    others.find(is_better).unwrap_or(usual)
 }
 
 /// Names made unique with a suffix, and by position where there is none. Unnamed last fields stay so.
