@@ -13,7 +13,7 @@ use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
 
 use crate::align::{Aligner, Checked, HotKey, OrderedInput, Pieces, Ranges, Slice, Spread, Ties, align};
-use crate::spill::sorted_order;
+use crate::spill::Numbered;
 
 /// When one input wins this many times in a row on average, whole ranges are copied instead of single rows.
 const LONG_STRETCH: usize = 32;
@@ -184,16 +184,13 @@ impl Merging {
     }
 
     fn merge(&self, slices: &[Slice<Checked>]) -> Result<RecordBatch> {
-        let (mut keys, mut places) = (Vec::new(), Vec::new());
-        for (at, slice) in slices.iter().enumerate() {
-            slice.block.keys.list_into(slice.rows.clone(), &mut keys);
-            places.extend(slice.rows.clone().map(|row| (at, row)));
-        }
-        let mut order = sorted_order(&keys);
+        let keys = Numbered::new(slices.iter().map(|slice| (&slice.block.keys, slice.rows.clone())));
+        let (mut order, mut places) = (keys.sorted_order(), Vec::new());
+        slices.iter().enumerate().for_each(|(at, slice)| places.extend(slice.rows.clone().map(|row| (at, row))));
         if self.kind != MergeKind::All {
             let (mut kept, mut counts) = (Vec::new(), Vec::new());
             let input_of = |row: &u32| slices[places[*row as usize].0].input;
-            for key in order.chunk_by(|&a, &b| keys[a as usize] == keys[b as usize]) {
+            for key in order.chunk_by(|&a, &b| keys.row(a) == keys.row(b)) {
                 let by_input = key.chunk_by(|a, b| input_of(a) == input_of(b));
                 counts.clear();
                 counts.extend(by_input.clone().map(|rows| (input_of(&rows[0]), rows.len())));

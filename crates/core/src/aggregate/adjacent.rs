@@ -15,6 +15,9 @@ use crate::{Context, Result};
 const PURPOSE: Purpose =
     Purpose { what: "one group's aggregates", advice: "keep fewer rows in top, or use sortx and limit" };
 
+/// Runs this long on average are filled in one at a time, and shorter ones a row at a time without a branch.
+const LONG_RUN: usize = 32;
+
 /// One morsel's rows divided into runs. The first row always opens one, which may continue the morsel before.
 pub struct Runs {
     ids: Vec<u32>,
@@ -25,6 +28,14 @@ pub struct Runs {
 impl Runs {
     /// From whether each row starts a run.
     pub fn new(starts: &BooleanBuffer) -> Self {
+        if starts.count_set_bits() * LONG_RUN <= starts.len() {
+            let later = starts.set_indices_u32().filter(|&row| row > 0);
+            let (firsts, mut ids): (Vec<u32>, _) =
+                ((!starts.is_empty()).then_some(0).into_iter().chain(later).collect(), vec![0; starts.len()]);
+            let ends = firsts.iter().skip(1).map(|&next| next as usize).chain([starts.len()]);
+            firsts.iter().zip(ends).zip(0..).for_each(|((&first, end), id)| ids[first as usize..end].fill(id));
+            return Self { ids, firsts };
+        }
         let (mut ids, mut firsts, mut count) = (vec![0; starts.len()], vec![0; starts.len() + 1], 0);
         for (row, (id, starts)) in ids.iter_mut().zip(starts).enumerate() {
             firsts[count] = row as u32;

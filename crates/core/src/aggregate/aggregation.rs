@@ -9,7 +9,7 @@ use cursorx_expr::{Bound, Call, Expr, ExprKind, Needs, Value, col, types};
 use super::best::Ranking;
 use super::finish::Finish;
 use super::grouping::{as_aggregate, counts_rows, has_aggregate};
-use super::reducer::{extreme, sum};
+use super::reducer::{end_value, extreme, sum};
 use super::{Grouping, Groups, Reducer, counter};
 use crate::encoding::KeyPart;
 use crate::engine::{Shape, conform, new_batch, nullable_field, schema_of, sort_keys};
@@ -145,7 +145,7 @@ impl Aggregation {
                 let keys: Vec<_> = keys.iter().map(|&key| (key.clone(), name == "maxp")).collect();
                 self.plan_best(&keys, false, &row, 1, true, columns).map(single)
             }
-            ("first" | "last", [value], []) => self.plan_best(&[], name == "last", value, 1, true, columns).map(single),
+
             (_, [value], []) => self.plan_on_value(name, value, columns),
             _ => Err(Error::usage(format!("{name} takes one argument"))),
         }
@@ -162,6 +162,16 @@ impl Aggregation {
                 Finish::State(at)
             }
             _ if of == DataType::Null => Finish::Null,
+            "first" | "last" if end_value(&of, false).is_some() => {
+                let (kept, latest) = (of.clone(), name == "last");
+                Finish::EndValue(
+                    self.reduce(name, Some(vec![input]), move || end_value(&kept, latest).unwrap_or_else(counter)),
+                    of,
+                )
+            }
+            "first" | "last" => self
+                .plan_best(&[], name == "last", value, 1, true, columns)
+                .map(|(at, ranking)| Finish::Single(at, ranking))?,
             "sum" | "avg" if !types::is_number(&of) => return Err(Error::wrong_types(name, [&of])),
             "sum" | "avg" => {
                 let summed = of.clone();

@@ -102,7 +102,7 @@ impl Best {
     fn contenders(&mut self, groups: Groups<'_>, ranks: &Rows, eligible: impl Iterator<Item = usize>) -> Vec<u32> {
         let ranks = ranks.list();
         let mut rows: Vec<u32> = eligible.map(|row| row as u32).collect();
-        if self.ranking.keep == 1 {
+        if self.ranking.keep == 1 && groups.count < rows.len() {
             self.contender.resize(groups.count, NO_ROW);
             for &row in &rows {
                 let best = &mut self.contender[groups.ids[row as usize] as usize];
@@ -113,6 +113,7 @@ impl Best {
             rows.retain(|&row| self.contender[groups.ids[row as usize] as usize] == row);
             rows.iter().for_each(|&row| self.contender[groups.ids[row as usize] as usize] = NO_ROW);
         }
+        self.kept.warm(rows.iter().map(|&row| groups.ids[row as usize] as usize));
         rows.retain(|&row| self.kept.admits(groups.ids[row as usize] as usize, ranks[row as usize].bytes()));
         rows
     }
@@ -218,6 +219,14 @@ impl Kept {
             Self::One { spans, .. } => spans.resize(count, (0, 0)),
             Self::Many { heaps, .. } => heaps.resize_with(count, BinaryHeap::new),
         }
+    }
+
+    /// Loads the entries to beat for some groups, in a loop whose cache misses overlap as those of the comparisons cannot.
+    fn warm(&self, ids: impl Iterator<Item = usize>) {
+        std::hint::black_box(match self {
+            Self::One { arena, spans, .. } => ids.fold(0, |any, id| any | arena.get(spans[id].0).unwrap_or(&0)),
+            Self::Many { heaps, .. } => ids.fold(0, |any, id| any | heaps[id].peek().map_or(0, |worst| worst[0])),
+        });
     }
 
     /// Whether a row whose entry starts with `rank` belongs among the group's best.

@@ -22,6 +22,8 @@ pub(super) enum Finish {
         count: usize,
         of: DataType,
     },
+    /// The low half of the state, as this type.
+    EndValue(usize, DataType),
     Single(usize, Arc<Ranking>),
     List(usize, Arc<Ranking>),
     /// The mean of the two middle numbers.
@@ -62,6 +64,14 @@ impl Finish {
                         primitive_array(&types::decimal(places), means.collect::<Result<_>>()?, sums.nulls().cloned())?
                     }
                     _ => floats(&mut sums.as_primitive::<Float64Type>().values().iter().copied()),
+                }
+            }
+            Self::EndValue(at, of) => {
+                let (placed, nulls) =
+                    (states[*at].as_primitive::<Decimal128Type>().values().iter(), states[*at].nulls().cloned());
+                match of {
+                    DataType::Date32 => primitive_array(of, placed.map(|&state| state as i32).collect(), nulls)?,
+                    _ => primitive_array(of, placed.map(|&state| state as i64).collect(), nulls)?,
                 }
             }
             Self::Single(at, ranking) => ranking.singles(&states[*at])?,

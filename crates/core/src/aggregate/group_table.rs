@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
 use crate::Result;
 use crate::encoding::{KeyCodec, KeyTable, Rows, native_values};
@@ -11,43 +11,103 @@ use crate::encoding::{KeyCodec, KeyTable, Rows, native_values};
 const MAX_CODES: usize = 2048;
 
 /// Numbers groups from 0 as they appear.
-pub struct GroupTable(KeyTable);
+pub struct GroupTable {
+    keys: KeyTable,
+    /// For one integer key: the group, plus one, of each value from `least` on that has been seen since the index was made.
+    index: Vec<u32>,
+    least: i64,
+}
 
 impl GroupTable {
     /// An empty table for keys of `codec`.
     pub fn new(codec: &KeyCodec) -> Self {
-        Self(KeyTable::new(codec.width(), 0))
+        Self { keys: KeyTable::new(codec.width(), 0), index: Vec::new(), least: 0 }
     }
 
     /// How many groups there are.
     pub fn groups(&self) -> usize {
-        self.0.len()
+        self.keys.len()
     }
 
     /// The memory that it has allocated.
     pub fn memory(&self) -> usize {
-        self.0.memory()
+        self.keys.memory() + self.index_memory()
+    }
+
+    /// The part of that memory which does not grow with the groups.
+    pub fn index_memory(&self) -> usize {
+        4 * self.index.len()
     }
 
     /// The encoded keys, by group.
     pub fn into_keys(self) -> Rows {
-        self.0.into_keys()
+        self.keys.into_keys()
     }
 
-    /// The group of each of `rows` rows.
-    pub fn assign(&mut self, codec: &KeyCodec, columns: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+    /// The group of each of `rows` rows. A direct index may take up to `index_bytes`.
+    pub fn assign(
+        &mut self,
+        codec: &KeyCodec,
+        columns: &[ArrayRef],
+        rows: usize,
+        index_bytes: usize,
+    ) -> Result<Vec<u32>> {
+        if let [column] = columns
+            && let Some(values) = column.as_primitive_opt::<Int64Type>().filter(|values| values.null_count() == 0)
+            && self.make_index_cover(values.values(), index_bytes / 4)
+        {
+            let slot = |value: i64| value.wrapping_sub(self.least) as usize;
+            let mut groups: Vec<u32> =
+                values.values().iter().map(|&value| self.index[slot(value)].wrapping_sub(1)).collect();
+            let unknown: Vec<u32> = (0..rows as u32).filter(|&row| groups[row as usize] == u32::MAX).collect();
+            for (row, group) in unknown.clone().into_iter().zip(self.hash(codec, columns, unknown)?) {
+                groups[row as usize] = group;
+                self.index[values.value(row as usize).wrapping_sub(self.least) as usize] = group + 1;
+            }
+            return Ok(groups);
+        }
         let Some((mut codes, possible)) = small_codes(columns, rows) else {
-            return Ok(self.0.insert(&codec.encode(columns, rows)?));
+            return Ok(self.keys.insert(&codec.encode(columns, rows)?));
         };
         // Only one row of each code is hashed.
         let mut map = vec![u32::MAX; possible];
         codes.iter().enumerate().for_each(|(row, &code)| map[code as usize] = row as u32);
-        let samples = UInt32Array::from_iter_values(map.iter().copied().filter(|&row| row != u32::MAX));
-        let keys = columns.iter().map(|column| take(column, &samples, None)).collect::<Result<Vec<_>, _>>()?;
-        let groups = self.0.insert(&codec.encode(&keys, samples.len())?);
+        let groups = self.hash(codec, columns, map.iter().copied().filter(|&row| row != u32::MAX).collect())?;
         map.iter_mut().filter(|row| **row != u32::MAX).zip(groups).for_each(|(slot, group)| *slot = group);
         codes.iter_mut().for_each(|code| *code = map[*code as usize]);
         Ok(codes)
+    }
+
+    /// The groups of some of the `rows`.
+    fn hash(&mut self, codec: &KeyCodec, columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<u32>> {
+        if rows.is_empty() {
+            return Ok(rows);
+        }
+        let rows = UInt32Array::from(rows);
+        let keys = columns.iter().map(|column| take(column, &rows, None)).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.keys.insert(&codec.encode(&keys, rows.len())?))
+    }
+
+    /// Whether the index has a slot for each of `values`, or could be made anew with at most `most` slots so that it has.
+    fn make_index_cover(&mut self, values: &[i64], most: usize) -> bool {
+        let slots = self.index.len() as u64;
+        if values.iter().fold(true, |all, value| all & ((value.wrapping_sub(self.least) as u64) < slots)) {
+            return true;
+        }
+        let known = [self.least, self.least.saturating_add_unsigned(slots)].into_iter().filter(|_| slots > 0);
+        let (least, greatest) = values
+            .iter()
+            .copied()
+            .chain(known)
+            .fold((i64::MAX, i64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+        // A margin on both sides makes it grow geometrically. Few rows over a wide range do not pay for clearing it.
+        let spread = greatest.abs_diff(least);
+        let fits = spread < (most / 5 * 4).min(1024 * (values.len() + self.groups())) as u64;
+        if fits {
+            (self.least, self.index) =
+                (least.saturating_sub_unsigned(spread / 8), vec![0; (spread + spread / 4 + 2) as usize]);
+        }
+        fits
     }
 }
 

@@ -89,18 +89,27 @@ impl Grouping {
     /// The input fields that the keys and the `wanted` outputs read.
     pub fn needs(&self, input: &Shape, wanted: &Needs) -> Needs {
         let mut needs = needs_of(self.keys.iter().map(|key| &key.expr), &input.fields);
-        let is_wanted =
-            |output: &&Named| resolve_named(output, &input.fields).is_ok_and(|(name, _)| wanted.contains(&name));
-        for output in self.outputs.iter().filter(is_wanted) {
-            let mut keeps_records = false;
-            let Ok(reading) = output.expr.rewrite(&mut |node| {
-                let call = as_aggregate(node);
-                keeps_records |= call.is_some_and(|call| {
-                    matches!(&*call.name, "maxp" | "minp") || (call.name == "top" && call.args.0.len() > 1)
+        for (name, expr) in self.outputs.iter().filter_map(|output| resolve_named(output, &input.fields).ok()) {
+            let Some(members) = wanted.get(&name) else { continue };
+            // Aggregates that keep records need only the members that are read of them, where that can be told.
+            let Ok(reading) = expr.rewrite(&mut |node| {
+                let (aggregate, read) = match &node.kind {
+                    ExprKind::Member(record, member) => (&**record, Needs::field(member)),
+                    _ => (node, if *node == expr { members.clone() } else { Needs::All }),
+                };
+                let call = as_aggregate(aggregate);
+                let kept = call.filter(|call| {
+                    matches!(&*call.name, "maxp" | "minp") || call.name == "top" && call.args.0.len() > 1
                 });
-                Ok::<_, std::convert::Infallible>(call.filter(|call| counts_rows(call)).map(|_| cursorx_expr::lit(1)))
+                if let Some(call) = kept {
+                    needs.merge(if call.name == "top" && aggregate == node { &Needs::All } else { &read });
+                    needs.merge(&needs_of(call.args.exprs(), &input.fields));
+                }
+                Ok::<_, std::convert::Infallible>(
+                    (kept.is_some() || call.is_some_and(counts_rows)).then(|| cursorx_expr::lit(1)),
+                )
             });
-            needs.merge(&if keeps_records { Needs::All } else { needs_of([&reading], &input.fields) });
+            needs.merge(&reading.needs());
         }
         needs
     }

@@ -9,6 +9,9 @@ use arrow::datatypes::{ArrowNativeType, DataType, Int64Type, i256};
 use crate::Result;
 use crate::encoding::{float_rank, native_values, primitive_array};
 
+/// How a state of 128 bits is held.
+const WIDE: DataType = DataType::Decimal128(38, 0);
+
 /// The group of each row in a batch.
 #[derive(Clone, Copy)]
 pub struct Groups<'a> {
@@ -83,7 +86,7 @@ fn truths(column: &dyn Array) -> Option<BooleanBuffer> {
 /// The sum of a column of numbers. Exact ones are summed in twice their width, which cannot overflow on the way.
 pub(super) fn sum(input: &DataType) -> Box<dyn Reducer> {
     match input {
-        DataType::Int64 => Fold::boxed(DataType::Decimal128(38, 0), 0, <i128 as From<i64>>::from, i128::wrapping_add),
+        DataType::Int64 => Fold::boxed(WIDE, 0, <i128 as From<i64>>::from, i128::wrapping_add),
         DataType::Decimal128(..) => {
             Fold::boxed(DataType::Decimal256(76, 0), i256::ZERO, i256::from_i128, i256::wrapping_add)
         }
@@ -119,6 +122,40 @@ pub(super) fn extreme(input: &DataType, largest: bool) -> Option<Box<dyn Reducer
         ),
         _ => return None,
     })
+}
+
+/// The first or `latest` value of a column of 32- or 64-bit values, if it is one. The state is the row's position above its value.
+pub(super) fn end_value(input: &DataType, latest: bool) -> Option<Box<dyn Reducer>> {
+    struct EndValue(Box<dyn Reducer>);
+    impl Reducer for EndValue {
+        fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], position: u64) -> Result<()> {
+            let placed = |(value, row): (i64, u64)| i128::from(row) << 64 | i128::from(value as u64);
+            let states = match inputs[0].data_type() {
+                DataType::Date32 => {
+                    native_values::<i32>(&inputs[0]).iter().map(|&day| day.into()).zip(position..).map(placed).collect()
+                }
+                _ => native_values::<i64>(&inputs[0]).iter().copied().zip(position..).map(placed).collect(),
+            };
+            self.merge(groups, &primitive_array::<i128>(&WIDE, states, inputs[0].nulls().cloned())?)
+        }
+
+        fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()> {
+            self.0.merge(groups, states)
+        }
+
+        fn take(&mut self, count: usize) -> Result<ArrayRef> {
+            self.0.take(count)
+        }
+
+        fn memory(&self) -> usize {
+            self.0.memory()
+        }
+    }
+    let fits = matches!(
+        input,
+        DataType::Date32 | DataType::Int64 | DataType::Float64 | DataType::Timestamp(..) | DataType::Time64(_)
+    );
+    Some(Box::new(EndValue(extreme(&WIDE, latest).filter(|_| fits)?)))
 }
 
 /// Folds the values that are not null; a group without any has a null state.

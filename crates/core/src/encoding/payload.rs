@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray, StructArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Fields, i256};
 use arrow::row::{RowConverter, SortField};
@@ -18,12 +18,14 @@ use crate::engine::LINE;
 
 /// Turns columns into rows of bytes and back. Dictionaries come back as plain text.
 pub struct PayloadCodec {
+    /// A record is its members and then itself, which holds only its nulls.
     columns: Vec<(DataType, Form)>,
     is_line: bool,
 }
 
 enum Form {
     Null,
+    Record(Fields),
     Bool,
     Fixed(usize),
     Bytes,
@@ -68,10 +70,13 @@ native!(i8: 1, i16: 2, i32: 4, i64: 8, i128: 16, i256: 32);
 impl PayloadCodec {
     /// A codec for columns with these fields.
     pub fn new(fields: &Fields) -> Result<Self> {
-        let columns = fields.iter().map(|field| {
-            let data_type = types::logical(field.data_type());
+        fn add(data_type: DataType, columns: &mut Vec<(DataType, Form)>) -> Result<()> {
             let form = match (&data_type, data_type.primitive_width()) {
                 (DataType::Null, _) => Form::Null,
+                (DataType::Struct(members), _) => {
+                    members.iter().try_for_each(|member| add(member.data_type().clone(), columns))?;
+                    Form::Record(members.clone())
+                }
                 (DataType::Boolean, _) => Form::Bool,
                 (DataType::Utf8 | DataType::Binary, _) => Form::Bytes,
                 (DataType::Interval(_), _) | (_, None) => {
@@ -79,9 +84,12 @@ impl PayloadCodec {
                 }
                 (_, Some(width)) => Form::Fixed(width),
             };
-            Ok((data_type, form))
-        });
-        Ok(Self { columns: columns.collect::<Result<_>>()?, is_line: fields.len() == 1 && fields[0].name() == LINE })
+            columns.push((data_type, form));
+            Ok(())
+        }
+        let mut columns = Vec::new();
+        fields.iter().try_for_each(|field| add(types::logical(field.data_type()), &mut columns))?;
+        Ok(Self { columns, is_line: fields.len() == 1 && fields[0].name() == LINE })
     }
 
     /// The length of every row, unless it varies.
@@ -92,7 +100,7 @@ impl PayloadCodec {
 
     fn fixed_bytes(&self) -> usize {
         let widths = self.columns.iter().map(|(_, form)| match form {
-            Form::Null => 0,
+            Form::Null | Form::Record(_) => 0,
             Form::Bool => 1,
             Form::Fixed(width) => *width,
             Form::Bytes | Form::Nested(_) => 4,
@@ -106,7 +114,13 @@ impl PayloadCodec {
             let lines = columns[0].as_binary::<i32>();
             return Ok(Rows::varying(lines.values().clone(), lines.offsets().clone()));
         }
-        let flattened = self.columns.iter().zip(columns).map(|((_, form), column)| match form {
+        fn flatten<'a>(column: &'a ArrayRef, flat: &mut Vec<&'a ArrayRef>) {
+            column.as_struct_opt().iter().flat_map(|record| record.columns()).for_each(|member| flatten(member, flat));
+            flat.push(column);
+        }
+        let mut flat = Vec::new();
+        columns.iter().for_each(|column| flatten(column, &mut flat));
+        let flattened = self.columns.iter().zip(flat).map(|((_, form), column)| match form {
             Form::Nested(converter) => {
                 Ok(Arc::new(converter.convert_columns(&[types::plain(column)?])?.try_into_binary()?) as _)
             }
@@ -149,12 +163,17 @@ impl PayloadCodec {
             .map(|at| starts.iter().fold(0, |any, start| any | bytes[start + at]))
             .collect();
         let mut places = Places { bytes, after_text: starts.clone(), fixed: any_missing.len() };
-        let columns = self.columns.iter().enumerate().map(|(index, (data_type, form))| {
+        let mut columns = Vec::new();
+        for (index, (data_type, form)) in self.columns.iter().enumerate() {
             let (at, bit) = (index / 8, 1 << (index % 8));
             let valid = || BooleanBuffer::collect_bool(rows, |row| bytes[starts[row] + at] & bit == 0);
             let nulls = (any_missing[at] & bit != 0).then(|| NullBuffer::new(valid()));
-            Ok(match form {
-                Form::Null => Arc::new(NullArray::new(rows)) as ArrayRef,
+            let column = match form {
+                Form::Record(members) => {
+                    let own = columns.split_off(columns.len() - members.len());
+                    Arc::new(StructArray::try_new_with_length(members.clone(), own, nulls, rows)?) as ArrayRef
+                }
+                Form::Null => Arc::new(NullArray::new(rows)),
                 Form::Bool => Arc::new(BooleanArray::new(places.next::<1>().map(|[bit]| bit != 0).collect(), nulls)),
                 Form::Fixed(width) => by_width!(width, take_fixed(data_type, &mut places, nulls))?,
                 Form::Bytes => {
@@ -169,9 +188,10 @@ impl PayloadCodec {
                     let rows = offsets.windows(2).map(|pair| parser.parse(&values[pair[0] as usize..pair[1] as usize]));
                     converter.convert_rows(rows)?.remove(0)
                 }
-            })
-        });
-        columns.collect()
+            };
+            columns.push(column);
+        }
+        Ok(columns)
     }
 }
 

@@ -96,6 +96,35 @@ impl Rows {
         }
     }
 
+    /// Copies of the rows at `indices`. Its own rows must have a fixed width of at most [`PADDING`].
+    pub fn take(&self, indices: &[u32]) -> Self {
+        fn copy<const STEP: usize>(from: &[u8], width: usize, indices: &[u32]) -> Vec<u8> {
+            let mut bytes = vec![0; width * indices.len() + PADDING];
+            for (at, &index) in indices.iter().enumerate().filter(|_| width > 0) {
+                bytes[at * width..][..STEP].copy_from_slice(&from[index as usize * width..][..STEP]);
+            }
+            bytes
+        }
+        let width = self.width().filter(|&width| width <= PADDING).expect("the rows are short");
+        let bytes = if width <= 16 {
+            copy::<16>(&self.bytes, width, indices)
+        } else {
+            copy::<PADDING>(&self.bytes, width, indices)
+        };
+        Self::fixed(bytes.into(), width, indices.len())
+    }
+
+    /// A quicker [`row`](Self::row), if the width is fixed.
+    #[inline]
+    pub fn by_index<'a>(&'a self) -> Option<impl Fn(usize) -> Row<'a> + Copy> {
+        let Bounds::Fixed { width, len } = self.bounds else { return None };
+        let start = self.bytes.as_ptr();
+        Some(move |index: usize| {
+            assert!(index < len);
+            Row { start: start.wrapping_add(index * width), len: width, rows: PhantomData }
+        })
+    }
+
     /// How many rows there are.
     #[inline]
     pub fn len(&self) -> usize {

@@ -245,6 +245,11 @@ impl RunStarts {
 
     /// Which rows of one morsel start a run.
     pub fn find(&self, batch: &RecordBatch, ticket: &Ticket<'_>) -> Result<BooleanBuffer> {
+        if self.keys.exprs.is_empty() {
+            let is_first =
+                self.last.pass(ticket, |last| Ok(batch.num_rows() > 0 && last.replace(Vec::new()).is_none()))?;
+            return Ok(BooleanBuffer::collect_bool(batch.num_rows(), |row| is_first & (row == 0)));
+        }
         let keys = self.keys.encode(batch)?;
         let keys = keys.list();
         let continues = self.last.pass(ticket, |last| {

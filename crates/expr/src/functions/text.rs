@@ -106,7 +106,29 @@ pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) ->
     Ok(Node::strict(Cost::High, [text.text(site.name())?], DataType::Utf8, move |[text], rows| {
         let texts = text.array.as_string::<i32>();
         if !texts.is_ascii() {
-            return rows.texts(|row, out| out.extend_from_slice(unicode(texts.value(row)).as_bytes()));
+            // Looking a character up is slow, and a column uses few, so the last one of each slot is remembered.
+            let mut recent: [(char, String); 128] = std::array::from_fn(|_| Default::default());
+            return rows.texts(|row, out| {
+                let (mut rest, start) = (texts.value(row), out.len());
+                while let Some(at) = rest.bytes().position(|byte| !byte.is_ascii()) {
+                    out.extend_from_slice(&rest.as_bytes()[..at]);
+                    let (letter, after) = rest[at..].split_at(rest.ceil_char_boundary(at + 1) - at);
+                    // The one letter whose case depends on its neighbours.
+                    if letter == "Σ" {
+                        out.truncate(start);
+                        return out.extend_from_slice(unicode(texts.value(row)).as_bytes());
+                    }
+                    let code = letter.chars().next().unwrap_or_default();
+                    let known = &mut recent[code as usize % 128];
+                    if known.0 != code {
+                        *known = (code, unicode(letter));
+                    }
+                    out.extend_from_slice(known.1.as_bytes());
+                    rest = after;
+                }
+                out.extend_from_slice(rest.as_bytes());
+                ascii(&mut out[start..]);
+            });
         }
         let offsets = texts.offsets();
         let mut bytes = texts.value_data()[offsets.first() as usize..offsets.last() as usize].to_vec();

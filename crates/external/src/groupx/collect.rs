@@ -82,15 +82,19 @@ impl Table {
 
     /// Whether it should go on, judging by how many rows found their group since it was last asked.
     ///
-    /// If a share h of them did, there are about `groups / h` groups in all, and those might yet fit in `room`.
+    /// If a share h of them did, there are about 1/h times as many groups in all as there were meanwhile, and those might yet fit in `room`.
     fn still_pays(&mut self, room: usize) -> bool {
         let groups = self.groups.groups();
         if groups < FIRST_REVIEW.max(2 * self.reviewed) {
             return true;
         }
         let hit_rate = 1.0 - (groups - self.reviewed) as f64 / self.rows as f64;
+        let (meanwhile, group_bytes) =
+            ((self.reviewed + groups) / 2, (self.memory() - self.groups.index_memory()) / groups);
         (self.reviewed, self.rows) = (groups, 0);
-        hit_rate > 0.5 || self.memory() as f64 <= hit_rate * room as f64
+        // The first estimates are rough, and giving up too soon costs more than going on a little longer.
+        let doubt = if groups < 8 * FIRST_REVIEW { 3 } else { 1 };
+        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room) as f64
     }
 }
 
@@ -146,14 +150,16 @@ impl Collecting {
             let payload = records.payload.encode(&table.states.take(records, rows)?, rows)?;
             return self.sorter.push(Block::of(codec.encode(keys, rows)?, payload));
         }
-        let ids = table.groups.assign(codec, keys, rows)?;
+        let room = (self.sorter.share.bytes() / self.context.threads() / records.layers.len()).min(1 << 30);
+        let ids = table.groups.assign(codec, keys, rows, room / 4)?;
         table.states.update(records, layer, Groups { ids: &ids, count: table.groups.groups() }, inputs, position)?;
         table.rows += rows;
-        // Growing a vector, and turning states into columns, each take as much again for a moment.
-        let room = (self.sorter.share.bytes() / self.context.threads() / records.layers.len()).min(1 << 30) * 2 / 3;
+
+        // Growing a vector, and turning states into columns, take more for a moment.
+        let reserved = table.memory() * 4 / 3;
         if !table.still_pays(room) {
             (table.paused, table.next_pause) = (table.next_pause, (2 * table.next_pause).min(64 * FIRST_PAUSE));
-        } else if table.memory() <= room && table.reservation.try_resize(table.memory() * 3 / 2)? {
+        } else if table.memory() <= room && table.reservation.try_resize(reserved)? {
             return Ok(());
         }
         self.flush(table, layer)

@@ -82,7 +82,7 @@ impl Combining {
         )
     }
 
-    fn examine<'a>(&self, listing: &Listing<'a>, previous_key: Option<&'a [u8]>) -> Result<Range<'a>> {
+    fn examine<'a>(&self, listing: &'a Listing<'_>, previous_key: Option<&'a [u8]>) -> Result<Range<'a>> {
         let (records, keys) = (&*self.records, listing.ordered_keys());
         let group_of = |key: Row<'a>| key.slice(0..records.layers[0].codec.prefix_len(key, records.group_parts));
         let starts_anew =

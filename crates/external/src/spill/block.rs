@@ -4,15 +4,12 @@
 //! width or `VARYING` and the bytes), then for each of the two its offsets, if they vary, and its
 //! bytes, padded. Only the process that wrote a block reads it.
 
-use std::ops::Range;
-
 use arrow::buffer::{Buffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::ToByteSlice;
 use cursorx_core::Result;
-use cursorx_core::encoding::{PADDING, Row, Rows};
+use cursorx_core::encoding::{PADDING, Rows};
 use cursorx_core::engine::Tape;
 
-use super::sorted_order;
 use crate::align::Keyed;
 
 const VARYING: u32 = u32::MAX;
@@ -72,61 +69,4 @@ impl Block {
 
 fn padded(bytes: usize) -> usize {
     (bytes + PADDING).next_multiple_of(4)
-}
-
-/// The rows of several blocks, and an order to take them in.
-pub(crate) struct Listing<'a> {
-    pub keys: Vec<Row<'a>>,
-    payloads: Vec<Row<'a>>,
-    widths: [Option<usize>; 2],
-    pub order: Vec<u32>,
-}
-
-impl<'a> Listing<'a> {
-    /// Lists the rows as they come.
-    pub fn new(parts: impl Iterator<Item = (&'a Block, Range<usize>)> + Clone) -> Self {
-        let rows = parts.clone().map(|(_, rows)| rows.len()).sum();
-        let (mut keys, mut payloads, mut widths) = (Vec::with_capacity(rows), Vec::with_capacity(rows), None);
-        for (block, rows) in parts {
-            block.keys.list_into(rows.clone(), &mut keys);
-            block.payload.list_into(rows, &mut payloads);
-            let own = [block.keys.width(), block.payload.width()];
-            widths = Some(widths.map_or(own, |all: [_; 2]| [0, 1].map(|at| own[at].filter(|_| own[at] == all[at]))));
-        }
-        Self { keys, payloads, widths: widths.unwrap_or_default(), order: (0..rows as u32).collect() }
-    }
-
-    /// Orders the rows by key. Equal ones stay as they were listed.
-    pub fn sorted(self) -> Self {
-        Self { order: sorted_order(&self.keys), ..self }
-    }
-
-    /// The keys in order.
-    pub fn ordered_keys(&self) -> Vec<Row<'a>> {
-        self.order.iter().map(|&row| self.keys[row as usize]).collect()
-    }
-
-    /// The payloads in order.
-    pub fn payload(&self) -> Rows {
-        Rows::gather(&self.order.iter().map(|&row| self.payloads[row as usize]).collect::<Vec<_>>(), self.widths[1])
-    }
-
-    /// The rows in order, in blocks of about `block_bytes`.
-    pub fn blocks(&self, block_bytes: usize) -> impl Iterator<Item = Block> {
-        let (mut rest, mut keys, mut payloads) = (&self.order[..], Vec::new(), Vec::new());
-        std::iter::from_fn(move || {
-            let mut bytes = 0;
-            keys.clear();
-            payloads.clear();
-            while bytes < block_bytes && !rest.is_empty() {
-                // Several rows at a step let their loads overlap; one at first, in case they are huge.
-                let step = if bytes == 0 { 1 } else { ((block_bytes - bytes) * keys.len() / bytes / 2).max(1) };
-                let (now, from) = (rest.split_off(..step.min(rest.len()).min(4 * keys.len().max(1)))?, keys.len());
-                keys.extend(now.iter().map(|&row| self.keys[row as usize]));
-                payloads.extend(now.iter().map(|&row| self.payloads[row as usize]));
-                bytes += keys[from..].iter().chain(&payloads[from..]).map(|row| row.len() + 2).sum::<usize>();
-            }
-            (bytes > 0).then(|| Block::of(Rows::gather(&keys, self.widths[0]), Rows::gather(&payloads, self.widths[1])))
-        })
-    }
 }

@@ -18,11 +18,11 @@ const RADIX_SORT: usize = 192;
 /// 2,048 counters and as many write streams stay in the first-level cache.
 const DIGIT_BITS: u32 = 11;
 
-/// The indices of `keys` in key order, equal keys by index. No key may be a prefix of another.
-pub(crate) fn sorted_order(keys: &[Row<'_>]) -> Vec<u32> {
-    let index_bits = usize::BITS - keys.len().leading_zeros();
-    let mut sort = Sort { keys, index_bits, scratch: vec![0; keys.len()], pending: vec![(0..keys.len(), 0)] };
-    let mut entries: Vec<u64> = (0..keys.len() as u64).collect();
+/// The indices of `count` keys in key order, equal keys by index. No key may be a prefix of another.
+pub(super) fn sorted_order<'a>(count: usize, key: impl Fn(usize) -> Row<'a>) -> Vec<u32> {
+    let index_bits = usize::BITS - count.leading_zeros();
+    let mut sort = Sort { key, index_bits, scratch: vec![0; count], pending: vec![(0..count, 0)] };
+    let mut entries: Vec<u64> = (0..count as u64).collect();
     while let Some((range, depth)) = sort.pending.pop() {
         sort.refine(&mut entries[range.clone()], range.start, depth);
     }
@@ -30,8 +30,8 @@ pub(crate) fn sorted_order(keys: &[Row<'_>]) -> Vec<u32> {
     entries.iter().map(|entry| (entry & index_mask) as u32).collect()
 }
 
-struct Sort<'a> {
-    keys: &'a [Row<'a>],
+struct Sort<K> {
+    key: K,
     /// An entry's low bits, which hold its key's index.
     index_bits: u32,
     scratch: Vec<u64>,
@@ -39,7 +39,7 @@ struct Sort<'a> {
     pending: Vec<(Range<usize>, usize)>,
 }
 
-impl Sort<'_> {
+impl<'a, K: Fn(usize) -> Row<'a>> Sort<K> {
     fn index_mask(&self) -> u64 {
         (1 << self.index_bits) - 1
     }
@@ -66,7 +66,7 @@ impl Sort<'_> {
     }
 
     fn insertion_sort(&self, entries: &mut [u64], depth: usize) {
-        let key = |entry: u64| self.keys[(entry & self.index_mask()) as usize];
+        let key = |entry: u64| (self.key)((entry & self.index_mask()) as usize);
         for next in 1..entries.len() {
             let (entry, mut at) = (entries[next], next);
             while at > 0 && key(entry).cmp_from(key(entries[at - 1]), depth).is_lt() {
@@ -87,7 +87,7 @@ impl Sort<'_> {
         loop {
             let (mut any, mut all, mut longest) = (0, u64::MAX, 0);
             for (word, entry) in words.iter_mut().zip(&*entries) {
-                let key = self.keys[(entry & mask) as usize];
+                let key = (self.key)((entry & mask) as usize);
                 *word = key.word(depth);
                 (any, all, longest) = (any | *word, all & *word, longest.max(key.len()));
             }
@@ -184,7 +184,7 @@ mod tests {
             let rows = Rows::varying(keys.concat().into(), OffsetBuffer::from_lengths(keys.iter().map(Vec::len)));
             let mut expected: Vec<u32> = (0..count as u32).collect();
             expected.sort_by_key(|&index| &keys[index as usize]);
-            assert_eq!(sorted_order(&rows.list()), expected, "seed {seed}");
+            assert_eq!(sorted_order(count, |index| rows.row(index)), expected, "seed {seed}");
         }
     }
 }

@@ -7,11 +7,11 @@ use cursorx_core::engine::{Halt, Morsel, Purpose, Reservation, Share, Source, Ti
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
-use super::{Block, Listing, Run};
+use super::{Block, Listing, Numbered, Run};
 use crate::align::{Aligner, Cut, Ties, range_bytes};
 
-/// What sorting takes for each row, beside the row: two listings, an entry, its scratch and its index.
-const ROW_OVERHEAD: usize = 2 * 16 + 8 + 8 + 4;
+/// What ordering takes for each row: an entry, its scratch and its index.
+const ROW_OVERHEAD: usize = 8 + 8 + 4;
 
 /// The first runs hold this many batches, so that they are sorted within the last-level cache.
 const FIRST_RUN_BATCHES: usize = 16;
@@ -81,7 +81,8 @@ impl Sorter {
             return Ok(None);
         }
         let state = &mut *self.state.lock();
-        let bytes = state.filling.reservation.bytes() + block.bytes + ROW_OVERHEAD * block.keys.len();
+        let per_row = ROW_OVERHEAD + Numbered::overhead(&block.keys) + Numbered::overhead(&block.payload);
+        let bytes = state.filling.reservation.bytes() + block.bytes + per_row * block.keys.len();
         state.filling.blocks.push(block);
         let doublings = (state.runs.len() / RUNS_PER_SIZE).min(6);
         let run_bytes = ((FIRST_RUN_BATCHES * self.context.batch_bytes()) << doublings)
@@ -103,10 +104,10 @@ impl Sorter {
     }
 
     fn sort(&self, unsorted: Unsorted, run: &Arc<Run>) -> Result<()> {
-        let mut listing = Listing::new(unsorted.blocks.iter().map(|block| (block, 0..block.keys.len()))).sorted();
+        let mut listing = Listing::new(unsorted.blocks.iter().map(|block| (block, 0..block.keys.len())), false);
         if let Some(limit) = self.limit.filter(|&limit| limit <= listing.order.len()) {
             listing.order.truncate(limit);
-            let last = listing.keys[listing.order[limit - 1] as usize].bytes();
+            let last = listing.keys.row(listing.order[limit - 1]).bytes();
             let bar = &mut self.state.lock().bar;
             *bar = Some(bar.take().filter(|bar| **bar < *last).unwrap_or_else(|| last.into()));
         }
@@ -184,13 +185,9 @@ impl Merging {
     ) -> Option<Morsel<T>> {
         let Morsel { number, last, rows } = self.aligner.pull(halt)?;
         let rows = rows.and_then(|Cut { slices, previous_key, .. }| {
-            let listing = Listing::new(slices.iter().map(|slice| (&*slice.block, slice.rows.clone())));
             let is_one_run = slices.first().map(|slice| slice.input) == slices.last().map(|slice| slice.input);
-            finish(
-                &if is_one_run { listing } else { listing.sorted() },
-                previous_key.as_deref(),
-                &Ticket { number, last, halt },
-            )
+            let listing = Listing::new(slices.iter().map(|slice| (&*slice.block, slice.rows.clone())), is_one_run);
+            finish(&listing, previous_key.as_deref(), &Ticket { number, last, halt })
         });
         Some(Morsel { number, last, rows })
     }

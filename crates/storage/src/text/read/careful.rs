@@ -34,13 +34,15 @@ impl<'a> Splitter<'a> {
 
     /// The next row, unless the text ends first, perhaps inside quotes.
     pub fn next_row(&mut self, fields: &mut Vec<Range<usize>>) -> Option<RawRow> {
-        let (text, mut at, mut has_text_after_quote) = (self.text, self.at, false);
+        let (text, mut at, mut has_quotes, mut has_text_after_quote) = (self.text, self.at, false, false);
         fields.clear();
         loop {
             let start = at;
             let closed_at = if *text.get(at)? == b'"' { Some(after_closing_quote(text, at)?) } else { None };
-            at = closed_at.unwrap_or(at);
-            while *text.get(at)? != b'\n' && !(text[at] == self.separator[0] && text[at..].starts_with(self.separator))
+            (at, has_quotes) = (closed_at.unwrap_or(at), has_quotes || closed_at.is_some());
+            while *text.get(at)? != b'\n'
+                && !(text[at] == self.separator[0]
+                    && (self.separator.len() == 1 || text[at..].starts_with(self.separator)))
             {
                 at += 1;
             }
@@ -51,7 +53,8 @@ impl<'a> Splitter<'a> {
             fields.push(start..closed_at.unwrap_or(end));
             if ends_row {
                 let row = RawRow { text: self.at..end, line: self.lines, has_text_after_quote };
-                self.lines += memchr::memchr_iter(b'\n', &text[self.at..=at]).count() as u64;
+                self.lines +=
+                    if has_quotes { memchr::memchr_iter(b'\n', &text[self.at..=at]).count() as u64 } else { 1 };
                 self.at = at + 1;
                 return Some(row);
             }

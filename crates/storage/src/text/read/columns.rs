@@ -10,7 +10,7 @@ use cursorx_core::encoding::{primitive_array, text_array};
 use cursorx_expr::spelling;
 
 use super::lanes::{self, Lane};
-use super::numbers::{long_float, short_float, short_int, short_scaled};
+use super::numbers::{long_float, short_float, short_scaled};
 use super::reading::{self, NullWords, Numbers, Reading};
 use super::scan::{Index, PADDING, unquote};
 
@@ -76,7 +76,7 @@ impl Parser<'_> {
                 let (values, nulls) = self.values(|text, len| spelling::parse_bool(&text[..len]), spelling::parse_bool);
                 Ok(Arc::new(BooleanArray::new(values.into(), nulls)))
             }
-            Reading::Int(numbers) => primitive!(by_lanes(lanes::Int, short_int), |text| numbers.int(text)),
+            Reading::Int(numbers) => primitive!(by_lanes(lanes::Int, lanes::Int.alone()), |text| numbers.int(text)),
             Reading::Float(numbers @ Numbers { point, .. }) => {
                 let quick = |text: &[u8], len| {
                     if len <= 16 { short_float(text, len, *point) } else { None }
@@ -88,7 +88,7 @@ impl Parser<'_> {
                 primitive!(values(|text, len| short_scaled(text, len, numbers.point, *scale as usize)), |text| numbers
                     .scaled(text, *scale))
             }
-            Reading::Date(None) => primitive!(by_lanes(lanes::Date, |_, _| None), spelling::parse_date),
+            Reading::Date(None) => primitive!(by_lanes(lanes::Date, lanes::Date.alone()), spelling::parse_date),
             Reading::DateTime(None) => {
                 primitive!(values(|text, len| spelling::parse_datetime(&text[..len])), spelling::parse_datetime)
             }

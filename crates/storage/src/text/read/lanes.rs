@@ -13,26 +13,36 @@ use super::numbers::{ONES, ZEROS};
 /// Fields are copied out and parsed in blocks of this many, with one bit each for those declined.
 const BLOCK: usize = 64;
 
-/// The first ten bytes of a field, as two words that overlap, and its length.
+/// The first eight bytes of a field, its last eight if it has more, and its length.
 #[derive(Clone, Copy)]
 pub(super) struct Field {
     first: u64,
-    from_third: u64,
+    last: u64,
     len: u64,
 }
 
 impl Field {
     #[inline(always)]
     pub fn at(text: &[u8], cell: Range<usize>) -> Self {
-        let bytes = &text[cell.start..cell.start + 10];
-        let word = |from: usize| u64::from_le_bytes(*bytes[from..].first_chunk().expect("ten bytes hold it"));
-        Self { first: word(0), from_third: word(2), len: (cell.end - cell.start) as u64 }
+        let (word, len) = (
+            |at: usize| u64::from_le_bytes(*text[at..at + 8].first_chunk().expect("it is eight bytes")),
+            cell.end - cell.start,
+        );
+        Self { first: word(cell.start), last: word(cell.start + len.saturating_sub(8)), len: len as u64 }
     }
 }
 
 /// Reads one field, and tells whether it could. A closure would do, but cannot be made to inline.
 pub(super) trait Lane<T>: Copy {
     fn read(self, field: Field) -> (T, bool);
+
+    /// It for one field at a time, given the text from its start on and its length.
+    fn alone(self) -> impl Fn(&[u8], usize) -> Option<T> {
+        move |text, len| match self.read(Field::at(text, 0..len)) {
+            (value, true) => Some(value),
+            _ => None,
+        }
+    }
 }
 
 /// Parses a column by `lane`, and the rows that it declines by `otherwise`.
@@ -45,16 +55,16 @@ pub(super) fn parse<T: Copy + Default>(
 ) -> Vec<T> {
     let (rows, mut fields) = (cells.index.rows, cells.index.column(cells.text, column));
     let mut values = vec![T::default(); rows.next_multiple_of(BLOCK)];
-    let (mut firsts, mut from_thirds, mut lens) = ([0; BLOCK], [0; BLOCK], [0; BLOCK]);
+    let (mut firsts, mut lasts, mut lens) = ([0; BLOCK], [0; BLOCK], [0; BLOCK]);
     let level = Level::new();
     for (values, base) in values.as_chunks_mut::<BLOCK>().0.iter_mut().zip((0..).step_by(BLOCK)) {
         let mut declined = dispatch!(level, _simd => {
             for (at, cell) in (0..BLOCK).zip(fields.by_ref()) {
-                Field { first: firsts[at], from_third: from_thirds[at], len: lens[at] } = Field::at(cells.text, cell);
+                Field { first: firsts[at], last: lasts[at], len: lens[at] } = Field::at(cells.text, cell);
             }
             let mut declined = 0;
             for at in 0..BLOCK {
-                let (value, is_valid) = lane.read(Field { first: firsts[at], from_third: from_thirds[at], len: lens[at] });
+                let (value, is_valid) = lane.read(Field { first: firsts[at], last: lasts[at], len: lens[at] });
                 values[at] = value;
                 declined |= u64::from(!is_valid) << at;
             }
@@ -109,19 +119,22 @@ fn unsigned(field: Field) -> Unsigned {
     }
 }
 
-/// An integer without a leading zero.
+/// An integer of up to 16 bytes without a leading zero.
 #[derive(Clone, Copy)]
 pub(super) struct Int;
 
 impl Lane<i64> for Int {
     #[inline(always)]
     fn read(self, field: Field) -> (i64, bool) {
-        let Unsigned { is_negative, leading, aligned, fits, .. } = unsigned(field);
-        let value = value_of(aligned) as i64;
-        (
-            if is_negative { -value } else { value },
-            fits & are_digits(aligned) & ((leading & 0xFF != 0) | (field.len == 1)),
-        )
+        let is_long = field.len > 8;
+        let Unsigned { is_negative, leading, aligned, len, fits } =
+            unsigned(Field { len: field.len - 8 * u64::from(is_long), ..field });
+        // The minus may be all that comes before the last eight digits.
+        let (high, low) = if is_long { (if len == 0 { 0 } else { aligned }, field.last ^ ZEROS) } else { (0, aligned) };
+        let value = (value_of(high) * 100_000_000 + value_of(low)) as i64;
+        let is_valid =
+            (fits | (field.len == 9)) & are_digits(high) & are_digits(low) & ((leading & 0xFF != 0) | (field.len == 1));
+        (if is_negative { value.wrapping_neg() } else { value }, is_valid)
     }
 }
 
@@ -157,7 +170,7 @@ impl Lane<i32> for Date {
     fn read(self, field: Field) -> (i32, bool) {
         let shape = field.first ^ u64::from_le_bytes(*b"0000-00-");
         let digits =
-            shape & 0xFFFF_FFFF | (shape >> 8) & 0xFFFF_0000_0000 | (field.from_third ^ ZEROS) & 0xFFFF_0000_0000_0000;
+            shape & 0xFFFF_FFFF | (shape >> 8) & 0xFFFF_0000_0000 | (field.last ^ ZEROS) & 0xFFFF_0000_0000_0000;
         let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8);
         let pair = |at: u32| (pairs >> (16 * at)) as u32 & 0xFF;
         let (year, month, day) = (pair(0) * 100 + pair(1), pair(2), pair(3));
@@ -187,8 +200,8 @@ mod tests {
     fn numbers_agree_with_the_standard_library() {
         let (mut random, mut accepted) = (fastrand::Rng::with_seed(2), 0);
         for _ in 0..100_000 {
-            let text: String = (0..random.usize(..10))
-                .map(|_| char::from(*random.choice(b"0012345678901234567890123456789..-/,").unwrap()))
+            let text: String = (0..random.usize(..19))
+                .map(|_| char::from(*random.choice(b"00123456789012345678901234567890123456789..--/,").unwrap()))
                 .collect();
             if let (value, true) = Int.read(field(&text)) {
                 assert_eq!(value.to_string(), text);
@@ -199,7 +212,7 @@ mod tests {
                 accepted += 1;
             }
         }
-        assert!(accepted > 30_000);
+        assert!(accepted > 15_000);
     }
 
     #[test]

@@ -114,7 +114,12 @@ impl<'a> Top<'a> {
 
     /// Whether some of the other rows are split, and none more often than the first.
     fn has_short_rows_only(&self) -> bool {
-        self.rows.iter().skip(self.first + 1).map(|row| row.values.len()).max().is_some_and(|most| (2..=self.width()).contains(&most))
+        self.rows
+            .iter()
+            .skip(self.first + 1)
+            .map(|row| row.values.len())
+            .max()
+            .is_some_and(|most| (2..=self.width()).contains(&most))
     }
 
     /// Whether the first row is split, and the others are split just as often.
@@ -197,7 +202,8 @@ fn choose_separator<'a>(text: &[u8], expected: &'a [u8], options: &TextOptions) 
         return usual;
     }
     let others: &[&'a [u8]] = if options.header { &[b";", b"\t", b",", b"|"] } else { &[b";"] };
-    let mut others = others.iter()
+    let mut others = others
+        .iter()
         .filter(|other| **other != expected && text.contains(&other[0]))
         .map(|other| Top::new(text, other, options));
     let is_better = |other: &Top<'_>| match (other.is_consistent(), usual.is_consistent()) {
@@ -205,7 +211,9 @@ fn choose_separator<'a>(text: &[u8], expected: &'a [u8], options: &TextOptions) 
         (true, true) => !options.header || other.first < usual.first,
         (true, false) => other.width() > usual.width() || other.first < usual.first,
         (false, true) => false,
-        (false, false) => options.header && (usual.width() == 1 || other.first < usual.first) && other.has_short_rows_only(),
+        (false, false) => {
+            options.header && (usual.width() == 1 || other.first < usual.first) && other.has_short_rows_only()
+        }
     };
     others.find(is_better).unwrap_or(usual)
 }

@@ -35,22 +35,6 @@ fn eight_digits(word: u64, len: usize) -> Option<u64> {
     are_digits(digits).then(|| value_of(digits))
 }
 
-/// An integer of up to 16 digits without a leading zero. `text` starts at it, and is padded.
-#[inline(always)]
-pub(super) fn short_int(text: &[u8], len: usize) -> Option<i64> {
-    let sign = usize::from(text[0] == b'-');
-    let (first, len) = (word(text, sign), len.wrapping_sub(sign));
-    if (first as u8 == b'0') & (len + sign != 1) {
-        return None;
-    }
-    let value = match len {
-        1..=8 => eight_digits(first, len)?,
-        9..=16 => eight_digits(first, len - 8)? * POWERS[8] + eight_digits(word(text, sign + len - 8), 8)?,
-        _ => return None,
-    } as i64;
-    Some(if sign == 1 { -value } else { value })
-}
-
 /// How many bytes of `word` come before its first `point`.
 #[inline(always)]
 fn whole_digits(word: u64, point: u8) -> usize {
@@ -155,6 +139,13 @@ pub(super) fn is_plain_number(text: &[u8]) -> bool {
 
 /// The float that `text` spells, if it has all the digits that `text` has.
 pub(super) fn lossless_float(text: &[u8]) -> Option<f64> {
+    let mut padded = [0; 32];
+    if let Some(start) = padded.get_mut(..text.len()).filter(|_| (SAFE_DIGITS + 1..24).contains(&text.len())) {
+        start.copy_from_slice(text);
+        if let Some(value) = long_float(&padded, text.len(), b'.') {
+            return Some(value);
+        }
+    }
     let value = spelling::parse_float(text)?;
     if text.len() <= SAFE_DIGITS && value.is_normal() || !value.is_finite() {
         return Some(value);
@@ -190,9 +181,6 @@ mod tests {
                 })
                 .collect();
             let padded = format!("{text},9.87654321098765432109876543210");
-            if let Some(value) = short_int(padded.as_bytes(), len) {
-                assert_eq!(value.to_string(), text);
-            }
             if let Some(value) = short_float(padded.as_bytes(), len, b'.') {
                 assert_eq!(text.parse::<f64>().map(f64::to_bits), Ok(value.to_bits()), "{text}");
                 accepted += 1;
@@ -212,7 +200,8 @@ mod tests {
                 format!("{}.{}", value as i64, random.u64(..) >> random.u32(..40))
             };
             if let Some(found) = long_float(format!("{text},987654321").as_bytes(), text.len(), b'.') {
-                assert_eq!(Some(found), lossless_float(text.as_bytes()), "{text}");
+                assert_eq!(Ok(found), text.parse(), "{text}");
+                assert_eq!(format!("{found:.*}", text.len() - text.find('.').unwrap() - 1), text);
                 accepted += 1;
             }
         }

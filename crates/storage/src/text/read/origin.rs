@@ -18,7 +18,7 @@ use super::guess::{Choice, Evidence, declared_reading};
 use super::input::{Sample, TextInput};
 use super::layout::Layout;
 use super::reading::{NullWords, Reading};
-use super::scan::{Index, unquote};
+use super::scan::{Index, PADDING, is_regular, unquote};
 use super::search::Search;
 use super::segments::row_start;
 use super::source::{FirstLine, Scanner};
@@ -271,7 +271,9 @@ impl TextOrigin {
 /// The sample's rows, regular and indexed. What is wrong with the others is reported when they are read.
 fn sample_rows(sample: &Sample, layout: &Layout) -> (Vec<u8>, Index) {
     let mut index = Index { width: layout.names.len().max(1), ..Index::default() };
-    (rewrite(&sample.text[layout.start..], &layout.separator, true, 4 << 20, &mut index).text, index)
+    let (text, padded) = (&sample.text[layout.start..], [&sample.text[layout.start..], &[0; PADDING]].concat());
+    let is_regular = is_regular(&padded, &layout.separator, &mut index);
+    (if is_regular { padded } else { rewrite(text, &layout.separator, true, 4 << 20, &mut index).text }, index)
 }
 
 fn observe(evidence: &mut Evidence, cells: Cells<'_>, column: usize, null_words: &NullWords) {

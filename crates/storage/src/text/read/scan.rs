@@ -71,14 +71,19 @@ pub(super) fn unquote(field: &[u8]) -> Option<Cow<'_, [u8]>> {
     Some(once.copied().collect())
 }
 
+/// Whether [`scan`] can index `text`, which it has then done, and it is UTF-8.
+pub(super) fn is_regular(text: &[u8], separator: &[u8], index: &mut Index) -> bool {
+    matches!(separator, &[separator] if scan(text, separator, index)) && simdutf8::basic::from_utf8(text).is_ok()
+}
+
 /// Indexes `text`, which is whole lines and then [`PADDING`]. False if some row is not regular: one with another
-/// number of fields than `index.width`, or with a quote in the middle of a field.
-pub(super) fn scan(text: &[u8], separator: u8, index: &mut Index) -> bool {
+/// number of fields than `index.width`, or with text after a closing quote.
+fn scan(text: &[u8], separator: u8, index: &mut Index) -> bool {
     let len = text.len() - PADDING;
     let found = dispatch!(Level::new(), simd => find_bounds(simd, &text[..len.next_multiple_of(64)], separator, &mut index.bounds));
     let (rows, width) = (found.rows, index.width);
     // Bounds after the last row's can only be those of a row that is still open.
-    if found.has_stray_quote || found.bounds < rows * width {
+    if found.has_text_after_quote || found.bounds < rows * width {
         return false;
     }
     let (mut is_regular, mut has_returns) = (true, false);
@@ -101,7 +106,7 @@ struct Found {
     lines: usize,
     has_quotes: bool,
     has_escapes: bool,
-    has_stray_quote: bool,
+    has_text_after_quote: bool,
 }
 
 #[inline(always)]
@@ -110,7 +115,7 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
     let mut found = Found::default();
     // What the previous block hands on: all ones inside quotes, and a bit each for its last byte.
     let (mut in_quotes, mut after_bound, mut after_closing, mut after_return) = (0u64, 1, 0, 0);
-    let (mut escapes, mut strays) = (0, 0);
+    let (mut escapes, mut trailers) = (0, 0);
     let mut count = 1;
     for (stretch, base) in text.chunks(STRETCH).zip((1..).step_by(STRETCH)) {
         if bounds.len() < count + STRETCH + 64 {
@@ -119,7 +124,7 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
         let bounds = &mut bounds[..];
         for (block, base) in stretch.as_chunks::<64>().0.iter().zip((base..).step_by(64)) {
             let block = u8x64::load_array_ref(simd, block);
-            let (separators, newlines, quotes) = (
+            let (separators, newlines, mut quotes) = (
                 block.simd_eq(separator).to_bitmask(),
                 block.simd_eq(b'\n').to_bitmask(),
                 block.simd_eq(b'"').to_bitmask(),
@@ -128,14 +133,20 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
             // Once a chunk has shown quotes, taking this branch every time is cheaper than mispredicting it.
             found.has_quotes |= quotes != 0;
             if found.has_quotes {
-                quoted = prefix_xor(quotes) ^ in_quotes;
-                let (opening, closing) = (quotes & quoted, quotes & !quoted);
-                let (follows_bound, follows_closing) =
-                    ((separators | newlines) << 1 | after_bound, closing << 1 | after_closing);
+                let follows_bound = (separators | newlines) << 1 | after_bound;
+                let (opening, closing, follows_closing) = loop {
+                    quoted = prefix_xor(quotes) ^ in_quotes;
+                    let (opening, closing) = (quotes & quoted, quotes & !quoted);
+                    let follows_closing = closing << 1 | after_closing;
+                    // A quote in the middle of an unquoted field is a plain character. Only the first is known to be such.
+                    match opening & !(follows_bound | follows_closing) {
+                        0 => break (opening, closing, follows_closing),
+                        plain => quotes ^= plain & plain.wrapping_neg(),
+                    }
+                };
                 escapes |= opening & follows_closing;
-                strays |= opening & !(follows_bound | follows_closing);
                 let returns = follows_closing & block.simd_eq(b'\r').to_bitmask();
-                strays |= follows_closing & !(separators | newlines | quotes | returns)
+                trailers |= follows_closing & !(separators | newlines | quotes | returns)
                     | (returns << 1 | after_return) & !newlines;
                 after_return = returns >> 63;
                 (in_quotes, after_closing) = (((quoted as i64) >> 63) as u64, closing >> 63);
@@ -149,7 +160,7 @@ fn find_bounds<S: Simd>(simd: S, text: &[u8], separator: u8, bounds: &mut Vec<u3
         }
     }
     bounds.resize(bounds.len().max(1), 0);
-    Found { bounds: count - 1, has_escapes: escapes != 0, has_stray_quote: strays != 0, ..found }
+    Found { bounds: count - 1, has_escapes: escapes != 0, has_text_after_quote: trailers != 0, ..found }
 }
 
 /// Each bit becomes the parity of the bits up to it: set from an opening quote up to its closing one.

@@ -1,6 +1,8 @@
 //! From chunks to indexed rows, in parallel.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cursorx_core::engine::{Halt, Morsel, Pool, Ticket, Turnstile};
 use cursorx_core::{Error, ErrorKind, Result};
@@ -9,7 +11,7 @@ use super::careful::{BadRow, Rewritten, rewrite};
 use super::chunks::{Chunk, Chunks};
 use super::columns::Cells;
 use super::input::{TextInput, max_row_bytes};
-use super::scan::{Index, scan};
+use super::scan::{Index, is_regular};
 
 pub(super) const UNCLOSED: &str = "a quote opens in this row and is never closed";
 
@@ -35,6 +37,8 @@ pub(super) struct Scanner {
     first_line: FirstLine,
     /// Whether bad rows are handed on. Otherwise the first is an error.
     keeps_going: bool,
+    /// Whether some chunk has started inside quotes. From then on, one that looks irregular probably does too.
+    has_multiline_rows: AtomicBool,
     carry: Turnstile<Carry>,
     workspaces: Pool<Workspace>,
 }
@@ -106,6 +110,7 @@ impl Scanner {
             width: width.max(1),
             first_line,
             keeps_going,
+            has_multiline_rows: false.into(),
             carry: Turnstile::default(),
             workspaces: Pool::default(),
         }
@@ -137,7 +142,7 @@ impl Scanner {
 
     fn find_rows(&self, space: &mut Workspace, ticket: &Ticket<'_>) -> Result<()> {
         let (context, bytes) = (&self.input.context, space.chunk.lines.len());
-        self.index(space);
+        let is_indexed = self.index(space, !self.has_multiline_rows.load(Relaxed));
         self.carry.pass(ticket, |carry| {
             space.lines_before = carry.lines;
             if !carry.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
@@ -145,8 +150,11 @@ impl Scanner {
                 (space.index.rows, space.index.lines, space.rewritten) = (0, 0, None);
             } else {
                 if !carry.open_row.is_empty() {
-                    space.chunk.prepend(context, &std::mem::take(&mut carry.open_row))?;
-                    self.index(space);
+                    self.has_multiline_rows.store(true, Relaxed);
+                    space.chunk.prepend(context, &carry.open_row)?;
+                }
+                if !is_indexed || !carry.open_row.is_empty() {
+                    self.index(space, true);
                 }
                 if let Some(bad) =
                     space.rewritten.as_ref().and_then(|rewritten| rewritten.bad.first()).filter(|_| !self.keeps_going)
@@ -167,14 +175,14 @@ impl Scanner {
         Ok(())
     }
 
-    /// Indexes the chunk, supposing that it starts outside quotes.
-    fn index(&self, space: &mut Workspace) {
+    /// Indexes the chunk, supposing that it starts outside quotes. False if it is irregular and `may_rewrite` is not set.
+    fn index(&self, space: &mut Workspace, may_rewrite: bool) -> bool {
         space.index.width = self.width;
-        let is_regular =
-            matches!(self.separator[..], [separator] if scan(space.chunk.padded(), separator, &mut space.index));
+        let is_regular = is_regular(space.chunk.padded(), &self.separator, &mut space.index);
         let most_bytes = 6 * space.chunk.lines.len() + max_row_bytes(&self.input.context);
-        space.rewritten = (!is_regular || simdutf8::basic::from_utf8(space.chunk.text()).is_err())
+        space.rewritten = (!is_regular && may_rewrite)
             .then(|| rewrite(space.chunk.text(), &self.separator, self.keeps_going, most_bytes, &mut space.index));
+        is_regular || may_rewrite
     }
 
     /// The number in the file of the line that comes after `lines` of the chunk.
