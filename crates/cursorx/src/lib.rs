@@ -132,6 +132,8 @@
 //!
 //! Above it, `cursorx-script` runs grid scripts, and `cursorx-cli` is the `cursorx` command.
 
+#[cfg(feature = "parquet")]
+mod rewrite;
 #[cfg(feature = "serde")]
 mod serde;
 mod split;
@@ -148,6 +150,8 @@ pub use cursorx_expr::{Expr, IntoExpr, IntoNamed, Named, Value, col, lit};
 pub use cursorx_external::{ExternalVerbs, JoinInput, JoinKind, MergeKind, Strategy, joinx, merge, merge_as};
 pub use cursorx_storage::*;
 
+#[cfg(feature = "parquet")]
+pub use self::rewrite::Rewrite;
 #[cfg(feature = "serde")]
 pub use self::serde::{Rows, SerdeRows};
 pub use self::split::Split;
@@ -156,6 +160,8 @@ pub use self::split::Split;
 pub mod prelude {
     pub use cursorx_expr::count_rows;
 
+    #[cfg(feature = "parquet")]
+    pub use crate::Rewrite;
     #[cfg(feature = "serde")]
     pub use crate::SerdeRows;
     pub use crate::{

@@ -1,10 +1,15 @@
 //! Naming a file, and saying how to read it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, conjx};
+use cursorx_core::engine::on_workers;
+use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, Verbs, conjx};
+use parking_lot::Mutex;
 
 use crate::{FieldSpec, Format, Selection};
 
@@ -174,11 +179,19 @@ impl DataFile {
         }
         // The segments of a glob are runs of whole files, so that the parts still follow one another.
         let picked = self.segment.unwrap_or(Segment { index: 0, count: 1 }).of(paths.len() as u64);
-        let cursors = paths.into_iter().enumerate().map(|(at, path)| {
-            let cursor = Self { path, segment: None, ..self.clone() }.open()?;
-            if picked.contains(&(at as u64)) { Ok(cursor) } else { cursorx_core::Verbs::limit(cursor, 0) }
+        let open = |at: usize| {
+            let cursor = Self { path: paths[at].clone(), segment: None, ..self.clone() }.open()?;
+            if picked.contains(&(at as u64)) { Ok(cursor) } else { cursor.limit(0) }
+        };
+        // Opening a small file costs about as much as reading it.
+        let (next, opened) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
+        on_workers(self.context.threads().min(paths.len()), || {
+            while let Some(at) = Some(next.fetch_add(1, Relaxed)).filter(|&at| at < paths.len()) {
+                let cursor = self.context.check_cancelled().and_then(|()| open(at));
+                opened.lock().insert(at, cursor);
+            }
         });
-        conjx(cursors.collect::<Result<Vec<_>>>()?)
+        conjx(opened.into_inner().into_values().collect::<Result<Vec<_>>>()?)
     }
 
     /// All its rows, as a table. It is an error if they do not fit the budget.

@@ -115,19 +115,32 @@ pub fn random_steps(random: &mut Rng) -> Vec<Step> {
 
 /// The extensions of the formats that this build writes and reads.
 fn formats() -> Vec<&'static str> {
-    let optional = [(cfg!(feature = "gzip"), "csv.gz"), (cfg!(feature = "zstd"), "txt.zst")];
-    ["csv", "txt"]
+    let optional = [
+        (cfg!(feature = "gzip"), "csv.gz"),
+        (cfg!(feature = "zstd"), "txt.zst"),
+        (cfg!(feature = "parquet"), "ctx"),
+        (cfg!(feature = "parquet"), "parquet"),
+    ];
+    ["csv", "txt", "btx", "arrow"]
         .into_iter()
         .chain(optional.into_iter().filter_map(|(is_built, name)| is_built.then_some(name)))
         .collect()
+}
+
+fn is_text(format: &str) -> bool {
+    format.starts_with("csv") || format.starts_with("txt")
 }
 
 #[test]
 fn random_pipelines_equal_the_model() {
     let (folder, formats) = (tempfile::tempdir().unwrap(), formats());
     for seed in 0..200 {
-        let (mut random, setup) = (Rng::with_seed(seed), Setup::numbered(seed));
+        let mut random = Rng::with_seed(seed);
         let (sample, steps) = (Sample::random(&mut random, 300), random_steps(&mut random));
+        let [from, to] = [0; 2].map(|_| formats.get(random.usize(..formats.len() + 3)));
+        // Stored formats buffer whole blocks, for which the leanest set-ups leave no room.
+        let is_stored = [from, to].into_iter().flatten().any(|format| !is_text(format));
+        let setup = Setup::numbered(if is_stored { [0, 1, 5][seed as usize % 3] } else { seed });
         let through = |cursor: Cursor, name: &str, format: Option<&&str>| {
             let Some(format) = format else { return Ok(cursor) };
             let path = folder.path().join(format!("{name}.{format}"));
@@ -137,10 +150,8 @@ fn random_pipelines_equal_the_model() {
                 FieldSpec::named("decimal").typed(FieldType::Decimal).format("2"),
                 ("text", FieldType::Text).into(),
             ];
-            let is_text = format.starts_with("csv") || format.starts_with("txt");
-            setup.job.file(path).fields(declared.into_iter().filter(|_| is_text)).cursor()
+            setup.job.file(path).fields(declared.into_iter().filter(|_| is_text(format))).cursor()
         };
-        let [from, to] = [0; 2].map(|_| formats.get(random.usize(..formats.len() + 2)));
         let cursor = through(setup.cursor(&sample), "in", from)
             .and_then(|cursor| steps.iter().try_fold(cursor, |cursor, step| step.attach(cursor)));
         let expected = steps.iter().fold(sample.rows, |rows, step| step.apply(rows));
