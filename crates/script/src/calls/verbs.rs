@@ -58,8 +58,15 @@ pub(super) fn run(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Res
         }
     }
     let mut row = Capture::new(session, &rows);
-    let steps = row.exprs(&steps)?;
-    row.attach(rows, |rows| rows.run(steps))
+    let captured = row.exprs(&steps)?;
+    // A lookup has taken over the locals that it reads, and one that nothing reads would pass for a misspelt field.
+    let is_spent = |at: usize| {
+        let ExprKind::Assign(name, _) = &steps[at].kind else { return false };
+        let is_read = |steps: &[Expr]| steps[at + 1..].iter().any(|later| later.needs().contains(name));
+        rows.schema().is_some_and(|fields| fields.index_of(name).is_err()) && is_read(&steps) && !is_read(&captured)
+    };
+    let kept: Vec<_> = (0..steps.len()).filter(|at| !is_spent(*at)).map(|at| &captured[at]).collect();
+    row.attach(rows, |rows| rows.run(kept))
 }
 
 fn rename(rows: Rows, args: Arguments<'_>, _: &mut Session) -> Result<Object> {
