@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use cursorx::arrow::array::{RecordBatch, RecordBatchOptions};
 use cursorx::arrow::datatypes::Schema;
-use cursorx::expr::{Args, BinaryOp, ExprKind, UnaryOp, is_function};
-use cursorx::{Expr, Value, Verbs, lit};
+use cursorx::expr::{Args, BinaryOp, ExprKind, UnaryOp};
+use cursorx::{Expr, Value, lit};
 
 use crate::Session;
-use crate::capture::Capture;
 use crate::error::{Fault, Result};
 use crate::grid::Address;
 use crate::names::Scope;
 use crate::object::Object;
-use crate::rows::Rows;
 
 /// More stack than one level of evaluation and the verb at its leaf use, in a debug build.
 const RED_ZONE: usize = 512 << 10;
@@ -181,55 +179,10 @@ impl Session {
         }
     }
 
-    /// `A.(x)`.
-    fn map(&mut self, subject: Object, body: &Expr) -> Result<Object> {
-        let members: Box<dyn Iterator<Item = Object>> = match &subject {
-            Object::Cursor(_) | Object::Channel(_) => {
-                let rows = Rows::of(&subject, &self.context)?;
-                let mut row = Capture::new(self, &rows);
-                let value = row.field(&cursorx::Named { expr: body.clone(), name: None })?;
-                return row.attach(rows, |rows| rows.expand(value));
-            }
-            Object::Table(table) if self.is_columnar(body, &table.field_names()) => {
-                let table = table.get()?;
-                let body = Capture::of_fields(self, table.schema()).expr(body)?;
-                return Ok(Value::List(table.project([body.named("value")])?.column("value")?).into());
-            }
-            Object::Value(Value::Record(_)) => return self.visit(&subject, subject.clone(), 1, body),
-            Object::Value(Value::Int(count)) => {
-                if usize::try_from(*count).is_ok_and(|count| count > self.context.memory() / size_of::<Object>()) {
-                    return Err(Fault::usage(format!("a list of {count} does not fit the memory budget: use `for`")));
-                }
-                Box::new((1..=*count).map(Object::count))
-            }
-            _ => subject.members()?,
-        };
-        let values = members.zip(1..).map(|(member, position)| self.visit(&subject, member, position, body));
-        values.collect::<Result<_>>().map(Object::List)
-    }
-
-    fn visit(&mut self, of: &Object, member: Object, position: i64, body: &Expr) -> Result<Object> {
-        self.context.check_cancelled()?;
-        self.within(Scope::Member { of: of.clone(), member, position }, |session| session.evaluate(body))
-    }
-
     pub(crate) fn within<T>(&mut self, scope: Scope, run: impl FnOnce(&mut Self) -> T) -> T {
         self.names.scopes.push(scope);
         let outcome = run(self);
         self.names.scopes.pop();
         outcome
-    }
-
-    /// Whether `expr` reads only `fields` and values, and changes nothing, so that it can run on whole columns.
-    fn is_columnar(&self, expr: &Expr, fields: &[String]) -> bool {
-        let is_plain = match &expr.kind {
-            ExprKind::Name(name) => {
-                fields.contains(name) || matches!(self.names.find(name), Ok(Some(Object::Value(_))))
-            }
-            ExprKind::Call(call) => is_function(&call.name),
-            ExprKind::Assign(..) | ExprKind::List(_) => false,
-            _ => true,
-        };
-        is_plain && deeper(|| expr.children().into_iter().all(|child| self.is_columnar(child, fields)))
     }
 }

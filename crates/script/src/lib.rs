@@ -28,6 +28,7 @@ mod evaluate;
 mod execute;
 mod grid;
 mod lookup;
+mod map;
 mod names;
 mod object;
 mod rows;

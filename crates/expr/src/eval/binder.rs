@@ -206,8 +206,10 @@ impl<'a> Binder<'a> {
         if let Some((member, _)) = self.current() {
             return member;
         }
-        let columns = self.fields.iter().cloned().enumerate().map(|step| self.input(vec![step])).collect();
-        nested::record(self.fields, columns)
+        // A field whose name starts with NUL is a verb's own, and no part of the row.
+        let shown = self.fields.iter().cloned().enumerate().filter(|(_, field)| !field.name().starts_with('\0'));
+        let (fields, columns): (Vec<_>, _) = shown.map(|step| (step.1.clone(), self.input(vec![step]))).unzip();
+        nested::record(&fields.into(), columns)
     }
 
     fn position(&mut self, position: usize) -> Result<Node> {

@@ -1,20 +1,16 @@
 //! Lists of values, and lists of cursors.
 
-use cursorx::arrow::array::RecordBatch;
 use cursorx::arrow::datatypes::Schema;
-use cursorx::expr::{Args, Call, ExprKind};
-use cursorx::{Cursor, Expr, MergeKind, Table, Value, col, conjx, merge_as};
+use cursorx::expr::{Args, Call};
+use cursorx::{Cursor, MergeKind, Value, col, conjx, merge_as};
 
 use super::{Arguments, Method, method, verbs};
 use crate::Session;
 use crate::capture::Capture;
 use crate::error::{Fault, Result};
-use crate::evaluate::{deeper, receiver_of, with_children};
+use crate::map::{MEMBER, table_of_members, with_member};
 use crate::object::Object;
 use crate::rows::Rows;
-
-/// The one field of the table that stands for a list of values.
-const MEMBER: &str = "~";
 
 pub(super) const METHODS: &[Method<Object>] = &[
     method("len()", "", |list, _, _| Ok(Object::count(list.len()?))),
@@ -88,8 +84,7 @@ pub(super) fn call_on_values(
     session: &mut Session,
 ) -> Result<Object> {
     let Value::List(members) = list.to_value()? else { return Err(list.is_not("a list")) };
-    let batch = RecordBatch::try_from_iter_with_nullable([(MEMBER, members, true)])?;
-    let table = Table::from_batches(&session.context, batch.schema(), [batch])?;
+    let table = table_of_members(&session.context, members)?;
     let args = if call.args.is_empty() { Args::from_iter([col(MEMBER)]) } else { call.args.try_map(with_member)? };
     let takes_first = call.name == "select" && call.options == "1";
     let options = if takes_first { String::new() } else { call.options.clone() };
@@ -100,18 +95,4 @@ pub(super) fn call_on_values(
         other => other,
     };
     if takes_first { result.member_at(0) } else { Ok(result) }
-}
-
-/// `expr` with the field in place of each `~` that is not that of an inner `A.(x)`.
-fn with_member(expr: &Expr) -> Result<Expr> {
-    let is_map_body = |child: &Expr| {
-        matches!(expr.kind, ExprKind::Map(..)) && receiver_of(expr).is_some_and(|list| !std::ptr::eq(list, child))
-    };
-    match expr.kind {
-        ExprKind::Row => Ok(Expr { span: expr.span.clone(), ..col(MEMBER) }),
-        _ => with_children(
-            expr,
-            |child| if is_map_body(child) { Ok(child.clone()) } else { deeper(|| with_member(child)) },
-        ),
-    }
 }

@@ -9,7 +9,10 @@ fn options_say_how_text_is_written_and_read() {
     check_shop(&format!("{file}>A3.export(A2;\"::\")\n=A3.import(#3,_1;,\"::\")"), "_3 _1 / 1 ann / 2 bob");
     check_shop(&format!("{file}>A3.export@t(A2)\n=A3.cursor@t(Bonus:decimal:2)"), "Bonus / 1.00 / 2.00");
     check_shop(&format!("{file}>A3.export@t(A2)\n=A3.import@tf().(Bonus+\"!\")"), "1! / 2!");
-    check_shop(&format!("{file}=A3.exists()|>A3.export@t(A2)|>A3.export@ta(A2)\n=[A4,A3.cursor@t().skip()]"), "false / 4");
+    check_shop(
+        &format!("{file}=A3.exists()|>A3.export@t(A2)|>A3.export@ta(A2)\n=[A4,A3.cursor@t().skip()]"),
+        "false / 4",
+    );
 }
 
 #[test]
@@ -20,7 +23,10 @@ fn a_channel_writes_its_file_when_the_answer_has_been_read() {
 #[test]
 fn a_loop_is_not_surprised_by_a_late_type() {
     let write = "=file(\"DIR/a.txt\")|>A1.export(create(x).record([1]).news(400000.(1);~))\n";
-    check(&format!("{write}>A1.export@a(create(x).record([0.5]))|0\nfor A1.cursor()|>B2+=A3.sum(_1)\nreturn B2"), "400000.5");
+    check(
+        &format!("{write}>A1.export@a(create(x).record([0.5]))|0\nfor A1.cursor()|>B2+=A3.sum(_1)\nreturn B2"),
+        "400000.5",
+    );
 }
 
 #[test]
@@ -37,7 +43,10 @@ fn an_entity_table_is_appended_to_and_rewritten() {
     let create = "=file(\"DIR/a.ctx\").create(#Id,Seller,Amount)|>A3.append(A1.select(Id!=2))\n";
     check_shop(&format!("{create}=file(\"DIR/a.ctx\").open().cursor(Id;Amount>5,Id>1)"), "Id / 5");
     check_shop(&format!("{create}=A3.append@m(A1(2)).find(2).Seller"), "bob");
-    check_shop(&format!("{create}=A3.update(A1.limit(2).run(Amount=0)).delete(A1(5)).import().(Amount)"), "0 / 0 / 5 / null");
+    check_shop(
+        &format!("{create}=A3.update(A1.limit(2).run(Amount=0)).delete(A1(5)).import().(Amount)"),
+        "0 / 0 / 5 / null",
+    );
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn a_long_call_continues_in_its_block() {
 
 #[test]
 fn loops_take_every_form() {
-    let forms = [("3", "123"), ("0", ""), ("2,4", "234"), ("3,1", "321"), ("1,6,2", "135"), ("[7,8]", "78"), ("null", "")];
+    let forms =
+        [("3", "123"), ("0", ""), ("2,4", "234"), ("3,1", "321"), ("1,6,2", "135"), ("[7,8]", "78"), ("null", "")];
     for (form, turns) in forms {
         check(&format!(">s=\"\"\nfor {form}|>s=concat(s,A2)\nreturn s"), turns);
     }
@@ -72,7 +73,10 @@ fn a_branch_that_is_not_taken_does_not_run() {
 #[test]
 fn loops_read_cursors_by_count_and_by_run() {
     check_shop(">s=\"\"\nfor A1.cursor(),2|>s=concat(s,A4.len())\nreturn s", "221");
-    check_shop(">s=\"\"\nfor A1.cursor().sortx(Seller);Seller|>s=concat(s,A4.Seller,A4.len())\nreturn s", "ann2bob2cy1");
+    check_shop(
+        ">s=\"\"\nfor A1.cursor().sortx(Seller);Seller|>s=concat(s,A4.Seller,A4.len())\nreturn s",
+        "ann2bob2cy1",
+    );
 }
 
 #[test]
@@ -87,7 +91,10 @@ fn lists_map_filter_and_fold() {
 
 #[test]
 fn tables_are_built_row_by_row() {
-    check("=create(a,b)\n>A1.insert(0,1,\"x\").insert(0,2.5).insert(1,\"y\":b)\n=A1", "a b / null y / 1.0 x / 2.5 null");
+    check(
+        "=create(a,b)\n>A1.insert(0,1,\"x\").insert(0,2.5).insert(1,\"y\":b)\n=A1",
+        "a b / null y / 1.0 x / 2.5 null",
+    );
     check("=create(n)\n>3000.(A1.insert(0,~))\n=[A1.len(),A1.sum(n),A1(2049).n]", "3000 / 4501500 / 2049");
     check_shop("=create(s)\n>A2.(2.(A3.insert(0,A2.Name+string(~))))\n=A3.(s)", "ann1 / ann2 / bob1 / bob2");
 }

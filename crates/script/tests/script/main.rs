@@ -23,9 +23,7 @@ fn run(grid: &str) -> Result<String, Error> {
     let job = Context::builder().memory(16 << 20).build().unwrap();
     let (mut session, mut lines) = (Session::new(&job), Vec::new());
     session.set_parameter("least", "20");
-    if let Ok(database) = Database::open(&job, ":memory:") {
-        session.add_database("scratch", database);
-    }
+    session.add_database("scratch", Database::open(&job, ":memory:").unwrap());
     session.run(&script, |answer| {
         lines.push(match answer {
             Answer::Value(value) => value.to_string(),

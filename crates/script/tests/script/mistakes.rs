@@ -69,7 +69,8 @@ fn no_arguments_make_a_call_panic() {
     let receivers = ["", "A1.", "A1.cursor().", "channel().", "[1,2].", "[].", "[A1,A1].", "null.", "file(\"DIR/a\")."];
     let names = "select new derive run rename drop limit conj news ordered sortx groups groupx group total id pivot \
                  switch join joinx fetch skip push cursor keys find record insert m merge export iselect create if top";
-    let args = ["", ";", ",", ":", "Id", "0", "-1", "*", "#9", "A2", "Id:Id", "Id,A2", ",A2:", "Id;Id,Id", ";;;", "[]:[]"];
+    let args =
+        ["", ";", ",", ":", "Id", "0", "-1", "*", "#9", "A2", "Id:Id", "Id,A2", ",A2:", "Id;Id,Id", ";;;", "[]:[]"];
     let mut failures = 0;
     for (receiver, name) in receivers.iter().flat_map(|receiver| names.split(' ').map(move |name| (receiver, name))) {
         for args in args {

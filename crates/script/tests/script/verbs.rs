@@ -53,7 +53,10 @@ fn a_streaming_verb_changes_the_cursor_and_a_sort_makes_another() {
 
 #[test]
 fn only_run_and_switch_change_a_table() {
-    check_shop(">A1.select(Id>3)\n>A1.run(Id=-Id)\n>A1.switch(Seller,A2)\n=[A1.len(),A1(1).Id,A1(1).Seller.City]", "5 / -1 / Oslo");
+    check_shop(
+        ">A1.select(Id>3)\n>A1.run(Id=-Id)\n>A1.switch(Seller,A2)\n=[A1.len(),A1(1).Id,A1(1).Seller.City]",
+        "5 / -1 / Oslo",
+    );
 }
 
 #[test]
@@ -65,14 +68,23 @@ fn a_verb_captures_cells_when_it_is_attached_and_a_field_hides_them() {
 
 #[test]
 fn reading_gives_null_at_the_end() {
-    check_shop("=A1.cursor()\n=[A3.fetch(;Id\\3).len(),A3.skip(2),A3.fetch().Id,A3.fetch(1).len()]", "2 / 2 / 5 / null");
+    check_shop(
+        "=A1.cursor()\n=[A3.fetch(;Id\\3).len(),A3.skip(2),A3.fetch().Id,A3.fetch(1).len()]",
+        "2 / 2 / 5 / null",
+    );
     check_shop("=A1.cursor()\n=[A3.fetch@x(1).len(),A3.fetch()==null]", "1 / true");
 }
 
 #[test]
 fn lists_of_cursors_combine() {
     let sides = "=create(k).record([1,2,2])|=create(k).record([2,3])\n=[A1:B1].(~.cursor())";
-    let cases = [("conjx()", "12223"), ("merge@u(k)", "1223"), ("merge@i(k)", "2"), ("merge@d(k)", "12"), ("cursor()", "12223")];
+    let cases = [
+        ("conjx()", "12223"),
+        ("merge@u(k)", "1223"),
+        ("merge@i(k)", "2"),
+        ("merge@d(k)", "12"),
+        ("cursor()", "12223"),
+    ];
     for (call, keys) in cases {
         check(&format!("{sides}.{call}.fetch().(k).concat()"), keys);
     }
