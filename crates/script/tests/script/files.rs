@@ -22,10 +22,10 @@ fn a_channel_writes_its_file_when_the_answer_has_been_read() {
 
 #[test]
 fn a_loop_is_not_surprised_by_a_late_type() {
-    let write = "=file(\"DIR/a.txt\")|>A1.export(create(x).record([1]).news(400000.(1);~))\n";
+    let rows = "create(x).record([1]).cursor().news(20000.(~);if(#<20000,\"1\",\"0.5\"),pad(\"\",\"x\",100))";
     check(
-        &format!("{write}>A1.export@a(create(x).record([0.5]))|0\nfor A1.cursor()|>B2+=A3.sum(_1)\nreturn B2"),
-        "400000.5",
+        &format!("=file(\"DIR/a.txt\")|>A1.export({rows})|0\nfor A1.cursor(),1000|>C1+=A2.sum(_1)\nreturn C1"),
+        "19999.5",
     );
 }
 

@@ -1,0 +1,52 @@
+//! What is printed, in each format.
+
+use crate::{Shell, output_of};
+
+const ROWS: &str = r#"cursorx eval 'create(n,s).record([1,"a,b",null,"c"])'"#;
+
+#[test]
+fn rows_print_in_every_format() {
+    assert_eq!(output_of(ROWS), "n\ts\n1\ta,b\n\tc\n");
+    assert_eq!(output_of(&format!("{ROWS} --format csv")), "n,s\n1,\"a,b\"\n,c\n");
+    assert_eq!(output_of(&format!("{ROWS} --format jsonl")), "{\"n\":1,\"s\":\"a,b\"}\n{\"n\":null,\"s\":\"c\"}\n");
+    assert_eq!(output_of(&format!("{ROWS} --format table")), "   n  s\n────  ───\n   1  a,b\nnull  c\n");
+    let read_back = r#"cursorx eval 'file("a.arrow").cursor()'"#;
+    assert_eq!(output_of(&format!("{ROWS} --format arrow > a.arrow && {read_back}")), output_of(ROWS));
+}
+
+#[test]
+fn values_take_a_line_each_and_null_none() {
+    assert_eq!(output_of("cursorx eval '-1+x' x=3"), "2\n");
+    assert_eq!(output_of("cursorx eval null"), "");
+    assert_eq!(output_of(r#"cursorx eval '[1,null,"a",[2,3]]'"#), "1\n\na\n[2,3]\n");
+    assert_eq!(output_of(r#"cursorx eval '[1,null,"a"]' --format jsonl"#), "1\nnull\n\"a\"\n");
+}
+
+#[test]
+fn a_table_shows_control_characters_as_text() {
+    let command = r#"printf 'x\n\033[2Jboo\n' | cursorx eval 'file("-").cursor@t()' --format table"#;
+    assert_eq!(output_of(command).lines().last(), Some(r"\u{1b}[2Jboo"));
+}
+
+#[test]
+fn an_error_underlines_its_words_in_a_long_cell() {
+    let ran = Shell::new().run(&format!("printf '1\\t=0{0}+oops{0}' | cursorx run -", "+A1".repeat(100)));
+    let [message, cell, carets] = ran.err.lines().collect::<Vec<_>>()[..] else { panic!("{ran:?}") };
+    assert!(ran.status == 1 && message.starts_with("error: B1: unknown name `oops`"), "{ran:?}");
+    let underlined: String =
+        cell.chars().zip(carets.chars()).filter(|(_, mark)| *mark == '^').map(|(c, _)| c).collect();
+    assert!(underlined == "oops" && cell.starts_with("    …") && cell.ends_with('…'), "{ran:?}");
+}
+
+#[test]
+fn figures_go_to_standard_error() {
+    let ran = Shell::new().run(r#"seq 1500 | CURSORX_MEMORY=32M cursorx eval 'file("-").cursor().skip()' --stats"#);
+    assert!(ran.out == "1500\n" && ran.err.starts_with("1,500 rows") && ran.err.contains("of 32.00 MiB"), "{ran:?}");
+}
+
+#[test]
+fn a_seed_repeats_random_numbers() {
+    let draw = |seed| output_of(&format!("cursorx eval '5.(rand())' --seed {seed}"));
+    assert_eq!(draw(1), draw(1));
+    assert_ne!(draw(1), draw(2));
+}
