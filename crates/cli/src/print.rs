@@ -116,7 +116,7 @@ impl<'a> Printer<'a> {
             OutputFormat::Arrow if self.screen.is_some() => {
                 return Err(cursorx::Error::usage("Arrow is binary: send it to a file or a pipe"));
             }
-            OutputFormat::Arrow => out.format(Format::of("a.arrow".as_ref())),
+            OutputFormat::Arrow => out.format(Format::Arrow),
         })
     }
 }

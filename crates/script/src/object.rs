@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cursorx::arrow::array::{Array, AsArray, RecordBatch, StructArray};
 use cursorx::arrow::compute::concat_batches;
 use cursorx::expr::{ExprKind, types};
-use cursorx::{Context, Cursor, Database, Table, Value, lit};
+use cursorx::{Context, Cursor, Database, EntityTable, Table, Value, lit};
 
 use crate::calls::FileName;
 use crate::error::{Fault, Result};
@@ -21,6 +21,7 @@ pub(crate) enum Object {
     Cursor(SharedCursor),
     Channel(SharedChannel),
     File(Rc<FileName>),
+    Entity(Rc<EntityTable>),
     Database(Database),
 }
 
@@ -70,6 +71,7 @@ impl Object {
             Self::Cursor(_) => "a cursor",
             Self::Channel(_) => "a channel",
             Self::File(_) => "a file",
+            Self::Entity(_) => "an entity table",
             Self::Database(_) => "a database",
         }
         .into()
@@ -80,6 +82,7 @@ impl Object {
         let advice = match self {
             Self::Cursor(_) => "; fetch() reads a cursor into a table",
             Self::Channel(_) => "; result() gives what a channel has kept",
+            Self::Entity(_) => "; cursor() reads an entity table",
             Self::File(_) => "; cursor@t() or import@t() reads a file",
             _ => "",
         };
@@ -135,6 +138,15 @@ impl Object {
         }
     }
 
+    /// The members of a list, or it alone.
+    pub fn to_values(&self) -> Result<Vec<Value>> {
+        if self.is_list() {
+            self.members()?.map(|member| member.to_value()).collect()
+        } else {
+            Ok(vec![self.to_value()?])
+        }
+    }
+
     /// The rows of a table, a record or a list of records.
     pub fn to_table(&self, context: &Context) -> Result<Table> {
         let records = match self {
@@ -152,10 +164,11 @@ impl Object {
         Ok(Table::from_batches(context, batch.schema(), [batch])?)
     }
 
-    /// Takes over the rows of a cursor, or reads those of a table.
+    /// Takes over the rows of a cursor, or reads those of a table or an entity table.
     pub fn to_cursor(&self, context: &Context) -> Result<Cursor> {
         match self {
             Self::Cursor(cursor) => Ok(cursor.take()),
+            Self::Entity(table) => Ok(table.cursor()?),
             _ if self.has_records() => Ok(self.to_table(context)?.cursor()),
             _ => Err(self.is_not("a cursor or a table")),
         }

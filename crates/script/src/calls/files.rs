@@ -4,10 +4,10 @@ use std::path::Path;
 use std::rc::Rc;
 
 use cursorx::expr::ExprKind;
-use cursorx::{Context, DataFile, Destination, Export, FieldSpec, Files, Format, Value, Verbs};
+use cursorx::{Context, DataFile, Destination, Export, Expr, FieldSpec, Files, Format, Selection, Value, Verbs};
 
 use super::arguments::Item;
-use super::{Arguments, Method, method};
+use super::{Arguments, Method, entities, method};
 use crate::Session;
 use crate::capture::Capture;
 use crate::error::{Fault, Result};
@@ -23,7 +23,10 @@ pub(super) const METHODS: &[Method<Rc<FileName>>] = &[
         let cursor = file.reader(args, session)?.cursor()?;
         session.import(cursor)
     }),
-    method("export(cs,x:F,…;s) or, for a btx or ctx, with keys K,… for s", "tcbaqoz", export),
+    method("iselect(A or a:b,x;F:type:format,…;s)", "tcbfqoir", iselect),
+    method("export(cs,x:F,…;s or K,…)", "tcbaqoz", export),
+    method("create(#K,…,F,…)", "y", entities::create),
+    method("open()", "", entities::open),
     method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).exists()).into())),
 ];
 
@@ -51,7 +54,7 @@ impl FileName {
 
     fn format(&self, args: Arguments<'_>) -> Format {
         match Format::of(Path::new(&self.path)) {
-            Format::Text if args.has('b') => Format::of(Path::new("a.btx")),
+            Format::Text if args.has('b') => Format::Btx,
             named => named,
         }
     }
@@ -106,6 +109,23 @@ pub(super) fn segment(items: &[Item], args: Arguments<'_>, session: &mut Session
         },
         _ => Err(args.wrong()),
     }
+}
+
+fn iselect(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let [wanted, key] = args.items(0) else { return Err(args.wrong()) };
+    let selection = match &wanted[..] {
+        [Some(values)] => Selection::List(session.evaluate(values)?.to_values()?),
+        [low, high] => {
+            let mut end = |end: &Option<Expr>| end.as_ref().map(|end| session.value(end)).transpose();
+            Selection::Range(end(low)?, end(high)?)
+        }
+        _ => return Err(args.wrong()),
+    };
+    let mut file = file.open_as(args.items(1), args, session)?;
+    if let Some(separator) = args.optional(2)? {
+        file = file.separator(session.text(separator)?);
+    }
+    Ok(session.share(file.iselect(selection, args.single(key)?)?))
 }
 
 fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {

@@ -110,8 +110,8 @@ fn pivot(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Objec
     let (name, value) = (row.expr(name)?, row.expr(value)?);
     let columns = match (&rows, args.items(2)) {
         (Rows::Table(table), []) => {
-            let labels = Object::from(table.clone().id(&name)?).members()?.map(|label| label.to_value());
-            labels.map(|label| label.map(|label| (label.clone(), label.to_string()))).collect::<Result<Vec<_>>>()?
+            let labels = Object::from(table.clone().id(&name)?).to_values()?;
+            labels.into_iter().map(|label| (label.clone(), label.to_string())).collect::<Vec<_>>()
         }
         (_, []) => return Err(Fault::usage("on a cursor, pivot needs its columns listed, as in pivot(g;F,V;\"a\":A)")),
         (_, items) => items.iter().map(|item| pivot_column(item, args, row.session)).collect::<Result<_>>()?,

@@ -4,6 +4,7 @@ mod arguments;
 mod channels;
 mod cursors;
 mod databases;
+mod entities;
 mod files;
 mod functions;
 mod grouping;
@@ -110,6 +111,9 @@ impl Session {
             Object::File(file) if let Some(method) = search.find(files::METHODS) => {
                 method.call(file.clone(), call, self)
             }
+            Object::Entity(table) if let Some(method) = search.find(entities::METHODS) => {
+                method.call(table.clone(), call, self)
+            }
             Object::Database(database) if let Some(method) = search.find(databases::METHODS) => {
                 method.call(database.clone(), call, self)
             }
@@ -151,6 +155,7 @@ fn unknown(receiver: &Object, mut search: Search<'_>) -> Fault {
     let (name, near, own) = (search.name, expr::nearest(search.name, &search.passed), search.passed.join(", "));
     let advice = match (receiver, near) {
         (Object::File(_), _) if search.find_on_rows().is_some() => format!("read it first, as in cursor@t().{name}(…)"),
+        (Object::Entity(_), _) if search.find_on_rows().is_some() => format!("read it first, as in cursor().{name}(…)"),
         (Object::Cursor(_), _) if name == "len" => "skip() counts its rows".into(),
         (_, Some(near)) => format!("did you mean `{near}`?"),
         _ => format!("it has {own}"),

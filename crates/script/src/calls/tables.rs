@@ -47,8 +47,7 @@ fn find(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Resul
 /// The values of a composite key, given one by one or as a list.
 pub(super) fn key_values(args: Arguments<'_>, session: &mut Session) -> Result<Vec<Value>> {
     let [key] = args.some_exprs(0)?[..] else { return session.values(args.exprs(0)?) };
-    let key = session.evaluate(key)?;
-    if key.is_list() { key.members()?.map(|part| part.to_value()).collect() } else { Ok(vec![key.to_value()?]) }
+    session.evaluate(key)?.to_values()
 }
 
 fn select(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
@@ -57,8 +56,7 @@ fn select(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Res
 }
 
 fn record(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
-    let values =
-        session.evaluate(args.one(0)?)?.members()?.map(|value| value.to_value()).collect::<Result<Vec<_>>>()?;
+    let values = session.evaluate(args.one(0)?)?.to_values()?;
     let (width, end) = (table.field_names().len(), table.get()?.len());
     if width == 0 || !values.len().is_multiple_of(width) {
         return Err(Fault::usage(format!("{} values do not fill rows of {width} fields", values.len())));
