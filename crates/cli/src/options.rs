@@ -10,14 +10,15 @@ const EXAMPLES: &str = r#"Examples:
   See a file's fields, types and first rows
     cursorx info orders.csv
 
-  Filter and group (@t: the file has a header, @c: it has commas)
-    cursorx eval 'file("orders.csv").cursor@tc().select(Amount>100).groups(Seller;sum(Amount):Total)'
+  Group it (@t: the file has a header, @c: it has commas)
+    cursorx eval 'file("orders.csv").cursor@tc().groups(Seller;sum(Amount):Sum)'
 
   Sort a file of any size within 256 MiB
-    cursorx eval 'file("out.csv").export@tc(file("orders.csv").cursor@tc().sortx(Date,-Amount))' --memory 256MiB
+    cursorx eval 'file("orders.csv").cursor@tc().sortx(Date,-Amount)' \
+      --memory 256MiB --format csv > sorted.csv
 
-  Work in a pipe
-    zcat log.csv.gz | cursorx eval 'file("-").cursor@tc().groupx(Url;count(1):Hits)' --format jsonl
+  Filter a pipe of tab-separated rows with no header
+    cat *.log | cursorx eval 'file("-").cursor().select(_3>=500)' -f jsonl
 
   Run a script with a parameter and a database
     cursorx run report.spl year=2024 --db shop=shop.sqlite
@@ -32,7 +33,7 @@ pub(crate) struct Options {
     pub command: Command,
 
     /// How to print rows [default: table on a terminal, else tsv]
-    #[arg(long, short, global = true, display_order = 1)]
+    #[arg(long, short, global = true)]
     pub format: Option<OutputFormat>,
 
     /// The job's budget, such as 512MiB or 4G [default: a quarter of the memory]
@@ -55,11 +56,11 @@ pub(crate) struct Options {
     #[arg(long, global = true, value_name = "N")]
     seed: Option<u64>,
 
-    /// Show on standard error each cursor's plan, as it starts to be read
+    /// Show each cursor's plan as it starts to be read
     #[arg(long, global = true)]
     pub explain: bool,
 
-    /// Show on standard error the rows read, the time, the peak memory and the bytes spilled
+    /// Show rows read, time, peak memory and bytes spilled
     #[arg(long, global = true)]
     pub stats: bool,
 }

@@ -1,34 +1,43 @@
 //! The progress bar of a long job, on a terminal.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use console::{Term, style, truncate_str};
 use cursorx::{Context, Stats};
-use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
 
 /// A job that ends sooner shows no bar.
 const DELAY: Duration = Duration::from_millis(700);
-const TICK: Duration = Duration::from_millis(125);
+const TICK: Duration = Duration::from_millis(200);
 
-const WITH_END: &str = "{wide_bar:.cyan/blue} {percent:>3}%  {msg}  {binary_bytes_per_sec}  {eta} left";
-const WITHOUT_END: &str = "{spinner:.cyan} {msg}  {elapsed}";
+const BAR_WIDTH: usize = 12;
 
-/// Clones are the same bar. It is `None` once stopped, or if standard error is no terminal.
+/// The line stops this short of the screen's edge, so that an echoed `^C` does not wrap and strand it.
+const MARGIN: usize = 3;
+
+/// Clones are the same bar.
 #[derive(Clone)]
-pub(crate) struct Progress(Arc<Mutex<Option<ProgressBar>>>);
+pub(crate) struct Progress(Arc<Mutex<State>>);
+
+#[derive(PartialEq)]
+enum State {
+    Hidden,
+    Shown,
+    Stopped,
+}
 
 impl Progress {
     pub(crate) fn start(job: &Context) -> Self {
-        let bar = io::stderr().is_terminal().then(|| ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
-        let (is_wanted, progress) = (bar.is_some(), Self(Arc::new(Mutex::new(bar))));
-        if is_wanted {
-            let (progress, job) = (progress.clone(), job.clone());
+        let progress = Self(Arc::new(Mutex::new(State::Hidden)));
+        if io::stderr().is_terminal() && !std::env::var("TERM").is_ok_and(|name| name == "dumb") {
+            let (progress, job, started) = (progress.clone(), job.clone(), Instant::now());
             // Without the thread there is no bar, which is no reason to fail.
             let _ = thread::Builder::new().spawn(move || {
                 thread::sleep(DELAY);
-                while progress.show(job.stats()) {
+                while progress.show(job.stats(), started.elapsed()) {
                     thread::sleep(TICK);
                 }
             });
@@ -38,40 +47,56 @@ impl Progress {
 
     /// Takes the bar off the screen for good.
     pub(crate) fn stop(&self) {
-        self.bar().take();
+        *self.hide() = State::Stopped;
     }
 
     /// Takes the bar off the screen while `write` runs.
     pub(crate) fn suspend(&self, write: impl FnOnce()) {
-        match self.bar().as_ref().filter(|bar| !bar.message().is_empty()) {
-            Some(bar) => bar.suspend(write),
-            None => write(),
-        }
+        let _hidden = self.hide();
+        write();
     }
 
-    fn bar(&self) -> MutexGuard<'_, Option<ProgressBar>> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Tells whether there still is a bar.
-    fn show(&self, stats: Stats) -> bool {
-        let Some(bar) = &*self.bar() else { return false };
-        // Someone may be typing the rows.
-        if stats.rows_read == 0 {
-            return true;
+    fn hide(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state();
+        if *state == State::Shown {
+            overwrite_line("");
+            *state = State::Hidden;
         }
-        // A pipe has no known end, and a sort goes on after its input's.
-        let template = if stats.bytes_read < stats.bytes_expected { WITH_END } else { WITHOUT_END };
-        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()));
-        let mut message = format!("{} rows read", HumanCount(stats.rows_read));
-        if stats.bytes_spilled > 0 {
-            message += &format!(", {} spilled", HumanBytes(stats.bytes_spilled));
-        }
-        bar.update(|state| {
-            state.set_len(stats.bytes_expected);
-            state.set_pos(stats.bytes_read);
-        });
-        bar.set_message(message);
-        true
+        state
     }
+
+    /// Tells whether there still is a bar. There is none before the first row, which someone may be typing.
+    fn show(&self, stats: Stats, elapsed: Duration) -> bool {
+        let mut state = self.state();
+        if *state != State::Stopped && stats.rows_read > 0 {
+            let width = usize::from(Term::stderr().size().1).saturating_sub(MARGIN);
+            overwrite_line(&truncate_str(&line(stats, elapsed), width, ""));
+            *state = State::Shown;
+        }
+        *state != State::Stopped
+    }
+}
+
+fn overwrite_line(text: &str) {
+    let _ = io::stderr().write_all(format!("\r{text}\x1b[K").as_bytes());
+}
+
+fn line(stats: Stats, elapsed: Duration) -> String {
+    let rows = HumanCount(stats.rows_read);
+    let spilled =
+        if stats.bytes_spilled > 0 { format!(", {} spilled", HumanBytes(stats.bytes_spilled)) } else { "".into() };
+    // A pipe has no known end, and a sort goes on after its input's.
+    if !(1..stats.bytes_expected).contains(&stats.bytes_read) {
+        return format!("working for {:#}: {rows} rows read{spilled}", HumanDuration(elapsed));
+    }
+    let (done, rate) =
+        (stats.bytes_read as f64 / stats.bytes_expected as f64, stats.bytes_read as f64 / elapsed.as_secs_f64());
+    let left = Duration::try_from_secs_f64(elapsed.as_secs_f64() * (1.0 / done - 1.0)).unwrap_or_default();
+    let bar = format!("{:░<BAR_WIDTH$}", "█".repeat((done * BAR_WIDTH as f64) as usize));
+    let (bar, rate) = (style(bar).cyan().for_stderr(), HumanBytes(rate as u64));
+    format!("{bar} {:.0}%, {:#} left, {rate}/s: {rows} rows{spilled}", done * 100.0, HumanDuration(left))
 }

@@ -78,10 +78,20 @@ fn add_columns(name: String, data_type: &DataType, values: Vec<Value>, columns: 
         return;
     }
     let name = printable(&name);
-    let cells: Vec<_> = values.iter().map(|value| (!value.is_null()).then(|| printable(&value.to_string()))).collect();
+    let mut cells: Vec<_> =
+        values.iter().map(|value| (!value.is_null()).then(|| printable(&value.to_string()))).collect();
+    if *data_type == DataType::Float64 {
+        align_points(&mut cells);
+    }
     let widths = cells.iter().map(|cell| measure_text_width(cell.as_deref().unwrap_or("null")));
     let width = widths.fold(measure_text_width(&name), usize::max).max(1);
     columns.push(Column { name, cells, is_number: types::is_number(data_type), width });
+}
+
+fn align_points(numbers: &mut [Option<String>]) {
+    let places = |number: &str| number.find('.').map_or(0, |point| number.len() - point);
+    let most = numbers.iter().flatten().map(|number| places(number)).max().unwrap_or(0);
+    numbers.iter_mut().flatten().for_each(|number| *number += &" ".repeat(most - places(number)));
 }
 
 /// Leaves out the last columns and narrows the widest text. A number is never cut, lest it be misread.

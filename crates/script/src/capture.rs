@@ -1,7 +1,7 @@
 //! Makes a verb's argument an expression over rows alone, by putting in the values of the cells that it names.
 
 use cursorx::arrow::datatypes::{DataType, Fields, Schema};
-use cursorx::expr::{ExprKind, is_function};
+use cursorx::expr::{self, ExprKind, is_function};
 use cursorx::{Expr, Join, Named, Table, Verbs, lit};
 
 use crate::Session;
@@ -12,6 +12,9 @@ use crate::names::Scope;
 use crate::object::Object;
 use crate::rows::Rows;
 
+/// The most fields that an error lists.
+const LISTED_FIELDS: usize = 12;
+
 /// The arguments of one verb, as they are captured from left to right.
 pub(crate) struct Capture<'a> {
     pub session: &'a mut Session,
@@ -19,6 +22,10 @@ pub(crate) struct Capture<'a> {
     fields: Vec<String>,
     /// The members of records among the fields, which are found too in `A.(x)` and in `news`.
     members: Vec<String>,
+    /// Whether there may be more fields than those: a channel with no source has any, and so may a list's members.
+    is_open: bool,
+    /// The cells and variables that have been captured.
+    captured: Vec<String>,
     /// What the arguments so far have assigned or added.
     pub locals: Vec<(String, Expr)>,
     /// The joins that must precede the verb, each with the hidden field that it fills. `None` where there can be none.
@@ -35,14 +42,15 @@ impl<'a> Capture<'a> {
     pub fn new(session: &'a mut Session, rows: &Rows) -> Self {
         match rows.schema() {
             Some(schema) => Self { lookups: Some(Vec::new()), ..Self::of_fields(session, &schema) },
-            None => Self::of_fields(session, &Schema::empty()),
+            None => Self { is_open: true, ..Self::of_fields(session, &Schema::empty()) },
         }
     }
 
     /// For expressions that no lookup can be put before.
     pub fn of_fields(session: &'a mut Session, schema: &Schema) -> Self {
         let fields = schema.fields().iter().map(|field| field.name().clone()).collect();
-        Self { session, fields, members: member_names(schema.fields()), locals: Vec::new(), lookups: None }
+        let members = member_names(schema.fields());
+        Self { session, fields, members, is_open: false, captured: Vec::new(), locals: Vec::new(), lookups: None }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Result<Expr> {
@@ -66,11 +74,12 @@ impl<'a> Capture<'a> {
 
     /// Captures expressions that are evaluated for each member of a list.
     pub fn for_members<T>(&mut self, capture: impl FnOnce(&mut Self) -> T) -> T {
-        let (fields, lookups) = (self.fields.len(), self.lookups.take());
+        let (fields, lookups, is_open) =
+            (self.fields.len(), self.lookups.take(), std::mem::replace(&mut self.is_open, true));
         self.fields.extend(self.members.clone());
         let captured = capture(self);
         self.fields.truncate(fields);
-        self.lookups = lookups;
+        (self.lookups, self.is_open) = (lookups, is_open);
         captured
     }
 
@@ -95,6 +104,11 @@ impl<'a> Capture<'a> {
         match &expr.kind {
             ExprKind::Assign(name, value) => {
                 let value = self.expr(value)?;
+                if self.captured.contains(name) {
+                    return Err(Fault::usage(format!(
+                        "a verb cannot carry `{name}` from row to row: use cum(x), seq(), x[-1] or an aggregate"
+                    )));
+                }
                 self.locals.push((name.clone(), value.clone()));
                 Ok(ExprKind::Assign(name.clone(), value.into()).into())
             }
@@ -135,7 +149,13 @@ impl<'a> Capture<'a> {
     /// The start of a chain.
     fn root(&mut self, expr: &Expr) -> Result<Chain> {
         match &expr.kind {
-            ExprKind::Name(name) if let Some(object) = self.find(name)? => return Ok(Chain::Known(object)),
+            ExprKind::Name(name) if let Some(object) = self.find(name)? => {
+                self.captured.push(name.clone());
+                return Ok(Chain::Known(object));
+            }
+            ExprKind::Name(name) if !self.is_open && self.row_names().all(|known| known != name) => {
+                return Err(self.unknown(name).at(expr));
+            }
             ExprKind::Call(call) if !is_function(&call.name) => {
                 if let (Some(list), Some(&[position])) = (self.find(&call.name)?, call.args.plain().as_deref()) {
                     let list_name = Expr { span: expr.span.clone(), ..cursorx::col(&call.name) };
@@ -162,6 +182,21 @@ impl<'a> Capture<'a> {
     /// The cell or variable `name`, unless a field or a local hides it.
     fn find(&self, name: &str) -> Result<Option<Object>> {
         if self.row_names().any(|known| known == name) { Ok(None) } else { self.session.names.find(name) }
+    }
+
+    fn unknown(&self, name: &str) -> Fault {
+        let (listed, more) = self.fields.split_at(self.fields.len().min(LISTED_FIELDS));
+        let error = expr::Error::unknown_field(name, self.row_names().chain(self.session.names.assigned()));
+        match (error.kind(), listed) {
+            (expr::ErrorKind::UnknownField { suggestion: Some(_), .. }, _) | (_, []) => error,
+            (_, [first, ..]) if first == "_1" => error.with_hint("without @t a file's fields are _1, _2 and so on"),
+            _ => error.with_hint(format!(
+                "the fields are {}{}",
+                listed.join(", "),
+                if more.is_empty() { "" } else { ", …" }
+            )),
+        }
+        .into()
     }
 
     fn row_names(&self) -> impl Iterator<Item = &String> {

@@ -31,8 +31,8 @@ impl Names {
         self.variables.insert(name.into(), value);
     }
 
-    pub fn is_assigned(&self, name: &str) -> bool {
-        self.variables.contains_key(name)
+    pub fn assigned(&self) -> impl Iterator<Item = &String> {
+        self.variables.keys()
     }
 
     /// A field of what is being visited, else a variable or cell.
@@ -52,7 +52,7 @@ impl Names {
 
     pub fn get(&self, name: &str) -> Result<Object> {
         self.find(name)?.ok_or_else(|| {
-            let advice = match cursorx::expr::nearest(name, self.variables.keys()) {
+            let advice = match cursorx::expr::nearest(name, self.assigned()) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "text goes in double quotes, and a parameter is given as name=value".into(),
             };

@@ -77,7 +77,7 @@ impl Session {
 
     fn set_constants(&mut self, script: &Script) {
         for (name, default) in &script.defaults {
-            if !self.names.is_assigned(name) {
+            if self.names.assigned().all(|given| given != name) {
                 self.names.assign(name, constant(default));
             }
         }

@@ -51,7 +51,13 @@ impl Script {
             }
             cells.push(Cell::parse(address, text)?);
         }
-        Self::of_cells(cells, defaults)
+        let constant = cells.iter().find(|cell| matches!(cell.code, Code::Constant));
+        match constant.filter(|_| cells.iter().all(|cell| matches!(cell.code, Code::Constant | Code::Comment))) {
+            Some(first) => {
+                Err(Error::new(first, Fault::usage("no cell computes anything: start an expression with `=`")))
+            }
+            None => Self::of_cells(cells, defaults),
+        }
     }
 
     /// Parses a grid of one cell, which needs no `=` before it.
