@@ -134,6 +134,10 @@ fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Res
     let mut rows = match session.evaluate(source)? {
         // `fetch` gives null for no rows, and there is nothing to add.
         nothing if nothing.is_null() && args.has('a') => return Ok(nothing),
+        nothing if nothing.is_null() => {
+            let advice = "null has no fields to write: export the cursor itself, which keeps them when it has no rows";
+            return Err(Fault::usage(advice).at(source));
+        }
         object => Rows::of(&object, &session.context).map_err(|fault| fault.at(source))?,
     };
     if !fields.is_empty() {
