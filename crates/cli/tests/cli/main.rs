@@ -1,10 +1,12 @@
 //! The binary, as a shell sees it.
 
+mod cookbook;
 mod output;
 mod process;
 mod tutorial;
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -27,6 +29,15 @@ impl Shell {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A folder that holds each named script of a page of the manual, and that page.
+    fn with_scripts_of(page: &str) -> (Self, String) {
+        let (shell, page) = (Self::new(), fs::read_to_string(repository().join("docs").join(page)).unwrap());
+        for (name, script) in code_blocks(&page).filter_map(|block| block.strip_prefix("spl ")?.split_once('\n')) {
+            fs::write(shell.path().join(name), script).unwrap();
+        }
+        (shell, page)
+    }
+
     fn path(&self) -> &Path {
         self.0.path()
     }
@@ -40,12 +51,25 @@ impl Shell {
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Ran { status: output.status.code().unwrap(), out, err }
     }
+
+    /// The output of a command that must succeed in silence.
+    #[track_caller]
+    fn output_of(&self, command: &str) -> String {
+        let ran = self.run(command);
+        assert_eq!((ran.status, &*ran.err), (0, ""), "{command}");
+        ran.out
+    }
 }
 
-/// The output of a command that must succeed in silence.
 #[track_caller]
 fn output_of(command: &str) -> String {
-    let ran = Shell::new().run(command);
-    assert_eq!((ran.status, &*ran.err), (0, ""), "{command}");
-    ran.out
+    Shell::new().output_of(command)
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn code_blocks(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```").skip(1).step_by(2)
 }

@@ -3,25 +3,22 @@
 #![cfg(feature = "sqlite")]
 
 use std::fs;
-use std::path::Path;
 
-use crate::Shell;
+use crate::{Shell, code_blocks, repository};
 
 /// The page shows what a terminal would; a command's own `--format` comes later and wins.
 const AS_ON_A_TERMINAL: &str = r#"exec 2>&1; cursorx() { command cursorx --format table "$@"; }"#;
 
 #[test]
 fn every_command_prints_what_the_page_shows() {
-    let (root, shell) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), Shell::new());
-    for fixture in root.join("fixtures").read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+    let (shell, page) = Shell::with_scripts_of("tutorial.md");
+    for fixture in
+        repository().join("fixtures").read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
     {
         fs::copy(fixture.path(), shell.path().join(fixture.file_name())).unwrap();
     }
-    let (page, mut commands) = (fs::read_to_string(root.join("docs/tutorial.md")).unwrap(), 0);
-    for block in page.split("```").skip(1).step_by(2) {
-        if let Some((name, script)) = block.strip_prefix("spl ").and_then(|rest| rest.split_once('\n')) {
-            fs::write(shell.path().join(name), script).unwrap();
-        }
+    let mut commands = 0;
+    for block in code_blocks(&page) {
         for example in block.split("\n$ ").skip(1) {
             let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
             assert_eq!(
