@@ -141,7 +141,7 @@ pub(crate) fn pick_stored(specs: &[FieldSpec], all: &Shape) -> Result<Shape> {
     if let Some((at, _)) = picked.iter().find(|(_, spec)| spec.is_some_and(|spec| spec.declared.is_some())) {
         let name = all.fields.field(*at).name();
         return Err(Error::usage(format!(
-            "only delimited text takes declared types; convert {name} with a function instead"
+            "this file gives {name} its type, so none can be declared: convert it with a function"
         )));
     }
     let fields = schema_of(picked.iter().map(|(at, _)| all.fields.fields()[*at].clone()));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use cursorx_core::engine::{Demand, GUESSED_KEY, Origin, Shape, Stream, new_batch, nullable_field, schema_of};
 use cursorx_core::{Context, Error, ErrorKind, Result};
 use cursorx_expr::{Needs, types};
@@ -20,22 +20,27 @@ pub(crate) struct Foreign {
     /// Gives the file's own types.
     raw: Box<dyn Origin>,
     fields: Vec<FieldRef>,
+    keeps_dictionaries: bool,
 }
 
 impl Foreign {
     pub fn new(context: &Context, raw: impl Origin + 'static) -> Result<Self> {
         let field = |raw: &FieldRef| {
-            let field = nullable_field(raw.name(), types::logical(&types::canonical(raw.data_type())));
-            let notes = may_lose(raw.data_type()).then(|| (GUESSED_KEY.to_owned(), String::new()));
-            Arc::new(
-                field.as_ref().clone().with_metadata(notes.into_iter().collect::<std::collections::HashMap<_, _>>()),
-            )
+            let field = Field::new(raw.name(), types::logical(&types::canonical(raw.data_type())), true);
+            Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
         };
         Ok(Self {
             context: context.clone(),
             fields: raw.shape()?.fields.fields().iter().map(field).collect(),
             raw: Box::new(raw),
+            keeps_dictionaries: false,
         })
+    }
+
+    /// Passes text dictionaries on as they are, for a format in which none holds a null.
+    #[cfg(feature = "parquet")]
+    pub fn keeping_dictionaries(self) -> Self {
+        Self { keeps_dictionaries: true, ..self }
     }
 }
 
@@ -65,13 +70,14 @@ impl Origin for Foreign {
     }
 
     fn open(&self, demand: &Demand) -> Result<Stream> {
-        let schema = schema_of(self.fields.iter().filter(|field| demand.needs.contains(field.name())).cloned());
         let (path, stream) = (PathBuf::from(self.name()), self.raw.open(demand)?);
-        let places = schema
-            .fields()
-            .iter()
-            .map(|field| stream.schema().index_of(field.name()))
-            .collect::<Result<Vec<_>, _>>()?;
+        let wanted = self.fields.iter().filter(|field| demand.needs.contains(field.name()));
+        let places =
+            wanted.clone().map(|field| stream.schema().index_of(field.name())).collect::<Result<Vec<_>, _>>()?;
+        let schema = schema_of(wanted.zip(&places).map(|(field, &at)| match &stream.schema().fields()[at] {
+            raw if self.keeps_dictionaries && types::is_text(raw.data_type()) => raw.clone(),
+            _ => field.clone(),
+        }));
         let convert = move |column: &ArrayRef, field: &FieldRef| {
             types::cast_exact(column, field.data_type()).map_err(|error| match is_guess(field) {
                 true => {

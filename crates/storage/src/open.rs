@@ -51,7 +51,10 @@ impl DataFile {
                 Cursor::new(&self.context, BlockOrigin::new(Arc::new(StoredFile::open(file, format)?), self)?)
             }
             #[cfg(feature = "parquet")]
-            Found::Parquet => self.foreign(crate::parquet::ParquetOrigin::new(file, self)?),
+            Found::Parquet => {
+                let raw = crate::parquet::ParquetOrigin::new(file, self)?;
+                Cursor::new(&self.context, Foreign::new(&self.context, raw)?.keeping_dictionaries())
+            }
             Found::ArrowFile => self.foreign(BlockOrigin::new(Arc::new(ArrowFile::open(file)?), self)?),
             Found::ArrowStream => self.foreign(StreamOrigin::new(Some(file), self)?),
             Found::EsprocBtx => Cursor::new(&self.context, LooseOrigin::new(EsprocFile::open(file)?, self)?),

@@ -218,12 +218,28 @@ fn number(text: &str) -> Cell<'_> {
     let is_whole = mantissa.len() == text.len() && !text.contains('.');
     let digits = mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
     let int = || spelling::parse_int(bytes).map(Cell::Int);
-    // Seventeen digits are what it takes to spell any float.
+    let keeps_digits = |float: &Cell<'_>| {
+        // Up to 15 digits always survive. Beyond what a decimal holds, 17 are as many as any float is spelled with.
+        digits <= f64::DIGITS as usize
+            || spelling::parse_decimal(bytes)
+                .map_or(digits <= 17, |exact| Some(trimmed(exact)) == float.exact().map(trimmed))
+    };
     let float = || {
-        spelling::parse_float(bytes).filter(|float| digits == 0 || digits <= 17 && float.is_normal()).map(Cell::Float)
+        spelling::parse_float(bytes)
+            .filter(|float| digits == 0 || float.is_normal())
+            .map(Cell::Float)
+            .filter(keeps_digits)
     };
     let decimal = || spelling::parse_decimal(bytes).map(|(digits, scale)| Cell::Decimal(digits, scale));
     if is_whole { int() } else { float() }.or_else(decimal).unwrap_or(Cell::Text(text.into()))
+}
+
+/// A decimal without the zeros at the end of its fraction.
+fn trimmed((mut digits, mut scale): (i128, i8)) -> (i128, i8) {
+    while scale > 0 && digits % 10 == 0 {
+        (digits, scale) = (digits / 10, scale - 1);
+    }
+    (digits, scale)
 }
 
 /// An object, with its values left unparsed.

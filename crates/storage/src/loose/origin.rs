@@ -1,12 +1,13 @@
 //! Rows of cells as the start of a plan.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, SchemaRef};
 use cursorx_core::engine::{
-    Demand, GUESSED_KEY, Job, Jobs, Origin, Shape, Stream, new_batch, nullable_field, schema_of,
+    Demand, GUESSED_KEY, Job, Jobs, Origin, Shape, Stream, Turnstile, new_batch, nullable_field, schema_of,
 };
 use cursorx_core::{Context, Error, ErrorKind, Result};
 use cursorx_expr::{Needs, types};
@@ -14,9 +15,9 @@ use parking_lot::Mutex;
 
 use super::cell::{Cell, column};
 use super::evidence::{Evidence, merge_by_name};
-use crate::DataFile;
-use crate::fields::{keeps_rest, pick_stored};
+use crate::fields::{keeps_rest, pick};
 use crate::file::Segment;
+use crate::{DataFile, FieldSpec, FieldType};
 
 /// A file of rows in which each value has its own type.
 pub(crate) trait RowFormat: Send + Sync + 'static {
@@ -109,7 +110,8 @@ fn batch(
     let misfit = |name: &str, cells: &[Cell<'_>], row: usize, expected: String| -> Error {
         let value = String::from_utf8_lossy(&cells[row].spelled(false)).chars().take(80).collect();
         let (path, line) = (format.name().into(), format.line_of(chunk, row));
-        ErrorKind::BadValue { path, line, field: name.into(), value, expected, guessed: true }.into()
+        let guessed = schema.field_with_name(name).map_or(true, |field| field.metadata().contains_key(GUESSED_KEY));
+        ErrorKind::BadValue { path, line, field: name.into(), value, expected, guessed }.into()
     };
     for (name, cells) in parsed.columns.iter().filter(|(name, _)| schema.fields().find(name).is_none()) {
         if let Some(row) = cells.iter().position(|cell| !matches!(cell, Cell::Null)) {
@@ -118,7 +120,7 @@ fn batch(
     }
     let columns = schema.fields().iter().map(|field| {
         let Some((name, cells)) = parsed.columns.iter().find(|(name, _)| name == field.name()) else {
-            return Ok(arrow::array::new_null_array(field.data_type(), parsed.rows));
+            return Ok(new_null_array(field.data_type(), parsed.rows));
         };
         let array = column(&cells.iter().collect::<Vec<_>>(), field.data_type());
         array.map_err(|row| misfit(name, cells, row, format!("of the type {}", types::name(field.data_type()))))
@@ -133,11 +135,16 @@ impl<F: RowFormat> Origin for LooseOrigin<F> {
     }
 
     fn shape(&self) -> Result<Shape> {
-        let field = |(name, evidence): &(String, Evidence)| match self.settled.contains(name) {
-            true => nullable_field(name, evidence.data_type()),
-            false => Field::new(name, evidence.data_type(), true).with_metadata([(GUESSED_KEY, "")]).into(),
-        };
-        pick_stored(&self.request.fields, &Shape::unordered(schema_of(self.evidence.iter().map(field))))
+        let all = schema_of(self.evidence.iter().map(|(name, evidence)| nullable_field(name, evidence.data_type())));
+        let fields = pick(&self.request.fields, &all)?.into_iter().map(|(at, spec)| {
+            let field = all.field(at).clone();
+            Ok(Arc::new(match spec.map(declared_type).transpose()?.flatten() {
+                Some(declared) => field.with_data_type(declared),
+                None if self.settled.contains(field.name()) => field,
+                None => field.with_metadata([(GUESSED_KEY, "")]),
+            }))
+        });
+        Ok(Shape::unordered(schema_of(fields.collect::<Result<Vec<_>>>()?)))
     }
 
     fn open(&self, demand: &Demand) -> Result<Stream> {
@@ -163,7 +170,7 @@ impl<F: RowFormat> Origin for LooseOrigin<F> {
             return Ok(false);
         }
         let (format, wanted, nothing) = (self.format.clone(), needs.clone(), schema_of([]));
-        let found = Arc::new(Mutex::new(std::collections::BTreeMap::new()));
+        let found = Arc::new(Mutex::new(BTreeMap::new()));
         let (chunks, noted) = (format.chunks(None, chunk_bytes(self.request.context.batch_bytes()))?, found.clone());
         let scan = self.stream(&nothing.clone(), chunks, move |number, chunk| {
             let evidence = format.parse(&chunk, &|name| wanted.contains(name))?.evidence();
@@ -171,7 +178,7 @@ impl<F: RowFormat> Origin for LooseOrigin<F> {
             Ok(RecordBatch::new_empty(nothing.clone()))
         });
         // Late fields take their places in the order of the file, whichever worker meets them first.
-        let all = cursorx_core::engine::Turnstile::new(self.evidence.clone());
+        let all = Turnstile::new(self.evidence.clone());
         scan.drain(|_, ticket| {
             let evidence = found.lock().remove(&ticket.number).unwrap_or_default();
             all.pass(ticket, |all| {
@@ -183,6 +190,29 @@ impl<F: RowFormat> Origin for LooseOrigin<F> {
         self.settled.merge(needs);
         Ok(true)
     }
+}
+
+fn declared_type(spec: &FieldSpec) -> Result<Option<DataType>> {
+    let Some(declared) = spec.declared else { return Ok(None) };
+    let scale = spec
+        .format
+        .as_ref()
+        .and_then(|scale| scale.parse().ok())
+        .filter(|scale| (0..=types::MAX_DIGITS).contains(scale));
+    Ok(Some(match (declared, scale) {
+        (FieldType::Decimal, Some(scale)) => types::decimal(scale),
+        (FieldType::Decimal, None) => {
+            return Err(Error::usage("outside delimited text, a decimal is declared with its scale"));
+        }
+        _ if spec.format.is_some() => return Err(Error::usage("only delimited text is read by a pattern")),
+        (FieldType::Text, _) => DataType::Utf8,
+        (FieldType::Int, _) => DataType::Int64,
+        (FieldType::Float, _) => DataType::Float64,
+        (FieldType::Date, _) => DataType::Date32,
+        (FieldType::DateTime, _) => types::DATETIME,
+        (FieldType::Time, _) => types::TIME,
+        (FieldType::Bool, _) => DataType::Boolean,
+    }))
 }
 
 /// A cell takes many times the bytes that it is parsed from.

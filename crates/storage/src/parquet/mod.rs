@@ -7,6 +7,7 @@
 mod bits;
 mod chunk;
 mod decode;
+mod footer;
 mod pages;
 mod read;
 mod statistics;

@@ -3,13 +3,11 @@
 //! A row group can be far larger than the budget, and its pages end at different rows in each column. So each
 //! column has one reader, and morsels visit the readers in turn, one column behind each other.
 
-use std::io::BufReader;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
-use bytes::Bytes;
+use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
     Demand, Halt, InputFile, Morsel, Origin, Purpose, Reservation, Shape, Source, Stream, Ticket, Turnstile,
     field_index, new_batch, rows_per_batch, schema_of,
@@ -18,18 +16,18 @@ use cursorx_core::{Error, Expr, Result};
 use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
-    RowSelector,
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
 };
 use parquet::basic::Type;
+use parquet::column::page::{Page, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::reader::SerializedPageReader;
 
+use super::footer::{Chunks, is_dictionary, leaves, load};
 use super::statistics::ColumnStatistics;
 use crate::DataFile;
 use crate::blocks::may_match;
-use crate::codec::FromOffset;
 use crate::fields::pick_stored;
 use crate::foreign::{contained, foreign_shape};
 
@@ -52,37 +50,6 @@ impl ParquetOrigin {
             metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
         Ok(Self { file, metadata, shape, rows: request.segment.map_or(0..total, |segment| segment.of(total)) })
     }
-}
-
-fn load(file: &InputFile, page_index: PageIndexPolicy) -> Result<ArrowReaderMetadata> {
-    let options = ArrowReaderOptions::new().with_page_index_policy(page_index);
-    let metadata = contained(file.path(), || ArrowReaderMetadata::load(&Chunks(file.clone()), options.clone()))?;
-    let is_placed = |leaf: &ColumnChunkMetaData| {
-        leaf.data_page_offset().min(leaf.compressed_size()).min(leaf.dictionary_page_offset().unwrap_or(0)) >= 0
-    };
-    if !metadata
-        .metadata()
-        .row_groups()
-        .iter()
-        .all(|group| group.num_rows() >= 0 && group.columns().iter().all(is_placed))
-    {
-        return Err(Error::bad_file(file.path(), "its footer is damaged"));
-    }
-    // As nanoseconds, the 96-bit timestamps of Spark and Impala would wrap around outside the years 1677 to 2262.
-    let roots = metadata.parquet_schema().root_schema().get_fields();
-    let is_int96 =
-        |at: usize| roots.get(at).is_some_and(|root| root.is_primitive() && root.get_physical_type() == Type::INT96);
-    let fields = metadata.schema().fields().iter().enumerate().map(|(at, field)| match field.data_type() {
-        DataType::Timestamp(_, zone) if is_int96(at) => {
-            Arc::new(field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())))
-        }
-        _ => field.clone(),
-    });
-    let fields = schema_of(fields);
-    if fields.fields() == metadata.schema().fields() {
-        return Ok(metadata);
-    }
-    contained(file.path(), || ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(fields)))
 }
 
 impl Origin for ParquetOrigin {
@@ -148,22 +115,17 @@ struct Group {
 }
 
 impl Columns {
-    fn leaves(&self, root: usize) -> impl Iterator<Item = usize> {
-        let schema = self.metadata.parquet_schema();
-        (0..schema.num_columns()).filter(move |&leaf| schema.get_column_root_idx(leaf) == root)
-    }
-
     fn chunks(&self, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
         self.places
             .iter()
-            .flat_map(|&root| self.leaves(root))
+            .flat_map(|&root| leaves(&self.metadata, root))
             .map(move |leaf| self.metadata.metadata().row_group(group).column(leaf))
     }
 
     fn statistics(&self, name: &str) -> Option<ColumnStatistics<'_>> {
         let (root, field) =
             self.metadata.schema().column_with_name(name).filter(|(_, field)| !field.data_type().is_nested())?;
-        ColumnStatistics::new(self.metadata.metadata(), self.leaves(root).next()?, field)
+        ColumnStatistics::new(self.metadata.metadata(), leaves(&self.metadata, root).next()?, field)
     }
 
     /// The row groups that hold any of `rows` and are not ruled out, last first.
@@ -214,12 +176,8 @@ impl Columns {
                 selection = selection.intersection(&kept);
             }
         }
-        // A dictionary or a run hides the size of what it stands for, unless the writer has noted it.
-        let decoded = |chunk: &ColumnChunkMetaData| {
-            let stated = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
-            let dictionary = chunk.dictionary_page_offset().map_or(0, |start| chunk.data_page_offset() - start);
-            stated.max(chunk.num_values().saturating_mul(8 + dictionary.clamp(0, 256))).max(0) as usize / total
-        };
+        let row_bytes =
+            self.chunks(index).map(|chunk| self.decoded_bytes(chunk) / total).fold(0, usize::saturating_add);
         let held = self
             .chunks(index)
             .map(|chunk| chunk.uncompressed_size().clamp(0, PAGE_BYTES as i64) as usize)
@@ -229,14 +187,27 @@ impl Columns {
             index,
             rows: selection.row_count(),
             selection,
-            batch_rows: rows_per_batch(
-                2 * self.demand.batch_bytes,
-                self.chunks(index).map(decoded).fold(0, usize::saturating_add),
-            ),
+            batch_rows: rows_per_batch(2 * self.demand.batch_bytes, row_bytes),
             stored_bytes: self.chunks(index).map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add),
             _pages: context
                 .reserve(held.min(context.memory() / 8), Purpose::needed("a page of each Parquet column"))?,
         })
+    }
+
+    /// About what `chunk` takes in memory. A dictionary hides that of text, unless the writer has noted it.
+    fn decoded_bytes(&self, chunk: &ColumnChunkMetaData) -> usize {
+        let stated = chunk.unencoded_byte_array_data_bytes();
+        let average_entry = || {
+            let first_page =
+                || SerializedPageReader::new(Arc::new(Chunks(self.file.clone())), chunk, 0, None)?.get_next_page();
+            let dictionary = contained(self.file.path(), first_page).ok()?.filter(Page::is_dictionary_page)?;
+            dictionary.buffer().len().checked_div(dictionary.num_values() as usize)
+        };
+        let is_hidden =
+            chunk.column_type() == Type::BYTE_ARRAY && stated.is_none() && chunk.encodings().any(is_dictionary);
+        let value_bytes = is_hidden.then(average_entry).flatten().unwrap_or(0).max(size_of::<u64>());
+        let known = chunk.uncompressed_size().max(stated.unwrap_or(0)).max(0) as usize;
+        known.max((chunk.num_values().max(0) as usize).saturating_mul(value_bytes))
     }
 
     /// The next batch's row group and which of its selected rows it holds.
@@ -303,31 +274,5 @@ impl Source for Columns {
             None => Ok(RecordBatch::new_empty(self.schema.clone())),
         });
         Some(Morsel { number, last, rows })
-    }
-}
-
-/// A file as the `parquet` crate reads it.
-struct Chunks(InputFile);
-
-impl Length for Chunks {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl ChunkReader for Chunks {
-    type T = BufReader<FromOffset>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, FromOffset::new(self.0.clone(), start)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.0.size() {
-            return Err(ParquetError::EOF("the file is cut short".into()));
-        }
-        let mut bytes = vec![0; length];
-        self.0.read_at(&mut bytes, start).map_err(|error| ParquetError::External(error.into()))?;
-        Ok(bytes.into())
     }
 }

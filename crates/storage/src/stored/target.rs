@@ -10,7 +10,7 @@ use cursorx_core::engine::{
     BoundKeys, Demand, Halt, Input, InputFile, OrderCheck, Shape, Sink, Source, Target, Ticket, Turnstile, conform,
     nullable_field, schema_of, show_keys,
 };
-use cursorx_core::{Context, Cursor, Error, ErrorKind, Result, SortKey};
+use cursorx_core::{Context, Cursor, Error, ErrorKind, Expr, Result, SortKey};
 use cursorx_expr::types;
 
 use super::lock::WriteLock;
@@ -117,6 +117,7 @@ impl<L: Layout> Target for StoredTarget<L> {
     fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
         let (context, fields) = (input.context, written_fields(&input.shape.fields));
         let mut shape = Shape { order: SortKey::resolve_all(&self.keys, &fields)?, fields };
+        check_recordable(&shape.order)?;
         let create =
             |shape: &Shape, claim| self.sink(context, Writer::create(context, &self.path, shape.clone(), claim)?, None);
         let mut last_row = None;
@@ -152,6 +153,13 @@ impl<L: Layout> Target for StoredTarget<L> {
             gather,
         }))
     }
+}
+
+/// Keys are recorded as text, and one built in Rust may hold a constant that has none.
+fn check_recordable(keys: &[SortKey]) -> Result<()> {
+    let reads_back = |text: &String| Expr::parse(text).is_ok_and(|parsed| parsed.to_string() == *text);
+    let unfit = keys.iter().map(|key| key.expr.to_string()).find(|text| !reads_back(text));
+    unfit.map_or(Ok(()), |text| Err(Error::usage(format!("the key {text} cannot be recorded in a file"))))
 }
 
 /// `fields` as a file holds them: plain, and without what the engine notes on them.
