@@ -5,23 +5,9 @@
 use std::sync::LazyLock;
 
 use cursorx::arrow::array::RecordBatch;
-use cursorx::prelude::*;
-use cursorx::{Expr, Result};
+use cursorx::{Expr, Value};
 
-/// A field of each type, with plain, extreme and null values.
-static ROWS: LazyLock<RecordBatch> = LazyLock::new(|| rows().unwrap());
-
-fn rows() -> Result<RecordBatch> {
-    let rows: [[Value; 3]; 4] = [
-        [2.into(), 2.5.into(), "a,é".into()],
-        [i64::MIN.into(), f64::NAN.into(), "".into()],
-        [i64::MAX.into(), f64::MAX.into(), "2024-02-29".into()],
-        [Value::Null, Value::Null, Value::Null],
-    ];
-    let table = Table::from_rows(&cursorx_fuzz::job().build()?, ["i", "f", "s"], rows)?;
-    let others = ["i>0:b", "decimal(i,2):m", "date(s):d", "datetime(s):w", "time(w):t", "s.split@c():l", "~:r"];
-    Ok(table.derive(others)?.batches()[0].clone())
-}
+static ROWS: LazyLock<RecordBatch> = LazyLock::new(|| cursorx_fuzz::sample().unwrap().batches()[0].clone());
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(expr) = Expr::parse(text) else { return };

@@ -26,6 +26,7 @@
 //! | To | Use |
 //! |---|---|
 //! | read a file | [`Files::file`], then the options of [`DataFile`] |
+//! | look up keys in an ordered file | [`DataFile::iselect`] |
 //! | query a database | [`Database`] |
 //! | filter, compute, look up in a table | [`Verbs`] |
 //! | sort, group, join a large dimension | [`ExternalVerbs`] |
@@ -109,10 +110,12 @@
 //!
 //! # Features
 //!
-//! None is on by default.
+//! Text, btx and Arrow files need none, and none is on by default.
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `parquet` | Parquet files, and the ctx: a keyed table that takes appends and updates |
+//! | `json` | Reading JSON Lines |
 //! | `gzip`, `zstd` | Text in `.gz` and `.zst` files |
 //! | `sqlite`, `postgres` | Those drivers for [`Database`] |
 //! | `serde` | Rows as your own types |
