@@ -27,6 +27,7 @@
 //! |---|---|
 //! | read a file | [`Files::file`], then the options of [`DataFile`] |
 //! | look up keys in an ordered file | [`DataFile::iselect`] |
+//! | keep a table on disk by key | `DataFile::create_table` and `Rewrite`, with the feature `parquet` |
 //! | query a database | [`Database`] |
 //! | filter, compute, look up in a table | [`Verbs`] |
 //! | sort, group, join a large dimension | [`ExternalVerbs`] |
