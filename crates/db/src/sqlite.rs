@@ -32,7 +32,7 @@ impl Driver for Sqlite {
             name: declared.name().into(),
             candidates: candidates(&declared.decl_type().unwrap_or_default().to_uppercase()),
         };
-        rows.start(statement.columns().into_iter().map(column).collect())?;
+        rows.start(statement.columns().map(column).collect())?;
         let mut result = statement.query(params_from_iter(args.iter().map(bound))).map_err(failed)?;
         while let Some(row) = result.next().map_err(failed)? {
             (0..width).try_for_each(|index| rows.push(index, cell(row.get_ref(index).map_err(failed)?)))?;
