@@ -296,8 +296,14 @@ impl Parser {
         let found = if *self.peek(0) == Token::End { "the end".into() } else { format!("`{}`", self.text()) };
         let span = Span::new(&self.source, self.tokens[self.next].1.clone());
         let error = Error::new(ErrorKind::Syntax { expected, found }).at_span(Some(&span));
+        let follows_word = self.next > 0 && self.tokens[self.next - 1].0 == Token::Word;
         match self.text().to_lowercase().as_str() {
             "and" | "or" => error.with_hint("the logical operators are `&&` and `||`"),
+            "as" => error.with_hint("`x:F` gives `x` the name F"),
+            "asc" | "desc" => error.with_hint("a sort goes upwards, or with `-x` downwards"),
+            _ if follows_word && matches!(self.peek(0), Token::Word | Token::Number) => {
+                error.with_hint("a name with spaces goes in single quotes, as in 'unit price'")
+            }
             _ => error,
         }
     }

@@ -24,6 +24,9 @@ fn arithmetic() {
         "a"+1 => error: text and a number
         (a=2, a*=5, b=a+1, a*b) => 110
         a=1 => error: `==` compares
+        unit price>1 => error: single quotes
+        sum(a) AS b => error: `x:F`
+        a desc => error: `-x`
     "#,
     );
 }
