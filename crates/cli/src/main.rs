@@ -1,4 +1,8 @@
 //! The `cursorx` command: runs scripts, and describes files.
+//!
+//! ```console
+//! cursorx eval 'file("fixtures/orders.csv").cursor@tc().groups(Product;sum(Amount):Total)'
+//! ```
 
 mod info;
 mod options;

@@ -95,9 +95,8 @@ impl Session {
             (_, Object::Value(Value::Null)) => Ok(receiver),
             (ExprKind::Map(_, body), _) => self.map(receiver, body),
             (ExprKind::Index(_, position), _) => self.index(&receiver, position),
-            (ExprKind::Member(..), Object::Table(_)) => {
-                let record =
-                    self.names.current_of(&receiver).map_or_else(|| receiver.member_at(0), |r| Ok(r.into()))?;
+            (ExprKind::Member(..), Object::Table(table)) => {
+                let record = self.names.current_of(table).map_or_else(|| receiver.member_at(0), Ok)?;
                 self.apply(record, expr)
             }
             _ => self.operate(expr, Some(&receiver)),

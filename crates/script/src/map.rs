@@ -52,7 +52,8 @@ impl Session {
 
     fn visit(&mut self, of: &Object, member: Object, position: i64, body: &Expr) -> Result<Object> {
         self.context.check_cancelled()?;
-        self.within(Scope::Member { of: of.clone(), member, position }, |session| session.evaluate(body))
+        let of = if let Object::Table(table) = of { Some(table.clone()) } else { None };
+        self.within(Scope::Member { of, member, position }, |session| session.evaluate(body))
     }
 
     /// Whether `expr` reads only `fields` and values, and changes nothing. A list's members may differ in type.

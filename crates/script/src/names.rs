@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use cursorx::Value;
-
 use crate::error::{Fault, Result};
 use crate::grid::Address;
 use crate::object::Object;
+use crate::shared::SharedTable;
 
 /// Cells and variables, under the members and rows that are being visited.
 #[derive(Default)]
@@ -20,8 +19,8 @@ pub(crate) struct Names {
 }
 
 pub(crate) enum Scope {
-    /// The body of `A.(x)`.
-    Member { of: Object, member: Object, position: i64 },
+    /// The body of `A.(x)`, with `A` if that is a table.
+    Member { of: Option<SharedTable>, member: Object, position: i64 },
     /// An argument of a verb. These names have a value only in a row, so none yet.
     Row(Vec<String>),
 }
@@ -70,11 +69,9 @@ impl Names {
     }
 
     /// The record at which a visit of `table` stands.
-    pub fn current_of(&self, table: &Object) -> Option<Value> {
-        self.scopes.iter().rev().find_map(|scope| match (scope, table) {
-            (Scope::Member { of: Object::Table(of), member: Object::Value(record), .. }, Object::Table(table)) => {
-                of.is(table).then(|| record.clone())
-            }
+    pub fn current_of(&self, table: &SharedTable) -> Option<Object> {
+        self.scopes.iter().rev().find_map(|scope| match scope {
+            Scope::Member { of: Some(of), member, .. } if of.is(table) => Some(member.clone()),
             _ => None,
         })
     }
