@@ -1,4 +1,5 @@
-//! Edits to a sound btx or ctx, each an offset and a byte. The first byte picks the format, and whether to forge.
+//! Edits to a sound btx or ctx, each an offset, a width and a byte to fill it with.
+//! The first byte picks the options.
 //!
 //! Plain damage gives the right rows or an error. With its checksums forged it gets past them to the parsers, and
 //! may give any rows, but no panic.
@@ -7,9 +8,9 @@
 
 use std::sync::LazyLock;
 
-use cursorx::Result;
 use cursorx::prelude::*;
-use cursorx_fuzz::{Scratch, contents, job, sample};
+use cursorx::{DataFile, Result};
+use cursorx_fuzz::{Scratch, job, sample};
 use twox_hash::XxHash3_64;
 
 /// Edits start after the marks by which a file is taken for ours. Without those, Arrow's own readers get it.
@@ -17,34 +18,37 @@ const VERSION_AT: usize = 32;
 const HEAD_CHECKSUM_AT: usize = 36;
 const HEAD_BODY: std::ops::Range<usize> = 40..72;
 
+/// The whole file, what a filter on its bounds leaves, and a segment.
+const READINGS: [fn(DataFile) -> Result<Table>; 3] = [
+    |file| file.import(),
+    |file| file.cursor()?.select("k > 2 && s > \"1\"")?.collect(),
+    |file| file.segment(1, 2).import(),
+];
+
 static SOUND: LazyLock<[Sound; 2]> = LazyLock::new(|| ["in.btx", "in.ctx"].map(|name| Sound::new(name).unwrap()));
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((options, edits)) = input.split_first() else { return };
     let (sound, is_forged) = (&SOUND[usize::from(options & 1)], options & 2 != 0);
     let mut bytes = sound.bytes.clone();
-    for &[low, high, byte] in edits.as_chunks().0 {
-        bytes[VERSION_AT + usize::from(u16::from_le_bytes([low, high])) % (sound.bytes.len() - VERSION_AT)] = byte;
+    for &[low, high, width, byte] in edits.as_chunks().0 {
+        let at = VERSION_AT + usize::from(u16::from_le_bytes([low, high])) % (bytes.len() - VERSION_AT);
+        bytes[at..].iter_mut().take(1 << (width % 4)).for_each(|old| *old = byte);
     }
     if is_forged {
         sound.forge(&mut bytes);
     }
-    for (found, right) in readings(&Scratch::new(sound.name, &bytes)).into_iter().zip(&sound.readings) {
-        assert!(is_forged || found.is_none() || found == *right, "{found:?}");
+    let (scratch, reading) = (Scratch::new(sound.name, &bytes), usize::from(options >> 2) % READINGS.len());
+    if let Ok(found) = READINGS[reading](job().build().unwrap().file(&scratch)) {
+        assert!(is_forged || found.batches() == sound.tables[reading].batches(), "{found}");
     }
 });
-
-/// The whole file, what a filter on its bounds leaves, and a segment; `None` for an error.
-fn readings(scratch: &Scratch) -> [Option<String>; 3] {
-    let file = job().build().unwrap().file(scratch);
-    let filtered = file.cursor().and_then(|rows| rows.select("k > 2 && s > \"1\"")?.collect());
-    [file.import(), filtered, file.segment(1, 2).import()].map(|table| table.ok().as_ref().map(contents))
-}
 
 struct Sound {
     name: &'static str,
     bytes: Vec<u8>,
-    readings: [Option<String>; 3],
+    /// What each of the readings gives.
+    tables: Vec<Table>,
     /// Where its extents are recorded, each after those that it covers.
     extents: Vec<usize>,
 }
@@ -58,9 +62,9 @@ impl Sound {
         let bytes = std::fs::read(&scratch).unwrap();
         let is_extent = |&at: &usize| checksum_due(&bytes, at).is_some_and(|due| word(&bytes, at + 16) == Some(due));
         let extents: Vec<_> = (HEAD_BODY.end..bytes.len()).chain(HEAD_BODY).filter(is_extent).collect();
-        let readings = readings(&scratch);
-        assert!(readings.iter().all(Option::is_some) && !extents.is_empty());
-        Ok(Self { name, bytes, readings, extents })
+        assert!(!extents.is_empty());
+        let tables = READINGS.iter().map(|read| read(job().build()?.file(&scratch))).collect::<Result<_>>()?;
+        Ok(Self { name, bytes, tables, extents })
     }
 
     fn forge(&self, bytes: &mut [u8]) {
