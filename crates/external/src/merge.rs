@@ -6,13 +6,13 @@ use arrow::array::{Array, RecordBatch};
 use arrow::compute::{concat_batches, interleave};
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
-    Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, Origin, Plan, Shape, Source, Stream, comparable_keys,
+    Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, Origin, Pieces, Plan, Shape, Source, Stream, comparable_keys,
     new_batch, same_context, show_keys, sort_keys,
 };
 use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
 
-use crate::align::{Aligner, Checked, HotKey, OrderedInput, Pieces, Ranges, Slice, Spread, Ties, align};
+use crate::align::{Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
 use crate::spill::Numbered;
 
 /// When one input wins this many times in a row on average, whole ranges are copied instead of single rows.

@@ -234,6 +234,11 @@ pub enum Operator {
 pub trait Stage: Send + Sync {
     /// Maps one batch, which may be empty. The last morsel is the time to give up rows that were held back.
     fn apply(&self, batch: RecordBatch, ticket: &mut Ticket<'_>) -> Result<RecordBatch>;
+
+    /// The most rows to give it at once, if it makes them so much wider that a usual batch would be too many.
+    fn most_rows(&self) -> Option<usize> {
+        None
+    }
 }
 
 impl<F: Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync> Stage for F {

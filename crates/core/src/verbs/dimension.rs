@@ -5,15 +5,20 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat_batches, take};
 use arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 
-use super::Join;
+use super::{Attach, Join};
 use crate::encoding::KeyTable;
-use crate::engine::{BoundKeys, Demand, Operator, Purpose, Reservation, batch_bytes, conform};
+use crate::engine::{
+    BoundKeys, Demand, Operator, Purpose, Reservation, Stage, Ticket, batch_bytes, column_bytes, conform,
+};
 use crate::{Context, ErrorKind, Result};
 
 const MISSING: u32 = KeyTable::MISSING;
 
 /// Integer keys get a direct index up to this many slots a row, where it is still no larger than a hash table.
 const MAX_SPARSENESS: u64 = 8;
+
+/// Matches of up to this many bytes leave a usual batch about a megabyte at most.
+const NARROW_ROW: usize = 256;
 
 const PURPOSE: Purpose =
     Purpose { what: "the dimension's index", advice: "use joinx, which takes a dimension of any size" };
@@ -43,12 +48,12 @@ impl Dimension {
         allow_duplicates: bool,
     ) -> Result<Self> {
         let kept = batches.iter().map(|batch| conform(batch, matched)).collect::<Result<Vec<_>>>()?;
-        let column_bytes = kept.iter().map(batch_bytes).sum::<usize>();
+        let held = kept.iter().map(batch_bytes).sum::<usize>();
         let count = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut reservation = context.reserve(column_bytes + 4 * count, PURPOSE)?;
+        let mut reservation = context.reserve(held + 4 * count, PURPOSE)?;
         let mut index = match integer_range(batches, keys)? {
             Some((least, most)) if most.abs_diff(least) / MAX_SPARSENESS < count as u64 => {
-                reservation.resize(column_bytes + 4 * most.abs_diff(least) as usize, PURPOSE)?;
+                reservation.resize(held + 4 * most.abs_diff(least) as usize, PURPOSE)?;
                 Index::Direct { least, rows: vec![MISSING; most.abs_diff(least) as usize + 1] }
             }
             _ => {
@@ -72,7 +77,7 @@ impl Dimension {
                 Index::Hashed { keys: table, rows } => {
                     let numbers = table.insert(&keys.codec().encode(&columns, batch.num_rows())?);
                     rows.resize(table.len(), MISSING);
-                    reservation.resize(column_bytes + table.memory() + 4 * count, PURPOSE)?;
+                    reservation.resize(held + table.memory() + 4 * count, PURPOSE)?;
                     (numbers, rows)
                 }
             };
@@ -133,11 +138,29 @@ impl Dimension {
         wanted: &Demand,
     ) -> Result<Operator> {
         let attach = join.attach(rows, fields, self.columns.schema_ref(), wanted)?;
-        let schema = attach.schema().clone();
-        Ok(Operator::Stage(
-            schema,
-            Box::new(move |batch| attach.apply(&batch, self.gather(&self.find(&keys, &batch)?)?)),
-        ))
+        Ok(Operator::Stage(attach.schema().clone(), Box::new(LookingUp { dimension: self, keys, attach })))
+    }
+}
+
+struct LookingUp {
+    dimension: Dimension,
+    keys: BoundKeys,
+    attach: Attach,
+}
+
+impl Stage for LookingUp {
+    fn apply(&self, batch: RecordBatch, _: &mut Ticket<'_>) -> Result<RecordBatch> {
+        self.attach.apply(&batch, self.dimension.gather(&self.dimension.find(&self.keys, &batch)?)?)
+    }
+
+    fn most_rows(&self) -> Option<usize> {
+        // Every row may match the widest, so it is the widest that counts.
+        let widest = |column: &ArrayRef| match column.as_string_opt::<i32>() {
+            Some(texts) => texts.offsets().lengths().max().unwrap_or(0),
+            None => column_bytes(column) / column.len().max(1),
+        };
+        let row_bytes: usize = self.dimension.columns.columns().iter().map(widest).sum();
+        (row_bytes > NARROW_ROW).then(|| (NARROW_ROW * 4096 / row_bytes).max(16))
     }
 }
 

@@ -116,7 +116,12 @@ impl Join {
         self.first_match || self.only_filters()
     }
 
-    pub fn only_filters(&self) -> bool {
+    /// If not, a later filter may rely on the rows that it drops being gone.
+    pub fn keeps_every_row(&self) -> bool {
+        self.misses == Misses::Keep
+    }
+
+    fn only_filters(&self) -> bool {
         self.misses == Misses::Only || matches!(&self.taken, Taken::Fields(fields) if fields.is_empty())
     }
 
@@ -323,7 +328,7 @@ impl Verb for Lookup {
     }
 
     fn yields_to_filters(&self) -> bool {
-        true
+        self.join.keeps_every_row()
     }
 
     fn wants_as_text(&self, input: &Shape) -> Vec<String> {

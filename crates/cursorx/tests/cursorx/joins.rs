@@ -206,6 +206,23 @@ fn a_repeated_dimension_key_is_an_error_unless_the_join_only_filters() {
 }
 
 #[test]
+fn wide_matches_come_a_few_rows_at_a_time() {
+    let job = Setup::new(3, usize::MAX, None).job;
+    let pages = Table::from_rows(&job, ["Id", "Page"], [[Value::Int(1), "x".repeat(100_000).into()]]).unwrap();
+    let joined = column(&job, [1; 500])
+        .cursor()
+        .derive(["#:n"])
+        .unwrap()
+        .join(&pages, Join::on(["k"], ["Id"]).unwrap().fields(["Page"]).unwrap());
+    let small_only = |batch: cursorx::arrow::array::RecordBatch| {
+        assert!(batch.num_rows() <= 16);
+        Ok(batch)
+    };
+    let totals = joined.unwrap().map_batches(small_only).unwrap().total(["count(n == #)", "sum(len(Page))"]).unwrap();
+    assert_eq!(totals, [Value::Int(500), Value::Int(50_000_000)]);
+}
+
+#[test]
 fn switch_reads_through_chains_of_records() {
     let job = Setup::plain().job;
     let states = Table::from_rows(&job, ["Id", "Area"], [[1, 500]]).unwrap().with_keys(["Id"]).unwrap();

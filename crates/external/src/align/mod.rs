@@ -6,4 +6,4 @@ mod spread;
 
 pub(crate) use self::aligner::{Aligner, Cut, CutKind, Feed, Keyed, Slice, Ties, range_bytes};
 pub(crate) use self::inputs::{Checked, OrderedInput, align};
-pub(crate) use self::spread::{HotKey, Pieces, Ranges, Spread};
+pub(crate) use self::spread::{HotKey, Ranges, Spread};

@@ -110,7 +110,7 @@ impl Verb for ForeignJoin {
     }
 
     fn yields_to_filters(&self) -> bool {
-        self.strategy != Strategy::BothOrdered
+        self.strategy != Strategy::BothOrdered && self.join.keeps_every_row()
     }
 
     fn is_restartable(&self) -> bool {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
 use cursorx_core::Result;
-use cursorx_core::engine::{Job, column_bytes, new_batch};
+use cursorx_core::engine::{Job, Pieces, column_bytes, new_batch};
 
 use super::Joining;
 use super::pairing::gather;
-use crate::align::{HotKey, Pieces};
+use crate::align::HotKey;
 use crate::spill::Spooler;
 
 /// Some combinations: a column of records for each of the last few inputs.

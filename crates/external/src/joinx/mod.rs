@@ -8,14 +8,14 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use cursorx_core::encoding::KeyType;
 use cursorx_core::engine::{
-    Demand, Origin, Plan, Shape, Stream, comparable_keys, match_text_keys, nullable_field, same_context, schema_of,
-    show_keys, sort_keys,
+    Demand, Origin, Pieces, Plan, Shape, Stream, comparable_keys, match_text_keys, nullable_field, same_context,
+    schema_of, show_keys, sort_keys,
 };
 use cursorx_core::{Cursor, Error, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::{ExprKind, Needs};
 
 use self::pairing::Pairing;
-use crate::align::{HotKey, OrderedInput, Pieces, Ranges, Slice, Spread, Ties, align};
+use crate::align::{HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
 
 /// Which keys a [`joinx`] keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
