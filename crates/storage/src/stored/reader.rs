@@ -53,10 +53,15 @@ impl StoredFile {
         if bytes.len() != self.blocks() * Piece::BYTES {
             return Err(damaged(&self.file, "its index misses blocks"));
         }
-        bytes
-            .chunks(Piece::BYTES)
-            .map(|bytes| Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem)))
-            .collect()
+        let parse = |bytes| {
+            let piece = Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem))?;
+            // Their lengths are added up, mapped and shifted before any of them is read.
+            [piece.values, piece.dictionary]
+                .into_iter()
+                .try_for_each(|extent| check_within(&self.file, self.length, extent))?;
+            Ok(piece)
+        };
+        bytes.chunks(Piece::BYTES).map(parse).collect()
     }
 
     /// Each block's lower and upper bound in turn.
@@ -78,10 +83,12 @@ impl StoredFile {
     }
 }
 
+fn check_within(file: &InputFile, length: u64, extent: Extent) -> Result<()> {
+    if extent.range().end > length { Err(damaged(file, "its index points past its end")) } else { Ok(()) }
+}
+
 fn read(file: &InputFile, length: u64, extent: Extent) -> Result<Buffer> {
-    if extent.range().end > length {
-        return Err(damaged(file, "its index points past its end"));
-    }
+    check_within(file, length, extent)?;
     let mut bytes = extent.room();
     file.read_at(&mut bytes, extent.offset)?;
     extent.verify(bytes.into(), file.path())
@@ -191,5 +198,32 @@ impl Column for StoredColumn {
             _ => btx::decode(&bytes, dictionary, &self.given),
         };
         Ok(Values { array: self.stored.checked(array, rows)?, mapping })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cursorx_core::{Context, Table};
+
+    use super::*;
+    use crate::Export;
+
+    #[test]
+    fn a_piece_that_ends_past_the_file_is_damage_even_under_a_right_checksum() -> Result<()> {
+        let (job, path) = (Context::builder().build()?, tempfile::NamedTempFile::with_suffix(".btx").unwrap());
+        Table::from_rows(&job, ["n"], [[1]])?.export(&path)?;
+        let mut stored = StoredFile::open(InputFile::open(&job, path.path())?, Format::Btx)?;
+        let (mut piece, mut forged) = (stored.pieces(0)?[0], Vec::new());
+        piece.values.len = u64::MAX;
+        piece.put(&mut forged);
+
+        let pieces = &mut Arc::get_mut(&mut stored.manifest).unwrap().columns[0].pieces;
+        *pieces = Extent::of(pieces.offset, &forged);
+        let mut bytes = std::fs::read(&path).unwrap();
+        bytes[pieces.offset as usize..][..forged.len()].copy_from_slice(&forged);
+        std::fs::write(&path, bytes).unwrap();
+
+        assert!(stored.pieces(0).is_err_and(|error| error.to_string().contains("points past its end")));
+        Ok(())
     }
 }
