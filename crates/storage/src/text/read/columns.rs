@@ -202,7 +202,7 @@ impl Parser<'_> {
         let has_words = self.null_words.stated.is_some();
         let is_value = |row| {
             let cell = index.cell(text, row, self.column);
-            !cell.is_empty() && !(has_words && self.null_words.contains(&text[cell]))
+            !(cell.is_empty() || has_words && self.null_words.contains(&text[cell]))
         };
         let nulls = (any_empty || has_words).then(|| BooleanBuffer::collect_bool(index.rows, is_value).into());
         Ok(Arc::new(text_array(offsets, bytes, nulls)?))
