@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::buffer::Buffer;
 use bytes::{Buf, BufMut, TryGetError};
 use cursorx_core::engine::InputFile;
 use cursorx_core::{Error, Result};
@@ -73,13 +73,6 @@ impl Extent {
     /// The same bytes, moved `distance` towards the end.
     pub fn shifted(self, distance: u64) -> Self {
         Self { offset: self.offset + distance, ..self }
-    }
-
-    /// Room for its bytes, aligned for any value.
-    pub fn room(self) -> MutableBuffer {
-        let mut room = MutableBuffer::from(vec![0i128; (self.len as usize).div_ceil(size_of::<i128>())]);
-        room.truncate(self.len as usize);
-        room
     }
 
     pub fn verify(self, bytes: Buffer, path: &std::path::Path) -> Result<Buffer> {

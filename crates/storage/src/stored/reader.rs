@@ -9,6 +9,8 @@ use arrow::datatypes::DataType;
 use cursorx_core::engine::{InputFile, Shape};
 use cursorx_core::{Error, IoOperation, Result};
 use parking_lot::Mutex;
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 
 use super::bounds::bounds_type;
 use super::buffers;
@@ -89,9 +91,16 @@ fn check_within(file: &InputFile, length: u64, extent: Extent) -> Result<()> {
 
 fn read(file: &InputFile, length: u64, extent: Extent) -> Result<Buffer> {
     check_within(file, length, extent)?;
-    let mut bytes = extent.room();
-    file.read_at(&mut bytes, extent.offset)?;
-    extent.verify(bytes.into(), file.path())
+    // Reading into spare capacity saves zeroing it first, which is a tenth of the cost of a piece.
+    let (handle, len) = (file.handle()?, extent.len as usize);
+    let mut bytes = Vec::with_capacity(len);
+    let read = || Ok(retry_on_intr(|| pread(&handle, spare_capacity(&mut bytes), extent.offset))?);
+    let filled = if len == 0 { 0 } else { file.context().io(IoOperation::Read, file.path(), read)? };
+    bytes.resize(len, 0);
+    if filled < len {
+        file.read_at(&mut bytes[filled..], extent.offset + filled as u64)?;
+    }
+    extent.verify(Buffer::from_vec(bytes), file.path())
 }
 
 fn damaged(file: &InputFile, problem: impl std::fmt::Display) -> Error {

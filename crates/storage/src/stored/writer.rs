@@ -154,9 +154,9 @@ impl Writer {
     }
 
     pub fn read_back(&self, extent: Extent) -> Result<Buffer> {
-        let mut bytes = extent.room();
+        let mut bytes = vec![0; extent.len as usize];
         self.io(IoOperation::Read, |file| file.read_exact_at(&mut bytes, extent.offset))?;
-        extent.verify(bytes.into(), &self.path)
+        extent.verify(Buffer::from_vec(bytes), &self.path)
     }
 
     /// Enters a block that has been written in the index.
