@@ -44,10 +44,17 @@ pub(crate) fn stats(job: &Context, time: Duration) {
         HumanCount(stats.rows_read),
         HumanBytes(stats.bytes_read),
         time.as_secs_f64(),
-        HumanBytes(stats.peak_memory as u64),
+        HumanBytes(peak_resident_bytes().unwrap_or(stats.peak_memory as u64)),
         HumanBytes(job.memory() as u64),
         HumanBytes(stats.bytes_spilled),
     ));
+}
+
+/// What Linux has measured. `getrusage` would count in the peak of whichever program started this one.
+fn peak_resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 
 /// The cell, or `room` characters of it around the fault, over a line of carets.

@@ -12,7 +12,7 @@ use cursorx_core::engine::{
 use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
 
-use crate::align::{Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
+use crate::align::{Aligned, Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
 use crate::spill::Numbered;
 
 /// When one input wins this many times in a row on average, whole ranges are copied instead of single rows.
@@ -117,7 +117,7 @@ impl Origin for Merge {
             kept: schema.clone(),
         };
         let ties = if self.kind == MergeKind::All { Ties::Split } else { Ties::Together };
-        let (aligner, taps) = align(
+        let Aligned { aligner, taps, .. } = align(
             &context,
             self.inputs.0.iter().map(input).collect(),
             &comparable_keys(&[(&self.keys, &fields)])?,

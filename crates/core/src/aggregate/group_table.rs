@@ -3,6 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use fearless_simd::{Level, dispatch};
 
 use crate::Result;
 use crate::encoding::{KeyCodec, KeyTable, Rows, native_values};
@@ -66,12 +67,11 @@ impl GroupTable {
             }
             return Ok(groups);
         }
-        let Some((mut codes, possible)) = small_codes(columns, rows) else {
+        let Some((mut codes, possible)) = dispatch!(Level::new(), _ => small_codes(columns, rows)) else {
             return Ok(self.keys.insert(&codec.encode(columns, rows)?));
         };
         // Only one row of each code is hashed.
-        let mut map = vec![u32::MAX; possible];
-        codes.iter().enumerate().for_each(|(row, &code)| map[code as usize] = row as u32);
+        let mut map = dispatch!(Level::new(), _ => row_of_each(&codes, possible));
         let groups = self.hash(codec, columns, map.iter().copied().filter(|&row| row != u32::MAX).collect())?;
         map.iter_mut().filter(|row| **row != u32::MAX).zip(groups).for_each(|(slot, group)| *slot = group);
         codes.iter_mut().for_each(|code| *code = map[*code as usize]);
@@ -112,6 +112,7 @@ impl GroupTable {
 }
 
 /// A small number for each row's key, and how many such numbers there could be, if the batch allows it.
+#[inline(always)]
 fn small_codes(columns: &[ArrayRef], rows: usize) -> Option<(Vec<u32>, usize)> {
     let mut codes = Codes { codes: vec![0; rows], possible: 1, most: MAX_CODES.min(rows) };
     for column in columns {
@@ -138,6 +139,33 @@ fn small_codes(columns: &[ArrayRef], rows: usize) -> Option<(Vec<u32>, usize)> {
     Some((codes.codes, codes.possible))
 }
 
+/// Some row that has each of the `possible` codes, or `u32::MAX`.
+#[inline(always)]
+fn row_of_each(codes: &[u32], possible: usize) -> Vec<u32> {
+    let mut rows = vec![u32::MAX; possible];
+    if possible > u32::BITS as usize {
+        codes.iter().enumerate().for_each(|(row, &code)| rows[code as usize] = row as u32);
+        return rows;
+    }
+    let mut unseen = codes.iter().fold(0, |present, &code| present | 1u32.wrapping_shl(code));
+    for (row, &code) in codes.iter().enumerate() {
+        (rows[code as usize], unseen) = (row as u32, unseen & !(1 << code));
+        if unseen == 0 {
+            break;
+        }
+    }
+    rows
+}
+
+/// The least of `values` and how many integers they span, if that is at most `most`.
+#[inline(always)]
+fn narrow_range<T: Copy + Ord + Into<i64>>(values: &[T], most: u64) -> Option<(i64, u32)> {
+    let first = *values.first()?;
+    let (low, high) = values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
+    let spread = high.into().abs_diff(low.into());
+    (spread < most).then_some((low.into(), spread as u32 + 1))
+}
+
 struct Codes {
     codes: Vec<u32>,
     possible: usize,
@@ -146,16 +174,11 @@ struct Codes {
 
 impl Codes {
     /// Takes one more column into the codes, unless its range is too wide.
+    #[inline(always)]
     fn add<T: Copy + Ord + Into<i64>>(&mut self, column: &dyn Array, values: &[T]) -> Option<()> {
-        let range = |values: &[T]| {
-            let first = *values.first()?;
-            let (least, most) =
-                values.iter().fold((first, first), |(least, most), &value| (least.min(value), most.max(value)));
-            let spread = most.into().abs_diff(least.into());
-            (spread < (self.most / self.possible) as u64).then_some((least.into(), spread as u32 + 1))
-        };
-        range(&values[..values.len().min(8)])?;
-        let (least, null_code) = range(values)?;
+        let most = (self.most / self.possible) as u64;
+        narrow_range(&values[..values.len().min(8)], most)?;
+        let (least, null_code) = narrow_range(values, most)?;
         let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
         let (span, stride) = (null_code + u32::from(nulls.is_some()), self.possible as u32);
         let own = |value: T| (value.into() - least) as u32;

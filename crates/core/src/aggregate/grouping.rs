@@ -29,9 +29,10 @@ pub(super) fn has_aggregate(expr: &Expr, such: &impl Fn(&Call) -> bool) -> bool 
     as_aggregate(expr).map_or_else(|| expr.children().into_iter().any(|child| has_aggregate(child, such)), such)
 }
 
-/// Whether the call is `count(~)` or `count()`, which read no field.
+/// Whether the call is `count(~)`, `count(1)` or `count()`, which read no field.
 pub(super) fn counts_rows(call: &Call) -> bool {
-    call.name == "count" && call.args.0.iter().flatten().flatten().flatten().all(|arg| arg.kind == ExprKind::Row)
+    let is_every_row = |arg: &Expr| arg.kind == ExprKind::Row || *arg == cursorx_expr::lit(1);
+    call.name == "count" && call.args.0.iter().flatten().flatten().flatten().all(is_every_row)
 }
 
 impl Grouping {

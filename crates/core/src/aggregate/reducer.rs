@@ -5,12 +5,16 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Int64Type, i256};
+use fearless_simd::{Level, dispatch};
 
 use crate::Result;
 use crate::encoding::{float_rank, native_values, primitive_array};
 
 /// How a state of 128 bits is held.
 const WIDE: DataType = DataType::Decimal128(38, 0);
+
+/// Up to this many groups, a SIMD comparison for each is quicker than one addition for each row.
+const COMPARED_GROUPS: usize = 8;
 
 /// The group of each row in a batch.
 #[derive(Clone, Copy)]
@@ -49,7 +53,12 @@ impl Reducer for Count {
         let counts = &mut self.0[..];
         match (inputs.first().and_then(|input| truths(input)), counts) {
             (None, [only]) => *only += groups.ids.len() as i64,
-            (None, counts) => groups.ids.iter().for_each(|&id| counts[id as usize] += 1),
+            (None, counts) if counts.len() <= COMPARED_GROUPS => dispatch!(Level::new(), _ => {
+                for (count, group) in counts.iter_mut().zip(0..) {
+                    *count += i64::from(groups.ids.iter().map(|&id| u32::from(id == group)).sum::<u32>());
+                }
+            }),
+            (None, counts) => fold_into(counts, groups.ids, groups.ids, 0, |_| 1, i64::wrapping_add),
             (Some(truths), [only]) => *only += truths.count_set_bits() as i64,
             (Some(truths), counts) => truths.set_indices().for_each(|row| counts[groups.ids[row] as usize] += 1),
         }
@@ -70,6 +79,37 @@ impl Reducer for Count {
 
     fn memory(&self) -> usize {
         8 * self.0.capacity()
+    }
+}
+
+/// Combines each of `values` into the state of its group, in no particular order.
+fn fold_into<T: Copy, State: Copy>(
+    states: &mut [State],
+    ids: &[u32],
+    values: &[T],
+    identity: State,
+    lift: impl Fn(T) -> State,
+    combine: impl Fn(State, State) -> State,
+) {
+    // Among few groups, a row would often wait for the row before to store the same state. So neighbours get copies.
+    const COPIES: usize = 4;
+    const FEW: usize = 64;
+    let mut done = 0;
+    if states.len() <= FEW && ids.len() >= 4 * COPIES * FEW {
+        let (mut copies, rows) = ([[identity; COPIES]; FEW], values.as_chunks::<COPIES>().0);
+        let take_in = |state: &mut State, value: T| *state = combine(*state, lift(value));
+        if states.len() == 1 {
+            rows.iter().for_each(|values| (0..COPIES).for_each(|at| take_in(&mut copies[0][at], values[at])));
+        } else {
+            for (ids, values) in ids.as_chunks::<COPIES>().0.iter().zip(rows) {
+                (0..COPIES).for_each(|at| take_in(&mut copies[ids[at] as usize % FEW][at], values[at]));
+            }
+        }
+        states.iter_mut().zip(copies).for_each(|(state, own)| *state = own.into_iter().fold(*state, &combine));
+        done = COPIES * rows.len();
+    }
+    for (&id, &value) in ids[done..].iter().zip(&values[done..]) {
+        states[id as usize] = combine(states[id as usize], lift(value));
     }
 }
 
@@ -201,15 +241,7 @@ where
         let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0);
         if nulls.is_none() && self.seen.is_empty() {
             self.states.resize(groups.count, self.identity);
-            match &mut self.states[..] {
-                [only] => *only = values.iter().fold(*only, |state, &value| combine(state, lift(value))),
-                states => {
-                    for (&id, &value) in groups.ids.iter().zip(values.iter()) {
-                        states[id as usize] = combine(states[id as usize], lift(value));
-                    }
-                }
-            }
-            return;
+            return fold_into(&mut self.states, groups.ids, &values, self.identity, lift, combine);
         }
         self.track(groups.count);
         let (states, seen) = (&mut self.states[..], &mut self.seen[..]);

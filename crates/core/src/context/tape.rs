@@ -1,8 +1,12 @@
 //! Spill space: byte sequences laid over the extents of a few unnamed files.
+//!
+//! Sorted runs are read side by side at about the same pace. So the first quarter of each goes to one pair of files, the
+//! second to the next, and so on: a pair is closed, which frees its disk space and cached pages, while the merge is still
+//! writing its output. Punching holes would do the same, but most file systems first write the dead pages to disk.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -13,12 +17,17 @@ use crate::{Context, IoOperation, Result};
 /// Large enough that a disk reads an extent about as fast as it streams.
 const EXTENT: u64 = 1 << 20;
 
-/// Writers to one file queue up in the kernel, so tapes that are written at once get different files, up to this many.
-const MAX_FILES: usize = 8;
+const QUARTERS: usize = 4;
 
-/// The files that a job's tapes share. Each is closed, and so gone, when its last tape is dropped.
+/// Writers to one file queue up in the kernel, so tapes take turns among this many.
+const LANES: usize = 2;
+
+/// The files that a job's tapes share. Each is closed, and so gone, when its last extent is dropped.
 #[derive(Default)]
-pub(crate) struct SpillFiles(Mutex<VecDeque<Weak<SpillFile>>>);
+pub(crate) struct SpillFiles {
+    files: Mutex<[[Weak<SpillFile>; LANES]; QUARTERS]>,
+    tapes: AtomicUsize,
+}
 
 struct SpillFile {
     file: File,
@@ -31,37 +40,55 @@ struct Space {
     free: Vec<u64>,
 }
 
-impl Context {
-    /// The file that was handed out longest ago, or a new one while there are fewer than workers.
-    fn spill_file(&self) -> Result<Arc<SpillFile>> {
-        let mut files = self.0.spill_files.0.lock();
-        files.retain(|file| file.strong_count() > 0);
-        let enough = files.len() >= self.threads().min(MAX_FILES);
-        let file = match enough.then(|| files.pop_front()?.upgrade()).flatten() {
-            Some(file) => file,
-            None => {
-                let file = self.io(IoOperation::Open, self.temp_dir(), || tempfile::tempfile_in(self.temp_dir()))?;
-                Arc::new(SpillFile { file, space: Mutex::default() })
-            }
-        };
-        files.push_back(Arc::downgrade(&file));
-        Ok(file)
+/// Dropping it frees its space for other tapes.
+struct Extent {
+    file: Arc<SpillFile>,
+    start: u64,
+}
+
+impl Drop for Extent {
+    fn drop(&mut self) {
+        self.file.space.lock().free.push(self.start);
     }
 }
 
-/// Bytes on disk that are appended, and then read by position. Dropping it frees its space for other tapes.
+impl Context {
+    fn spill_extent(&self, quarter: usize, lane: usize) -> Result<Extent> {
+        let slot = &mut self.0.spill_files.files.lock()[quarter][lane];
+        let create = || {
+            let file = self.io(IoOperation::Open, self.temp_dir(), || tempfile::tempfile_in(self.temp_dir()));
+            file.map(|file| Arc::new(SpillFile { file, space: Mutex::default() }))
+        };
+        let file = slot.upgrade().map_or_else(create, Ok)?;
+        *slot = Arc::downgrade(&file);
+        let mut space = file.space.lock();
+        let end = space.end;
+        let start = space.free.pop().unwrap_or_else(|| std::mem::replace(&mut space.end, end + EXTENT));
+        drop(space);
+        Ok(Extent { file, start })
+    }
+}
+
+/// Bytes on disk that are appended, and then read by position.
 pub struct Tape {
     context: Context,
-    file: Arc<SpillFile>,
-    /// Where each extent starts in the file.
-    extents: Vec<u64>,
+    lane: usize,
+    expected_len: u64,
+    /// `None` once it has been freed.
+    extents: Vec<Option<Extent>>,
     len: u64,
 }
 
 impl Tape {
-    /// An empty tape.
-    pub fn new(context: &Context) -> Result<Self> {
-        Ok(Self { context: context.clone(), file: context.spill_file()?, extents: Vec::new(), len: 0 })
+    /// An empty tape, which will come to about `expected_len` if that is known.
+    pub fn new(context: &Context, expected_len: Option<u64>) -> Self {
+        Self {
+            context: context.clone(),
+            lane: context.0.spill_files.tapes.fetch_add(1, Relaxed) % LANES,
+            expected_len: expected_len.unwrap_or(u64::MAX).max(1),
+            extents: Vec::new(),
+            len: 0,
+        }
     }
 
     /// Where the next append will start.
@@ -74,14 +101,12 @@ impl Tape {
         self.context.0.counters.bytes_spilled.fetch_add(bytes.len() as u64, Relaxed);
         while !bytes.is_empty() {
             if self.len == self.extents.len() as u64 * EXTENT {
-                let space = &mut *self.file.space.lock();
-                let end = space.end;
-                self.extents.push(space.free.pop().unwrap_or_else(|| std::mem::replace(&mut space.end, end + EXTENT)));
+                let quarter = (self.len * QUARTERS as u64 / self.expected_len) as usize;
+                self.extents.push(Some(self.context.spill_extent(quarter.min(QUARTERS - 1), self.lane)?));
             }
-            let (offset, room) = self.locate(self.len);
+            let (file, offset, room) = self.locate(self.len);
             let (now, later) = bytes.split_at(room.min(bytes.len()));
-            self.context
-                .io(IoOperation::Write, self.context.temp_dir(), || self.file.file.write_all_at(now, offset))?;
+            self.context.io(IoOperation::Write, self.context.temp_dir(), || file.write_all_at(now, offset))?;
             self.len += now.len() as u64;
             bytes = later;
         }
@@ -91,25 +116,24 @@ impl Tape {
     /// Fills `buffer` with bytes that were appended at `position`.
     pub fn read_at(&self, mut buffer: &mut [u8], mut position: u64) -> Result<()> {
         while !buffer.is_empty() {
-            let (offset, room) = self.locate(position);
+            let (file, offset, room) = self.locate(position);
             let (now, later) = buffer.split_at_mut(room.min(buffer.len()));
-            self.context
-                .io(IoOperation::Read, self.context.temp_dir(), || self.file.file.read_exact_at(now, offset))?;
+            self.context.io(IoOperation::Read, self.context.temp_dir(), || file.read_exact_at(now, offset))?;
             position += now.len() as u64;
             buffer = later;
         }
         Ok(())
     }
 
-    /// The file offset of `position`, and the bytes from there to the end of its extent.
-    fn locate(&self, position: u64) -> (u64, usize) {
-        let within = position % EXTENT;
-        (self.extents[(position / EXTENT) as usize] + within, (EXTENT - within) as usize)
+    /// Gives up the bytes before `position`, which must not be read again.
+    pub fn free_before(&mut self, position: u64) {
+        self.extents[..(position / EXTENT) as usize].iter_mut().rev().map_while(Option::take).for_each(drop);
     }
-}
 
-impl Drop for Tape {
-    fn drop(&mut self) {
-        self.file.space.lock().free.extend(self.extents.iter().rev());
+    /// The file and offset of `position`, and the bytes from there to the end of its extent.
+    fn locate(&self, position: u64) -> (&File, u64, usize) {
+        let (extent, within) = (&self.extents[(position / EXTENT) as usize], position % EXTENT);
+        let Extent { file, start } = extent.as_ref().expect("freed bytes are not used");
+        (&file.file, start + within, (EXTENT - within) as usize)
     }
 }

@@ -200,30 +200,20 @@ impl Part {
                     len + 1
                 });
             }
-            (Form::Bool, _) => {
-                self.put::<1, 2>(column, layout, column.as_boolean().values().iter().map(|bit| [bit.into()]))
-            }
+            (Form::Bool, _) => self.put(column, layout, column.as_boolean().values().iter().map(|bit| [bit.into()])),
             (Form::Int32, _) => {
-                self.put::<4, 5>(
-                    column,
-                    layout,
-                    native_values::<i32>(column).iter().map(|v| (v ^ i32::MIN).to_be_bytes()),
-                );
+                self.put(column, layout, native_values::<i32>(column).iter().map(|v| (v ^ i32::MIN).to_be_bytes()));
             }
             (Form::Int64, _) => {
-                self.put::<8, 9>(
-                    column,
-                    layout,
-                    native_values::<i64>(column).iter().map(|v| (v ^ i64::MIN).to_be_bytes()),
-                );
+                self.put(column, layout, native_values::<i64>(column).iter().map(|v| (v ^ i64::MIN).to_be_bytes()));
             }
             (Form::Int128, _) => {
                 let values = column.as_primitive::<Decimal128Type>().values();
-                self.put::<16, 17>(column, layout, values.iter().map(|v| (v ^ i128::MIN).to_be_bytes()));
+                self.put(column, layout, values.iter().map(|v| (v ^ i128::MIN).to_be_bytes()));
             }
             (Form::Float, _) => {
                 let values = column.as_primitive::<Float64Type>().values();
-                self.put::<8, 9>(column, layout, values.iter().map(|&v| (float_rank(v) ^ i64::MIN).to_be_bytes()));
+                self.put(column, layout, values.iter().map(|&v| (float_rank(v) ^ i64::MIN).to_be_bytes()));
             }
             (&Form::Mixed(widest), _) => {
                 let key = |row| match column.data_type() {
@@ -234,35 +224,22 @@ impl Part {
                     }
                     _ => [0; MIXED_WIDTH],
                 };
-                self.put::<MIXED_WIDTH, { MIXED_WIDTH + 1 }>(column, layout, (0..rows).map(key));
+                self.put(column, layout, (0..rows).map(key));
             }
             _ => layout.put((0..rows).map(|_| [self.null])),
         }
     }
 
-    /// Writes values of `N` bytes after their markers; `M` is `N + 1`.
+    /// Writes values of `N` bytes after their markers.
     #[inline(always)]
-    fn put<const N: usize, const M: usize>(
-        &self,
-        column: &dyn Array,
-        layout: &mut Layout,
-        values: impl Iterator<Item = [u8; N]>,
-    ) {
-        let marked = |marker: u8, value: [u8; N]| {
-            let mut key = [marker; M];
-            key[1..].copy_from_slice(&value);
-            key
-        };
-        let flipped = |value: [u8; N]| marked(VALUE, value.map(|byte| byte ^ self.flip));
+    fn put<const N: usize>(&self, column: &dyn Array, layout: &mut Layout, values: impl Iterator<Item = [u8; N]>) {
+        let flipped = |value: [u8; N]| ([VALUE], value.map(|byte| byte ^ self.flip));
         match column.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-            None if self.flip == 0 => layout.put(values.map(|value| marked(VALUE, value))),
-            None => layout.put(values.map(flipped)),
+            None if self.flip == 0 => layout.put_pairs(values.map(|value| ([VALUE], value))),
+            None => layout.put_pairs(values.map(flipped)),
             Some(nulls) => {
-                layout.put(
-                    values
-                        .zip(&nulls)
-                        .map(|(value, valid)| if valid { flipped(value) } else { marked(self.null, [0; N]) }),
-                );
+                let or_null = |(value, is_valid)| if is_valid { flipped(value) } else { ([self.null], [0; N]) };
+                layout.put_pairs(values.zip(&nulls).map(or_null));
             }
         }
     }

@@ -42,17 +42,26 @@ impl Layout {
     /// Writes one column of `N` bytes a row.
     #[inline(always)]
     pub fn put<const N: usize>(&mut self, values: impl Iterator<Item = [u8; N]>) {
+        self.put_pairs(values.map(|value| ([], value)));
+    }
+
+    /// Writes two columns in one pass.
+    #[inline(always)]
+    pub fn put_pairs<const M: usize, const N: usize>(&mut self, values: impl Iterator<Item = ([u8; M], [u8; N])>) {
+        let write = |space: &mut [u8], (first, second): ([u8; M], [u8; N])| {
+            space[..M].copy_from_slice(&first);
+            space[M..].copy_from_slice(&second);
+        };
         match &mut self.places {
             Places::Fixed { width, at } => {
-                for (row, value) in self.bytes.chunks_exact_mut(*width).zip(values) {
-                    row[*at..*at + N].copy_from_slice(&value);
-                }
-                *at += N;
+                let start = std::mem::replace(at, *at + M + N);
+                let rows = self.bytes.chunks_exact_mut(*width);
+                rows.zip(values).for_each(|(row, pair)| write(&mut row[start..start + M + N], pair));
             }
             Places::Varying { next, .. } => {
-                for (place, value) in next.iter_mut().zip(values) {
-                    self.bytes[*place..*place + N].copy_from_slice(&value);
-                    *place += N;
+                for (place, pair) in next.iter_mut().zip(values) {
+                    write(&mut self.bytes[*place..*place + M + N], pair);
+                    *place += M + N;
                 }
             }
         }

@@ -7,10 +7,12 @@ mod layout;
 mod numbers;
 mod payload;
 mod rows;
+mod validated;
 
 pub use self::columns::{Texts, native_values, primitive_array};
 pub use self::key_table::KeyTable;
 pub use self::keys::{KeyCodec, KeyPart, KeyType};
 pub(crate) use self::numbers::float_rank;
 pub use self::payload::PayloadCodec;
-pub use self::rows::{PADDING, Row, Rows, text_array};
+pub use self::rows::{PADDING, Row, Rows};
+pub use self::validated::{dictionary_array, text_array};

@@ -1,16 +1,12 @@
 //! Byte strings with padding after the last, so that short ones are read and copied in whole words.
-//!
-//! This is the crate's only `unsafe` code.
 #![allow(unsafe_code)]
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use arrow::array::{BinaryArray, StringArray};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-
-use crate::{Error, Result};
+use arrow::array::BinaryArray;
+use arrow::buffer::{Buffer, OffsetBuffer};
 
 /// How many bytes may be read past the end of any row.
 pub const PADDING: usize = 32;
@@ -190,14 +186,21 @@ impl Rows {
 
     /// Adds the rows in `range` to `list`.
     pub fn list_into<'a>(&'a self, range: Range<usize>, list: &mut Vec<Row<'a>>) {
-        match &self.bounds {
+        self.map_into(range, list, |row| row);
+    }
+
+    /// Adds what `map` makes of each row in `range` to `list`.
+    pub fn map_into<'a, T>(&'a self, range: Range<usize>, list: &mut Vec<T>, map: impl Fn(Row<'a>) -> T) {
+        let start = self.bytes.as_ptr();
+        let row = |at: usize, len: usize| map(Row { start: start.wrapping_add(at), len, rows: PhantomData });
+        match self.bounds {
             Bounds::Fixed { width, len } => {
-                assert!(range.end <= *len);
-                list.extend(range.map(|index| self.between(index * width, (index + 1) * width)));
+                assert!(range.end <= len);
+                list.extend(range.map(|index| row(index * width, width)));
             }
-            Bounds::Offsets(offsets) => {
+            Bounds::Offsets(ref offsets) => {
                 let bounds = offsets[range.start..=range.end].windows(2);
-                list.extend(bounds.map(|pair| self.between(pair[0] as usize, pair[1] as usize)));
+                list.extend(bounds.map(|pair| row(pair[0] as usize, (pair[1] - pair[0]) as usize)));
             }
         }
     }
@@ -406,17 +409,4 @@ impl RowsBuilder {
         };
         Rows { bytes: self.bytes.into(), bounds }
     }
-}
-
-/// A text array, checked with SIMD where `StringArray::try_new` goes a character at a time.
-pub fn text_array(offsets: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> Result<StringArray> {
-    let offsets = OffsetBuffer::new(ScalarBuffer::from(offsets));
-    let whole_characters = |text: &str| offsets.iter().all(|&offset| text.is_char_boundary(offset as usize));
-    let is_text = bytes.is_ascii() || simdutf8::basic::from_utf8(&bytes).is_ok_and(whole_characters);
-    let rows = offsets.len() - 1;
-    if !is_text || offsets[rows] as usize > bytes.len() || nulls.as_ref().is_some_and(|nulls| nulls.len() != rows) {
-        return Err(Error::external("a text column is not valid UTF-8"));
-    }
-    // SAFETY: these are the conditions that `try_new` checks.
-    Ok(unsafe { StringArray::new_unchecked(offsets, bytes.into(), nulls) })
 }

@@ -2,13 +2,14 @@
 
 use arrow::array::RecordBatch;
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use cursorx_core::encoding::KeyType;
 use cursorx_core::engine::{
-    BoundKeys, Demand, Morsel, OrderCheck, Plan, Stream, Taps, batch_bytes, conform, plain_schema,
+    BoundKeys, Demand, Morsel, OrderCheck, Plan, Stream, Taps, batch_bytes, conform, schema_of,
 };
 use cursorx_core::verbs::any_null;
 use cursorx_core::{Context, Result, SortKey};
+use cursorx_expr::types;
 
 use super::{Aligner, Feed, Keyed, Ties};
 use crate::spill::Spooler;
@@ -31,6 +32,14 @@ pub(crate) struct OrderedInput<'a> {
     pub kept: SchemaRef,
 }
 
+/// Inputs that are open side by side.
+pub(crate) struct Aligned {
+    pub aligner: Aligner<Checked>,
+    pub taps: Taps,
+    /// Each input's kept columns, with text in a dictionary where that is how it comes.
+    pub schemas: Vec<SchemaRef>,
+}
+
 /// Rows whose order has been checked.
 #[derive(Clone)]
 pub(crate) struct Checked {
@@ -39,7 +48,7 @@ pub(crate) struct Checked {
     pub key_nulls: Option<NullBuffer>,
 }
 
-/// Opens `inputs` side by side. Also gives their taps.
+/// Opens `inputs` side by side.
 ///
 /// If there are too many for the budget, each is first copied to a spool, which is read in small pieces.
 pub(crate) fn align(
@@ -47,11 +56,11 @@ pub(crate) fn align(
     inputs: Vec<OrderedInput<'_>>,
     key_types: &[KeyType],
     ties: Ties,
-) -> Result<(Aligner<Checked>, Taps)> {
+) -> Result<Aligned> {
     let (count, room, taps) = (inputs.len(), context.available_memory() / 4, Taps::default());
     let is_crowded = count > FEW_INPUTS && count * OPEN_INPUT_BYTES > 2 * room;
     let piece_bytes = (room / count / 4).clamp(1, context.batch_bytes());
-    let mut feeds = Vec::new();
+    let (mut feeds, mut schemas) = (Vec::new(), Vec::new());
     for OrderedInput { plan, keys, mut demand, cast, kept } in inputs {
         demand.batch_bytes = demand.batch_bytes.min(if is_crowded { usize::MAX } else { piece_bytes });
         let mut stream = plan.open(&demand)?;
@@ -64,9 +73,19 @@ pub(crate) fn align(
         taps.adopt(stream.taps());
         let check = (!plan.shape().order.starts_with(&keys)).then(|| OrderCheck::new(&plan.name()));
         let keys = BoundKeys::with_types(&keys, stream.schema(), key_types)?;
-        feeds.push(Box::new(CheckedFeed { stream, keys, check, kept: plain_schema(&kept) }) as _);
+        let kept = with_dictionaries_of(stream.schema(), &kept);
+        schemas.push(kept.clone());
+        feeds.push(Box::new(CheckedFeed { stream, keys, check, kept }) as _);
     }
-    Ok((Aligner::new(context, feeds, ties, 4 * count * piece_bytes), taps))
+    Ok(Aligned { aligner: Aligner::new(context, feeds, ties, 4 * count * piece_bytes), taps, schemas })
+}
+
+fn with_dictionaries_of(found: &Schema, kept: &Schema) -> SchemaRef {
+    let as_found = |field: &FieldRef| match found.fields().find(field.name()) {
+        Some((_, text)) if types::is_text(text.data_type()) => text.clone(),
+        _ => field.clone(),
+    };
+    schema_of(kept.fields().iter().map(as_found))
 }
 
 struct CheckedFeed {

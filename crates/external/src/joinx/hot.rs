@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::{concat, take};
+use arrow::array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
+use arrow::compute::{cast, concat, take};
+use arrow::datatypes::DataType;
 use cursorx_core::Result;
 use cursorx_core::engine::{Job, Pieces, column_bytes, new_batch};
 
@@ -79,14 +80,13 @@ impl Loops {
 
     /// The input's rows as records, or one null if it has none.
     fn records(&self, input: usize) -> Box<dyn Iterator<Item = Result<ArrayRef>> + Send> {
-        match &self.inputs[input] {
-            Some(rows) => {
-                Box::new(rows.replay().map(|batch| Ok(Arc::new(arrow::array::StructArray::from(batch?)) as ArrayRef)))
-            }
-            None => {
-                Box::new(std::iter::once(gather(&RecordBatch::new_empty(self.joining.members[input].clone()), vec![0])))
-            }
-        }
+        let members = self.joining.members[input].clone();
+        let Some(rows) = &self.inputs[input] else {
+            return Box::new(std::iter::once(gather(&RecordBatch::new_empty(members), vec![0])));
+        };
+        // A spool gives dictionaries back as plain text.
+        let record = DataType::Struct(members.fields().clone());
+        Box::new(rows.replay().map(move |batch| Ok(cast(&StructArray::from(batch?), &record)?)))
     }
 }
 

@@ -15,7 +15,7 @@ use cursorx_core::{Cursor, Error, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::{ExprKind, Needs};
 
 use self::pairing::Pairing;
-use crate::align::{HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
+use crate::align::{Aligned, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
 
 /// Which keys a [`joinx`] keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -146,17 +146,14 @@ impl Origin for Joinx {
 
     fn open(&self, demand: &Demand) -> Result<Stream> {
         let context = same_context(&self.plans)?;
-        let members: Vec<SchemaRef> = (0..self.plans.len())
-            .map(|at| Arc::new(self.members(at, demand).prune(&self.plans[at].shape().fields)))
-            .collect();
         let input = |at: usize| OrderedInput {
             plan: &self.plans[at],
             keys: self.keys[at].clone(),
             demand: self.demand_on(at, demand),
             cast: None,
-            kept: members[at].clone(),
+            kept: Arc::new(self.members(at, demand).prune(&self.plans[at].shape().fields)),
         };
-        let (aligner, taps) =
+        let Aligned { aligner, taps, schemas: members } =
             align(&context, (0..self.plans.len()).map(input).collect(), &self.key_types()?, Ties::Together)?;
         let schema = schema_of(
             self.fields

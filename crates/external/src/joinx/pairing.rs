@@ -45,34 +45,39 @@ impl Pairing {
 
     /// For each input, the row that each output row takes from it.
     fn pair(&mut self) -> Vec<Vec<u32>> {
-        let mut keys: Vec<Vec<Row<'_>>> = self.records.iter().map(|rows| Vec::with_capacity(rows.num_rows())).collect();
-        let mut has_null = vec![Vec::new(); keys.len()];
-        for Slice { input, block, rows } in &self.slices {
+        let (slices, inputs) = (&self.slices, self.records.len());
+        let (mut has_null, mut counts) = (vec![Vec::new(); inputs], vec![0; inputs]);
+        for Slice { input, block, rows } in slices {
             if let Some(nulls) = &block.payload.key_nulls {
-                has_null[*input].resize(keys[*input].len(), false);
+                has_null[*input].resize(counts[*input], false);
                 has_null[*input].extend(rows.clone().map(|row| nulls.is_null(row)));
             }
-            block.keys.list_into(rows.clone(), &mut keys[*input]);
+            counts[*input] += rows.len();
         }
-        let capacity = self.piece_rows.min(keys.iter().map(Vec::len).max().unwrap_or(0));
+        let (has_nulls, most) = (has_null.iter().any(|nulls| !nulls.is_empty()), counts.iter().max().unwrap_or(&0));
         let mut walk = Walk {
             joining: &self.joining,
             has_null,
             heads: &mut self.heads,
             given: &mut self.given,
             room: self.piece_rows,
-            rows: keys.iter().map(|_| Vec::with_capacity(capacity)).collect(),
+            rows: (0..inputs).map(|_| Vec::with_capacity(self.piece_rows.min(*most))).collect(),
         };
-        // Short keys compare as two machine words.
-        if self.slices.iter().all(|slice| slice.block.keys.width().is_some_and(|width| width <= 16)) {
-            walk.through(
-                &keys.iter().map(|keys| keys.iter().map(|key| key.double_word()).collect()).collect::<Vec<_>>(),
-            );
-        } else {
-            walk.through(&keys);
+        // Short keys compare as machine words. Without nulls, all keys start with the same marker.
+        match slices.first().and_then(|slice| slice.block.keys.width()) {
+            Some(..=9) if !has_nulls => walk.through(&keys_of(slices, &counts, |key| key.word(1))),
+            Some(..=16) => walk.through(&keys_of(slices, &counts, Row::double_word)),
+            _ => walk.through(&keys_of(slices, &counts, |key| key)),
         }
         walk.rows
     }
+}
+
+/// Each input's keys, of which it has `counts`, in some `form`.
+fn keys_of<'a, K>(slices: &'a [Slice<Checked>], counts: &[usize], form: impl Fn(Row<'a>) -> K) -> Vec<Vec<K>> {
+    let mut keys: Vec<_> = counts.iter().map(|&count| Vec::with_capacity(count)).collect();
+    slices.iter().for_each(|slice| slice.block.keys.map_into(slice.rows.clone(), &mut keys[slice.input], &form));
+    keys
 }
 
 impl Iterator for Pairing {

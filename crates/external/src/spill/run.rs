@@ -18,6 +18,8 @@ const WRITE_BYTES: usize = 256 << 10;
 /// Blocks that are appended, and then read once from the front.
 pub(crate) struct Run {
     context: Context,
+    /// About how many bytes it will come to, if that is known.
+    pub expected_bytes: Option<u64>,
     held: AtomicUsize,
     state: Mutex<State>,
 }
@@ -35,7 +37,7 @@ struct State {
 }
 
 impl Run {
-    pub fn new(context: &Context) -> Arc<Self> {
+    pub fn new(context: &Context, expected_bytes: Option<u64>) -> Arc<Self> {
         let state = State {
             tape: None,
             read_position: 0,
@@ -46,7 +48,7 @@ impl Run {
             largest_block: 0,
             is_registered: false,
         };
-        Arc::new(Self { context: context.clone(), held: 0.into(), state: state.into() })
+        Arc::new(Self { context: context.clone(), expected_bytes, held: 0.into(), state: state.into() })
     }
 
     pub fn append(self: &Arc<Self>, blocks: impl IntoIterator<Item = Block>) -> Result<()> {
@@ -57,13 +59,11 @@ impl Run {
             state.largest_block = state.largest_block.max(block.bytes);
             // Well over a third stays free, since an allocator does not return all that spilling frees.
             let has_room = self.context.free_memory() > self.context.memory() / 8 * 3 + block.bytes;
-            if state.tape.is_none()
+            let is_kept = state.tape.is_none()
                 && has_room
-                && state.reservation.resize_if_free(state.reservation.bytes() + block.bytes)
-            {
-                state.in_memory.push_back(block);
-            } else {
-                state.in_memory.push_back(block);
+                && state.reservation.resize_if_free(state.reservation.bytes() + block.bytes);
+            state.in_memory.push_back(block);
+            if !is_kept {
                 self.write_out(state, &mut unwritten)?;
             }
         }
@@ -76,10 +76,7 @@ impl Run {
 
     /// Moves the blocks in memory to the tape, but for a last piece that is left in `unwritten`.
     fn write_out(&self, state: &mut State, unwritten: &mut Vec<u8>) -> Result<()> {
-        let tape = match &mut state.tape {
-            Some(tape) => tape,
-            None => state.tape.insert(Tape::new(&self.context)?),
-        };
+        let tape = state.tape.get_or_insert_with(|| Tape::new(&self.context, self.expected_bytes));
         for block in state.in_memory.drain(..) {
             unwritten.reserve((WRITE_BYTES + block.bytes + 256).saturating_sub(unwritten.len()));
             block.write(unwritten);
@@ -102,8 +99,10 @@ impl Run {
     }
 
     fn pop_from(&self, state: &mut State) -> Result<Option<Block>> {
-        if let Some(tape) = state.tape.as_ref().filter(|tape| state.read_position < tape.end()) {
-            return Block::read(tape, &mut state.read_position).map(Some);
+        if let Some(tape) = state.tape.as_mut().filter(|tape| state.read_position < tape.end()) {
+            let block = Block::read(tape, &mut state.read_position)?;
+            tape.free_before(state.read_position);
+            return Ok(Some(block));
         }
         let block = state.in_memory.pop_front();
         state

@@ -92,7 +92,7 @@ impl Sorter {
     }
 
     fn close_run(&self, state: &mut State) -> (Unsorted, Arc<Run>) {
-        let run = Run::new(&self.context);
+        let run = Run::new(&self.context, Some(state.filling.blocks.iter().map(|block| block.bytes as u64).sum()));
         state.runs.push(run.clone());
         (
             std::mem::replace(
@@ -130,8 +130,7 @@ impl Sorter {
             let mut merged = Vec::new();
             while runs.len() > 1 && merged.len() + runs.len() > fan_in(&runs, room) {
                 let (widest, excess) = (fan_in(&runs, room * 3 / 2), merged.len() + runs.len() - fan_in(&runs, room));
-                merged
-                    .push(Merging::new(&context, runs.drain(..widest.min(excess + 1)).collect())?.into_run(&context)?);
+                merged.push(merge_runs(&context, runs.drain(..widest.min(excess + 1)).collect())?);
             }
             merged.append(&mut runs);
             runs = merged;
@@ -196,14 +195,15 @@ impl Merging {
     pub fn is_small(&self, context: &Context) -> bool {
         self.reservation.bytes() < block_bytes(context)
     }
+}
 
-    fn into_run(self, context: &Context) -> Result<Arc<Run>> {
-        let (run, turn, halt) = (Run::new(context), Turnstile::<()>::default(), Halt::default());
-        let pull = || self.pull(&halt, |listing, _, _| Ok(listing.blocks(block_bytes(context)).collect::<Vec<_>>()));
-        drive(context.threads(), &halt, pull, |blocks, ticket| {
-            context.check_cancelled()?;
-            turn.pass(ticket, |()| run.append(blocks))
-        })?;
-        Ok(run)
-    }
+fn merge_runs(context: &Context, runs: Vec<Arc<Run>>) -> Result<Arc<Run>> {
+    let merged = Run::new(context, runs.iter().map(|run| run.expected_bytes).sum());
+    let (merging, turn, halt) = (Merging::new(context, runs)?, Turnstile::<()>::default(), Halt::default());
+    let pull = || merging.pull(&halt, |listing, _, _| Ok(listing.blocks(block_bytes(context)).collect::<Vec<_>>()));
+    drive(context.threads(), &halt, pull, |blocks, ticket| {
+        context.check_cancelled()?;
+        turn.pass(ticket, |()| merged.append(blocks))
+    })?;
+    Ok(merged)
 }

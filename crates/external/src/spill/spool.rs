@@ -65,7 +65,13 @@ impl Spooler {
     /// A spooler for batches of `schema`, which it gives back in pieces of about `block_bytes`.
     pub fn new(context: &Context, schema: &SchemaRef, block_bytes: usize) -> Result<Self> {
         let codec = Arc::new(Codec(plain_schema(schema), PayloadCodec::new(schema.fields())?));
-        Ok(Self { context: context.clone(), codec, block_bytes, run: Run::new(context), turn: Turnstile::default() })
+        Ok(Self {
+            context: context.clone(),
+            codec,
+            block_bytes,
+            run: Run::new(context, None),
+            turn: Turnstile::default(),
+        })
     }
 
     fn encode(&self, batch: &RecordBatch) -> Result<Vec<Block>> {

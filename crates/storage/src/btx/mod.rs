@@ -5,10 +5,11 @@ mod messages;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Int32Type, Schema, SchemaRef};
 use arrow::ipc::Block;
+use cursorx_core::encoding::dictionary_array;
 use cursorx_core::engine::{nullable_field, schema_of};
 use cursorx_core::{Error, Result};
 use cursorx_expr::types;
@@ -32,7 +33,7 @@ const MAX_BLOCK_VALUES: usize = 4096;
 pub(crate) fn decode(bytes: &Buffer, dictionary: Option<ArrayRef>, data_type: &DataType) -> Result<ArrayRef, Problem> {
     let Some(values) = dictionary else { return Ok(buffers::get(bytes, data_type)?) };
     let keys = buffers::get(bytes, &DataType::Int32)?.as_primitive::<Int32Type>().clone();
-    Ok(Arc::new(DictionaryArray::try_new(keys, values)?))
+    Ok(Arc::new(dictionary_array(keys, values)?))
 }
 
 pub(crate) struct BtxWriter {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, BooleanArray, DictionaryArray, Int32Array, NullArray, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, BooleanArray, Int32Array, NullArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytes::{Buf, Bytes};
-use cursorx_core::encoding::{native_values, primitive_array, text_array};
+use cursorx_core::encoding::{dictionary_array, native_values, primitive_array, text_array};
 use cursorx_expr::types;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
@@ -65,7 +65,7 @@ pub(crate) fn decode_page(
         Physical::Decimal => look_up::<i128>(packed, width, count, &dictionary)?,
         Physical::Bool | Physical::Text => {
             let keys = Int32Array::from(bits::unpack(packed, width, &KEYS)).slice(0, count);
-            types::cast_exact(&(Arc::new(DictionaryArray::try_new(keys, dictionary)?) as _), data_type)?
+            types::cast_exact(&(Arc::new(dictionary_array(keys, dictionary)?) as _), data_type)?
         }
     };
     spread(values, nulls)

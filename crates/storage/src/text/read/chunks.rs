@@ -26,6 +26,8 @@ pub(super) struct Chunk {
     pub lines: Range<usize>,
     /// Whether a line after these is too long to be read.
     pub is_cut_off: bool,
+    /// Where in the file it starts, if rows before it were left out.
+    pub resumes_at: Option<u64>,
     /// Covers what is beyond a worker's usual buffer.
     pub reservation: Option<Reservation>,
 }
@@ -144,6 +146,7 @@ impl Chunks {
                 let (part, first_chunk) =
                     (parts.get(at)?, at.checked_sub(1).map_or(0, |before| parts[before].end_chunk));
                 let start = part.bytes.start + (number - first_chunk) * step;
+                chunk.resumes_at = (at > 0 && number == first_chunk).then_some(start);
                 let last = at + 1 == parts.len() && number + 1 == part.end_chunk;
                 Some(Morsel {
                     number,

@@ -28,13 +28,18 @@ pub(super) enum FirstLine {
     AtByte(u64),
 }
 
+impl Default for FirstLine {
+    fn default() -> Self {
+        Self::After(0)
+    }
+}
+
 /// Reads chunks and finds their rows.
 pub(super) struct Scanner {
     pub input: Arc<TextInput>,
     chunks: Chunks,
     separator: Vec<u8>,
     width: usize,
-    first_line: FirstLine,
     /// Whether bad rows are handed on. Otherwise the first is an error.
     keeps_going: bool,
     /// Whether some chunk has started inside quotes. From then on, one that looks irregular probably does too.
@@ -48,6 +53,8 @@ pub(super) struct Scanner {
 struct Carry {
     /// The start of a row that is still inside quotes.
     open_row: Vec<u8>,
+    first_line: FirstLine,
+    /// The lines since then.
     lines: u64,
 }
 
@@ -58,7 +65,8 @@ pub(super) struct Workspace {
     pub index: Index,
     /// The rows' text, if it is not the chunk's own.
     rewritten: Option<Rewritten>,
-    /// The lines of the scan before this chunk.
+    first_line: FirstLine,
+    /// The lines from there to this chunk.
     lines_before: u64,
 }
 
@@ -108,10 +116,9 @@ impl Scanner {
             chunks,
             separator,
             width: width.max(1),
-            first_line,
             keeps_going,
             has_multiline_rows: false.into(),
-            carry: Turnstile::default(),
+            carry: Turnstile::new(Carry { first_line, ..Carry::default() }),
             workspaces: Pool::default(),
         }
     }
@@ -144,7 +151,10 @@ impl Scanner {
         let (context, bytes) = (&self.input.context, space.chunk.lines.len());
         let is_indexed = self.index(space, !self.has_multiline_rows.load(Relaxed));
         self.carry.pass(ticket, |carry| {
-            space.lines_before = carry.lines;
+            if let Some(offset) = space.chunk.resumes_at {
+                (carry.first_line, carry.lines) = (FirstLine::AtByte(offset), 0);
+            }
+            (space.first_line, space.lines_before) = (carry.first_line, carry.lines);
             if !carry.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
                 carry.open_row.extend_from_slice(space.chunk.text());
                 (space.index.rows, space.index.lines, space.rewritten) = (0, 0, None);
@@ -187,7 +197,7 @@ impl Scanner {
 
     /// The number in the file of the line that comes after `lines` of the chunk.
     pub fn line_number(&self, space: &Workspace, lines: u64) -> Result<u64> {
-        let before = match (self.first_line, self.input.plain()) {
+        let before = match (space.first_line, self.input.plain()) {
             (FirstLine::AtByte(end), Some(file)) => {
                 let (mut buffer, mut count) = (vec![0; 256 << 10], 0);
                 for start in (0..end).step_by(buffer.len()) {

@@ -1,0 +1,33 @@
+//! Arrow arrays that pass the checks of their `try_new`, made here with SIMD instead of a value at a time.
+#![allow(unsafe_code)]
+
+use arrow::array::{Array, ArrayRef, Int32Array, Int32DictionaryArray, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::error::ArrowError;
+use fearless_simd::{Level, dispatch};
+
+use crate::{Error, Result};
+
+/// A text array.
+pub fn text_array(offsets: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> Result<StringArray> {
+    let offsets = OffsetBuffer::new(ScalarBuffer::from(offsets));
+    let whole_characters = |text: &str| offsets.iter().all(|&offset| text.is_char_boundary(offset as usize));
+    let is_text = bytes.is_ascii() || simdutf8::basic::from_utf8(&bytes).is_ok_and(whole_characters);
+    let rows = offsets.len() - 1;
+    if !is_text || offsets[rows] as usize > bytes.len() || nulls.as_ref().is_some_and(|nulls| nulls.len() != rows) {
+        return Err(Error::external("a text column is not valid UTF-8"));
+    }
+    // SAFETY: these are the conditions that `try_new` checks.
+    Ok(unsafe { StringArray::new_unchecked(offsets, bytes.into(), nulls) })
+}
+
+/// A dictionary array.
+pub fn dictionary_array(keys: Int32Array, values: ArrayRef) -> Result<Int32DictionaryArray, ArrowError> {
+    // As an unsigned number, a negative key is above any length.
+    let greatest = dispatch!(Level::new(), _ => keys.values().iter().fold(0, |most, &key| most.max(key as u32)));
+    if greatest as usize >= values.len().min(i32::MAX as usize) {
+        return Int32DictionaryArray::try_new(keys, values);
+    }
+    // SAFETY: every key is the index of a value.
+    Ok(unsafe { Int32DictionaryArray::new_unchecked(keys, values) })
+}
