@@ -7,7 +7,7 @@ use arrow::compute::{concat_batches, interleave};
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
     Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, Origin, Pieces, Plan, Shape, Source, Stream, comparable_keys,
-    new_batch, same_context, show_keys, sort_keys,
+    new_batch, ready_pieces, same_context, show_keys, sort_keys,
 };
 use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
@@ -219,8 +219,7 @@ impl Merging {
 
 impl Ranges for Merging {
     fn range(&self, slices: Vec<Slice<Checked>>) -> Result<Pieces> {
-        let batch = self.merge(&slices)?;
-        Ok(Box::new(std::iter::once(Box::new(|| Ok(batch)) as Job)))
+        Ok(ready_pieces(std::iter::once(self.merge(&slices)?)))
     }
 
     fn hot_key(&self, key: HotKey) -> Result<Pieces> {

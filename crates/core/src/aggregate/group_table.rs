@@ -14,7 +14,7 @@ const MAX_CODES: usize = 2048;
 /// Numbers groups from 0 as they appear.
 pub struct GroupTable {
     keys: KeyTable,
-    /// For one integer key: the group, plus one, of each value from `least` on that has been seen since the index was made.
+    /// For one integer key: the group of each value from `least` on, if it has been seen since the index was made.
     index: Vec<u32>,
     least: i64,
 }
@@ -58,12 +58,11 @@ impl GroupTable {
             && self.make_index_cover(values.values(), index_bytes / 4)
         {
             let slot = |value: i64| value.wrapping_sub(self.least) as usize;
-            let mut groups: Vec<u32> =
-                values.values().iter().map(|&value| self.index[slot(value)].wrapping_sub(1)).collect();
+            let mut groups: Vec<u32> = values.values().iter().map(|&value| self.index[slot(value)]).collect();
             let unknown: Vec<u32> = (0..rows as u32).filter(|&row| groups[row as usize] == u32::MAX).collect();
             for (row, group) in unknown.clone().into_iter().zip(self.hash(codec, columns, unknown)?) {
                 groups[row as usize] = group;
-                self.index[values.value(row as usize).wrapping_sub(self.least) as usize] = group + 1;
+                self.index[values.value(row as usize).wrapping_sub(self.least) as usize] = group;
             }
             return Ok(groups);
         }
@@ -105,7 +104,7 @@ impl GroupTable {
         let fits = spread < (most / 5 * 4).min(1024 * (values.len() + self.groups())) as u64;
         if fits {
             (self.least, self.index) =
-                (least.saturating_sub_unsigned(spread / 8), vec![0; (spread + spread / 4 + 2) as usize]);
+                (least.saturating_sub_unsigned(spread / 8), vec![u32::MAX; (spread + spread / 4 + 2) as usize]);
         }
         fits
     }

@@ -10,9 +10,12 @@ use super::{Row, Rows};
 /// How many rows ahead a slot is requested, so that its cache miss overlaps the work between.
 const LOOKAHEAD: usize = 16;
 
+/// Not zero: pages of zeros that are read before they are written fault twice, and the second time stop every core.
+const EMPTY: u64 = u64::MAX;
+
 /// Gives each distinct key a number, from 0 in order of first appearance.
 pub struct KeyTable {
-    /// Open addressing, at most half full: a key's 32-bit hash above its number plus one, or zero.
+    /// Open addressing, at most half full: a key's 32-bit hash above its number, or `EMPTY`.
     slots: Vec<u64>,
     keys: RowsBuilder,
     hasher: RandomState,
@@ -24,7 +27,7 @@ impl KeyTable {
 
     /// An empty table with room for `capacity` keys, which all have `width` if it is given.
     pub fn new(width: Option<usize>, capacity: usize) -> Self {
-        let slots = vec![0; (2 * capacity).next_power_of_two().max(256)];
+        let slots = vec![EMPTY; (2 * capacity).next_power_of_two().max(256)];
         Self {
             slots,
             keys: RowsBuilder::new(width, capacity, capacity * width.unwrap_or(0)),
@@ -97,8 +100,8 @@ impl KeyTable {
         let mut at = hash as usize & mask;
         loop {
             let slot = self.slots[at];
-            let number = (slot as u32).wrapping_sub(1);
-            if slot == 0 {
+            let number = slot as u32;
+            if slot == EMPTY {
                 return Err(at);
             } else if (slot >> 32) as u32 == hash && self.keys.row(number as usize) == key {
                 return Ok(number);
@@ -110,7 +113,7 @@ impl KeyTable {
     fn add(&mut self, key: Row<'_>, hash: u32, slot: usize) -> u32 {
         self.keys.push(key);
         let count = self.keys.len();
-        self.slots[slot] = u64::from(hash) << 32 | count as u64;
+        self.slots[slot] = u64::from(hash) << 32 | (count - 1) as u64;
         if 2 * count > self.slots.len() {
             self.grow();
         }
@@ -119,11 +122,11 @@ impl KeyTable {
 
     #[cold]
     fn grow(&mut self) {
-        let mut slots = vec![0; 2 * self.slots.len()];
+        let mut slots = vec![EMPTY; 2 * self.slots.len()];
         let mask = slots.len() - 1;
-        for &slot in self.slots.iter().filter(|&&slot| slot != 0) {
+        for &slot in self.slots.iter().filter(|&&slot| slot != EMPTY) {
             let mut at = (slot >> 32) as usize & mask;
-            while slots[at] != 0 {
+            while slots[at] != EMPTY {
                 at = (at + 1) & mask;
             }
             slots[at] = slot;

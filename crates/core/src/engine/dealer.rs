@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::{Halt, Job, Morsel, Source, Stream, Turnstile};
+use super::{Halt, Job, Morsel, Source, Stream, Ticket, Turnstile};
 use crate::Result;
 
 /// The work of making some batches, one job for each.
@@ -79,36 +79,57 @@ impl Queue {
     }
 }
 
-/// A stream cut into batches of at most so many rows.
-pub(super) struct Sliced {
-    stream: Stream,
-    most_rows: usize,
+/// The jobs of a source whose own morsels are any number of them each.
+pub struct Dealt<S> {
+    source: S,
+    source_halt: Halt,
     turn: Turnstile<()>,
     dealer: Dealer,
 }
 
-impl Sliced {
-    pub fn new(stream: Stream, most_rows: usize) -> Self {
-        Self { dealer: Dealer::new(stream.schema().clone()), stream, most_rows, turn: Turnstile::default() }
+impl<S: Source<Pieces>> Dealt<S> {
+    /// For jobs whose batches have `schema`.
+    pub fn new(schema: SchemaRef, source: S) -> Self {
+        Self { source, source_halt: Halt::default(), turn: Turnstile::default(), dealer: Dealer::new(schema) }
     }
 }
 
-impl Source for Sliced {
+impl<S: Source<Pieces>> Source for Dealt<S> {
     fn pull(&self, halt: &Halt) -> Option<Morsel> {
+        let _guard = self.source_halt.on_panic();
         self.dealer.pull(halt, || {
-            let Some(morsel) = self.stream.pull() else { return false };
-            let (ticket, step) = (self.stream.ticket(&morsel), self.most_rows);
-            let slices = morsel.rows.map(|batch| {
-                let slice =
-                    move |start: usize, batch: &RecordBatch| batch.slice(start, step.min(batch.num_rows() - start));
-                let slices = (0..batch.num_rows()).step_by(step).map(move |start| slice(start, &batch));
-                Box::new(slices.map(|slice| Box::new(|| Ok(slice)) as Job)) as Pieces
-            });
+            let Some(Morsel { number, last, rows }) = self.source.pull(&self.source_halt) else { return false };
+            if last || rows.is_err() {
+                self.source_halt.at(number);
+            }
             let add = |_: &mut ()| {
-                self.dealer.add(slices, ticket.last);
+                self.dealer.add(rows, last);
                 Ok(())
             };
-            self.turn.pass(&ticket, add).is_ok()
+            self.turn.pass(&Ticket { number, last, halt: &self.source_halt }, add).is_ok()
         })
+    }
+
+    fn is_small(&self) -> bool {
+        self.source.is_small()
+    }
+}
+
+/// Batches that are made already, as jobs.
+pub fn ready_pieces(batches: impl Iterator<Item = RecordBatch> + Send + 'static) -> Pieces {
+    Box::new(batches.map(|batch| Box::new(|| Ok(batch)) as Job))
+}
+
+/// A stream cut into batches of at most so many rows.
+pub(super) struct Sliced(pub Stream, pub usize);
+
+impl Source<Pieces> for Sliced {
+    fn pull(&self, _: &Halt) -> Option<Morsel<Pieces>> {
+        let (Morsel { number, last, rows }, step) = (self.0.pull()?, self.1);
+        let slices = |batch: RecordBatch| {
+            let starts = (0..batch.num_rows()).step_by(step);
+            ready_pieces(starts.map(move |start| batch.slice(start, step.min(batch.num_rows() - start))))
+        };
+        Some(Morsel { number, last, rows: rows.map(slices) })
     }
 }

@@ -23,7 +23,7 @@ pub use self::batch::{
     plain_schema, rows_per_batch, schema_of,
 };
 pub use self::combine::{Alike, match_text_keys, same_context};
-pub use self::dealer::{Dealer, Pieces};
+pub use self::dealer::{Dealer, Dealt, Pieces, ready_pieces};
 pub use self::driver::{drive, on_workers};
 pub use self::morsel::{Halt, Morsel, Ticket, Turnstile};
 pub use self::order::{BoundKeys, IntoSortKey, OrderCheck, RunStarts, SortKey, comparable_keys, show_keys, sort_keys};

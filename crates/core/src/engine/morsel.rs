@@ -96,7 +96,12 @@ pub struct Turnstile<S> {
 impl<S> Turnstile<S> {
     /// A turnstile that waits for morsel 0.
     pub fn new(state: S) -> Self {
-        Self { next: 0.into(), state: state.into(), advanced: Condvar::new() }
+        Self::starting_at(0, state)
+    }
+
+    /// A turnstile that only the morsels from `number` on visit.
+    pub fn starting_at(number: u64, state: S) -> Self {
+        Self { next: number.into(), state: state.into(), advanced: Condvar::new() }
     }
 
     /// Waits until all earlier morsels have passed, then runs `visit`. After an error nobody else passes.

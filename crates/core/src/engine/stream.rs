@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
-use super::dealer::Sliced;
+use super::dealer::{Dealt, Sliced};
 use super::{Halt, Morsel, Operator, Sink, Source, Stage, Tap, Ticket, Turnstile, conform, drive};
 use crate::{Context, Result};
 
@@ -95,8 +95,8 @@ impl Stream {
     /// Adds a stage whose batches have `schema`.
     pub fn then(mut self, schema: SchemaRef, stage: Box<dyn Stage>) -> Self {
         if let Some(most_rows) = stage.most_rows() {
-            let (context, taps) = (self.context.clone(), self.taps.clone());
-            self = Self::new(&context, self.schema.clone(), Sliced::new(self, most_rows)).with_taps(taps);
+            let (context, found, taps) = (self.context.clone(), self.schema.clone(), self.taps.clone());
+            self = Self::new(&context, found.clone(), Dealt::new(found, Sliced(self, most_rows))).with_taps(taps);
         }
         self.stages.push(stage);
         Self { schema, ..self }

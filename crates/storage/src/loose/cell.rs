@@ -61,7 +61,7 @@ impl Cell<'_> {
 
     /// As text files spell it, or as JSON does.
     pub fn spelled(&self, as_json: bool) -> Vec<u8> {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(64);
         let quoted = |text: &[u8]| {
             let mut out = Vec::new();
             spelling::write_json_text(&mut out, &String::from_utf8_lossy(text));

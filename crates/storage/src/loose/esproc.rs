@@ -141,7 +141,7 @@ impl RowFormat for EsprocFile {
     fn sample(&self) -> Result<(Chunk, bool)> {
         let (bytes, _) = self.cut(self.bounds[0]..self.file.size(), SAMPLE_BYTES)?;
         let is_everything = self.bounds[0] + bytes.len() as u64 == self.file.size();
-        Ok((Chunk { bytes, before: 0 }, is_everything))
+        Ok((Chunk { bytes, start: 0, before: 0 }, is_everything))
     }
 
     fn chunks(&self, segment: Option<Segment>, step: usize) -> Result<Chunks> {
@@ -156,7 +156,7 @@ impl RowFormat for EsprocFile {
             }
             let (bytes, count) = this.cut(left.clone(), step)?;
             (left.start, rows) = (left.start + bytes.len() as u64, rows + count);
-            Ok(Some(Chunk { bytes, before: rows - count }))
+            Ok(Some(Chunk { bytes, start: 0, before: rows - count }))
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
@@ -176,7 +176,7 @@ impl RowFormat for EsprocFile {
         Ok(Parsed { rows, columns: columns.into_iter().flatten().collect() })
     }
 
-    fn line_of(&self, chunk: &Chunk, row: usize) -> u64 {
-        chunk.before + row as u64 + 1
+    fn line_of(&self, chunk: &Chunk, row: usize) -> Result<u64> {
+        Ok(chunk.before + row as u64 + 1)
     }
 }

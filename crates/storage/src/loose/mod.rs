@@ -8,6 +8,10 @@ mod esproc;
 mod evidence;
 #[cfg(feature = "json")]
 mod json;
+#[cfg(feature = "json")]
+mod json_template;
+#[cfg(feature = "json")]
+mod json_value;
 mod origin;
 mod tagged;
 

@@ -33,7 +33,7 @@ pub(crate) trait RowFormat: Send + Sync + 'static {
     fn parse<'a>(&self, chunk: &'a Chunk, wanted: &dyn Fn(&str) -> bool) -> Result<Parsed<'a>>;
 
     /// The number of the line or row that is `row` of `chunk`, for messages.
-    fn line_of(&self, chunk: &Chunk, row: usize) -> u64;
+    fn line_of(&self, chunk: &Chunk, row: usize) -> Result<u64>;
 
     fn is_restartable(&self) -> bool {
         true
@@ -44,7 +44,9 @@ pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 pub(crate) struct Chunk {
     pub bytes: Vec<u8>,
-    /// The lines or rows before it in what is being read.
+    /// The byte at which reading started, and the lines or rows from there to this chunk.
+    #[cfg_attr(not(feature = "json"), allow(dead_code))]
+    pub start: u64,
     pub before: u64,
 }
 
@@ -109,9 +111,17 @@ fn batch(
     let parsed = format.parse(chunk, &|name| takes_all || schema.fields().find(name).is_some())?;
     let misfit = |name: &str, cells: &[Cell<'_>], row: usize, expected: String| -> Error {
         let value = String::from_utf8_lossy(&cells[row].spelled(false)).chars().take(80).collect();
-        let (path, line) = (format.name().into(), format.line_of(chunk, row));
+
         let guessed = schema.field_with_name(name).map_or(true, |field| field.metadata().contains_key(GUESSED_KEY));
-        ErrorKind::BadValue { path, line, field: name.into(), value, expected, guessed }.into()
+        let bad_value = |line| ErrorKind::BadValue {
+            path: format.name().into(),
+            line,
+            field: name.into(),
+            value,
+            expected,
+            guessed,
+        };
+        format.line_of(chunk, row).map_or_else(|error| error, |line| bad_value(line).into())
     };
     for (name, cells) in parsed.columns.iter().filter(|(name, _)| schema.fields().find(name).is_none()) {
         if let Some(row) = cells.iter().position(|cell| !matches!(cell, Cell::Null)) {

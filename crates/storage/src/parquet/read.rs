@@ -1,16 +1,17 @@
 //! Reading any Parquet file.
 //!
-//! A row group can be far larger than the budget, and its pages end at different rows in each column. So each
-//! column has one reader, and morsels visit the readers in turn, one column behind each other.
+//! A worker decodes a *window* of some batches at a time, which is a whole row group if that fits. A row group can be
+//! far larger than the budget, though, and its pages end at different rows in each column. So each of its columns has
+//! one reader, and its windows visit the readers in turn, one column behind each other.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
-    Demand, Halt, InputFile, Morsel, Origin, Purpose, Reservation, Shape, Source, Stream, Ticket, Turnstile,
-    field_index, new_batch, rows_per_batch, schema_of,
+    Dealt, Demand, Halt, InputFile, Morsel, Origin, Pieces, Purpose, Reservation, Shape, Source, Stream, Ticket,
+    Turnstile, field_index, new_batch, ready_pieces, rows_per_batch, schema_of,
 };
 use cursorx_core::{Error, Expr, Result};
 use parking_lot::Mutex;
@@ -33,6 +34,9 @@ use crate::foreign::{contained, foreign_shape};
 
 /// The usual size of a page, which a reader holds beside its dictionary.
 const PAGE_BYTES: usize = 1 << 20;
+
+/// Decoding a page takes as long as many batches do. A window this long keeps the workers from waiting for each other.
+const WINDOW_BATCHES: usize = 32;
 
 /// Gives columns in the file's own types.
 pub(crate) struct ParquetOrigin {
@@ -73,14 +77,14 @@ impl Origin for ParquetOrigin {
                 .iter()
                 .map(|field| field_index(self.metadata.schema(), field.name()))
                 .collect::<Result<_>>()?,
-            readers: schema.fields().iter().map(|_| Turnstile::default()).collect(),
+
             metadata: indexed.unwrap_or_else(|| self.metadata.clone()),
             schema: schema.clone(),
             demand: demand.clone(),
             progress: Mutex::default(),
         };
         source.progress.lock().groups = source.groups(&self.rows)?;
-        Ok(Stream::new(self.file.context(), schema, source))
+        Ok(Stream::new(self.file.context(), schema.clone(), Dealt::new(schema, source)))
     }
 }
 
@@ -91,7 +95,6 @@ struct Columns {
     /// Where the schema's fields are in the file.
     places: Vec<usize>,
     demand: Demand,
-    readers: Vec<Turnstile<Option<ParquetRecordBatchReader>>>,
     progress: Mutex<Progress>,
 }
 
@@ -110,8 +113,18 @@ struct Group {
     selection: RowSelection,
     rows: usize,
     batch_rows: usize,
+    row_bytes: usize,
     stored_bytes: u64,
+    readers: Vec<Turnstile<Option<ParquetRecordBatchReader>>>,
     _pages: Reservation,
+}
+
+struct Window {
+    group: Arc<Group>,
+    /// Among the group's selected rows.
+    rows: Range<usize>,
+    /// For all its batches but one.
+    reservation: Reservation,
 }
 
 impl Columns {
@@ -163,7 +176,8 @@ impl Columns {
         Ok(Some(selectors.collect()))
     }
 
-    fn open_group(&self, index: usize, rows: Range<usize>) -> Result<Group> {
+    /// The row group at `index`, whose first window will have this `number`.
+    fn open_group(&self, index: usize, rows: Range<usize>, number: u64) -> Result<Group> {
         let total = self.metadata.metadata().row_group(index).num_rows() as usize;
         let mut selection = RowSelection::from_consecutive_ranges(std::iter::once(rows), total);
         for field in self
@@ -188,6 +202,8 @@ impl Columns {
             rows: selection.row_count(),
             selection,
             batch_rows: rows_per_batch(2 * self.demand.batch_bytes, row_bytes),
+            row_bytes,
+            readers: self.places.iter().map(|_| Turnstile::starting_at(number, None)).collect(),
             stored_bytes: self.chunks(index).map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add),
             _pages: context
                 .reserve(held.min(context.memory() / 8), Purpose::needed("a page of each Parquet column"))?,
@@ -210,16 +226,22 @@ impl Columns {
         known.max((chunk.num_values().max(0) as usize).saturating_mul(value_bytes))
     }
 
-    /// The next batch's row group and which of its selected rows it holds.
-    fn claim(&self, progress: &mut Progress) -> Result<Option<(Arc<Group>, Range<usize>)>> {
+    fn claim(&self, progress: &mut Progress) -> Result<Option<Window>> {
         while progress.open.is_none() {
             let Some((index, rows)) = progress.groups.pop() else { return Ok(None) };
-            progress.open = Some((Arc::new(self.open_group(index, rows)?), 0)).filter(|(group, _)| group.rows > 0);
+            let group = self.open_group(index, rows, progress.number)?;
+            progress.open = (group.rows > 0).then(|| (Arc::new(group), 0));
         }
         Ok(progress.open.take().map(|(group, start)| {
-            let end = group.rows.min(start + group.batch_rows);
+            let (context, batch_bytes) = (self.file.context(), group.batch_rows.saturating_mul(group.row_bytes));
+            let room = context.free_memory().saturating_sub(context.memory() / 4).min(context.memory() / 8);
+            let left = (group.rows - start).div_ceil(group.batch_rows).min(WINDOW_BATCHES);
+            let more = (room / context.threads() / batch_bytes.max(1)).min(left - 1);
+            let mut reservation = context.reservation();
+            let batches = if reservation.resize_if_free(more * batch_bytes) { 1 + more } else { 1 };
+            let end = group.rows.min(start + batches * group.batch_rows);
             progress.open = (end < group.rows).then(|| (group.clone(), end));
-            (group, start..end)
+            Window { group, rows: start..end, reservation }
         }))
     }
 
@@ -245,22 +267,29 @@ impl Columns {
         array.ok_or_else(|| ParquetError::EOF("a column has too few rows".into()))
     }
 
-    fn batch(&self, group: &Group, rows: Range<usize>, ticket: &Ticket<'_>) -> Result<RecordBatch> {
-        let arrays = self.readers.iter().zip(&self.places).map(|(reader, &root)| {
+    fn decode(&self, Window { group, rows, reservation }: Window, ticket: &Ticket<'_>) -> Result<Pieces> {
+        let starts = rows.clone().step_by(group.batch_rows);
+        let mut batches = vec![Vec::new(); starts.len()];
+        for (reader, &root) in group.readers.iter().zip(&self.places) {
             reader.pass(ticket, |reader| {
-                let array = contained(self.file.path(), || self.next_array(reader, root, group));
+                for columns in &mut batches {
+                    columns.push(contained(self.file.path(), || self.next_array(reader, root, &group))?);
+                }
                 reader.take_if(|_| rows.end == group.rows);
-                array
-            })
-        });
-        let batch = new_batch(&self.schema, arrays.collect::<Result<_>>()?, rows.len());
+                Ok(())
+            })?;
+        }
         self.file.context().count_read(rows.len(), group.stored_bytes / group.rows as u64 * rows.len() as u64);
-        batch.map_err(|problem| Error::bad_file(self.file.path(), problem))
+        let batch =
+            |(columns, start): (_, usize)| new_batch(&self.schema, columns, group.batch_rows.min(rows.end - start));
+        let batches = batches.into_iter().zip(starts).map(batch).collect::<Result<Vec<_>>>();
+        let batches = batches.map_err(|problem| Error::bad_file(self.file.path(), problem))?;
+        Ok(ready_pieces(batches.into_iter().inspect(move |_| _ = &reservation)))
     }
 }
 
-impl Source for Columns {
-    fn pull(&self, halt: &Halt) -> Option<Morsel> {
+impl Source<Pieces> for Columns {
+    fn pull(&self, halt: &Halt) -> Option<Morsel<Pieces>> {
         let mut progress = self.progress.lock();
         if progress.has_ended {
             return None;
@@ -270,8 +299,8 @@ impl Source for Columns {
         (progress.number, progress.has_ended) = (number + 1, last);
         drop(progress);
         let rows = claimed.and_then(|claimed| match claimed {
-            Some((group, rows)) => self.batch(&group, rows, &Ticket { number, last, halt }),
-            None => Ok(RecordBatch::new_empty(self.schema.clone())),
+            Some(window) => self.decode(window, &Ticket { number, last, halt }),
+            None => Ok(ready_pieces(std::iter::empty())),
         });
         Some(Morsel { number, last, rows })
     }

@@ -70,7 +70,10 @@ fn node(rest: &mut Buffer, data_type: &DataType) -> Result<ArrayRef, ArrowError>
     let [validity, first, second] = lengths.map(|len| take(rest, len));
     let validity = Some(validity?).filter(|bits| !bits.is_empty());
     let buffers = [first?, second?];
-    if let (DataType::Utf8, None, Some(offsets)) = (data_type, &validity, rising_offsets(&buffers[0], rows)) {
+    if *data_type == DataType::Utf8
+        && validity.is_none()
+        && let Some(offsets) = rising_offsets(&buffers[0], rows)
+    {
         // The typed constructor validates several times as fast as the general one.
         return Ok(Arc::new(StringArray::try_new(offsets, buffers[1].clone(), None)?));
     }

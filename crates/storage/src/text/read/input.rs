@@ -125,6 +125,18 @@ impl TextInput {
         if let Access::Plain(file) = &self.access { Some(file) } else { None }
     }
 
+    /// How many lines a plain file has before `offset`. Only a message is worth that scan.
+    pub fn lines_before(&self, offset: u64) -> Result<u64> {
+        let Some(file) = self.plain() else { return Ok(0) };
+        let (mut buffer, mut count) = (vec![0; 256 << 10], 0);
+        for start in (0..offset).step_by(buffer.len()) {
+            let len = (offset - start).min(buffer.len() as u64) as usize;
+            file.read_at(&mut buffer[..len], start)?;
+            count += memchr::memchr_iter(b'\n', &buffer[..len]).count() as u64;
+        }
+        Ok(count)
+    }
+
     pub fn is_pipe(&self) -> bool {
         matches!(self.access, Access::Pipe(_))
     }

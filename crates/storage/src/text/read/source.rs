@@ -197,17 +197,9 @@ impl Scanner {
 
     /// The number in the file of the line that comes after `lines` of the chunk.
     pub fn line_number(&self, space: &Workspace, lines: u64) -> Result<u64> {
-        let before = match (space.first_line, self.input.plain()) {
-            (FirstLine::AtByte(end), Some(file)) => {
-                let (mut buffer, mut count) = (vec![0; 256 << 10], 0);
-                for start in (0..end).step_by(buffer.len()) {
-                    let len = (end - start).min(buffer.len() as u64) as usize;
-                    file.read_at(&mut buffer[..len], start)?;
-                    count += memchr::memchr_iter(b'\n', &buffer[..len]).count() as u64;
-                }
-                count
-            }
-            (FirstLine::After(count) | FirstLine::AtByte(count), _) => count,
+        let before = match space.first_line {
+            FirstLine::AtByte(offset) => self.input.lines_before(offset)?,
+            FirstLine::After(count) => count,
         };
         Ok(before + space.lines_before + lines + 1)
     }
