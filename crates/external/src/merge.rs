@@ -6,13 +6,14 @@ use arrow::array::{Array, RecordBatch};
 use arrow::compute::{concat_batches, interleave};
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
-    Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, Origin, Pieces, Plan, Shape, Source, Stream, comparable_keys,
-    new_batch, ready_pieces, same_context, show_keys, sort_keys,
+    Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, OrderCheck, Origin, Pieces, Plan, Shape, Sink, Source,
+    Stream, Taps, comparable_keys, new_batch, ready_pieces, same_context, show_keys, sort_keys,
 };
-use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
+use cursorx_core::{Context, Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
 
-use crate::align::{Aligned, Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
+use crate::align::{Aligned, Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align, is_crowded};
+use crate::sortx::Sorting;
 use crate::spill::Numbered;
 
 /// When one input wins this many times in a row on average, whole ranges are copied instead of single rows.
@@ -35,7 +36,7 @@ pub enum MergeKind {
 /// All the rows of `cursors`, which must each be ordered by `keys`, in that order. Ties go to the earlier cursor.
 ///
 /// Fields are matched by name. With no keys, the first cursor's known order is used, or else all fields.
-/// Order is checked. A few batches of each input are held; inputs too many for that are spooled first.
+/// Order is checked. A few batches of each input are held; inputs too many for that go through the disk first.
 ///
 /// ```
 /// # use {cursorx_core::*, cursorx_external::*};
@@ -84,6 +85,25 @@ struct Merge {
     kind: MergeKind,
 }
 
+impl Merge {
+    /// A stable sort of the inputs, one after another, is their merge. It has only one of them open at a time.
+    fn by_sorting(&self, context: &Context, demand: &Demand, cast: &SchemaRef, kept: &SchemaRef) -> Result<Stream> {
+        let mut sorting = Box::new(Sorting::new(context, &self.keys, cast, kept, None)?);
+        let (keys, taps) = (BoundKeys::new(&self.keys, cast)?, Taps::default());
+        for (at, plan) in self.inputs.0.iter().enumerate() {
+            let (stream, check) = (self.inputs.open(at, demand, cast)?, OrderCheck::new(&plan.name()));
+            stream.drain(|batch, ticket| {
+                check.check(&keys, &batch, &keys.encode(&batch)?, ticket)?;
+                sorting.push(batch, ticket)
+            })?;
+            taps.adopt(stream.taps());
+            sorting.start_next_stream();
+        }
+        taps.mark_drained();
+        Ok(sorting.finish()?.with_taps(taps))
+    }
+}
+
 impl Origin for Merge {
     fn name(&self) -> String {
         format!("the merge of {}", self.inputs.names())
@@ -109,6 +129,9 @@ impl Origin for Merge {
         let (context, fields, on_inputs) =
             (same_context(&self.inputs.0)?, self.inputs.fields()?, self.demand_on(0, demand));
         let (cast, schema) = (on_inputs.schema(&fields), demand.schema(&fields));
+        if self.kind == MergeKind::All && is_crowded(&context, self.inputs.0.len()) {
+            return self.by_sorting(&context, &on_inputs, &cast, &schema);
+        }
         let input = |plan| OrderedInput {
             plan,
             keys: self.keys.clone(),

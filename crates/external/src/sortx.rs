@@ -6,8 +6,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use cursorx_core::encoding::PayloadCodec;
 use cursorx_core::engine::{
-    BoundKeys, Demand, Halt, Input, Morsel, Operator, Shape, Sink, Source, Stream, Ticket, Verb, conform, new_batch,
-    plain_schema, schema_of, show_keys,
+    BoundKeys, Demand, Halt, Input, Morsel, Operator, Shape, Sink, Source, Stream, Ticket, Turnstile, Verb, conform,
+    new_batch, plain_schema, schema_of, show_keys,
 };
 use cursorx_core::{Context, Result, SortKey};
 use cursorx_expr::{ExprKind, Needs};
@@ -111,6 +111,11 @@ impl Sorting {
         let (carried, schema) = (schema_of(carried), plain_schema(&schema_of(fields)));
         let codec = RowCodec { keys: bound, decoded, payload: PayloadCodec::new(carried.fields())?, carried, schema };
         Ok(Self { context: context.clone(), sorter: Sorter::new(context, limit), codec })
+    }
+
+    /// Gets ready for another stream's batches, which follow those so far.
+    pub fn start_next_stream(&mut self) {
+        self.sorter.turn = Turnstile::default();
     }
 
     /// Sorts all of `stream`.

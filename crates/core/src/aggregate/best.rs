@@ -1,9 +1,8 @@
 //! The reducer under `top`, `maxp`, `minp`, `first`, `last` and the extremes of text: a group's n best rows.
 //!
 //! A row is kept as an entry: its rank (a key that ends in the row's position, so that no two tie),
-//! its payload, and the rank's length. Entries compare as bytes. A state is its entries in order, each after its length.
+//! its payload, and the rank's length. Entries compare as bytes.
 
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, ListArray, UInt32Array};
@@ -11,6 +10,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 
+use super::kept::{Kept, entries};
 use super::{Groups, Reducer};
 use crate::encoding::{KeyCodec, KeyPart, PADDING, PayloadCodec, Rows};
 use crate::engine::nullable_field;
@@ -77,15 +77,6 @@ impl Ranking {
         let firsts = lists.value_offsets().windows(2).map(|bounds| (bounds[0] < bounds[1]).then_some(bounds[0] as u32));
         Ok(take(lists.values(), &firsts.collect::<UInt32Array>(), None)?)
     }
-}
-
-fn entries(mut state: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (len, rest) = state.split_first_chunk()?;
-        let entry;
-        (entry, state) = rest.split_at(u32::from_le_bytes(*len) as usize);
-        Some(entry)
-    })
 }
 
 struct Best {
@@ -157,119 +148,12 @@ impl Reducer for Best {
     fn take(&mut self, count: usize) -> Result<ArrayRef> {
         self.kept.resize(count);
         self.contender = Vec::new();
-        let (mut bytes, mut lengths) = (Vec::new(), Vec::with_capacity(count));
-        let mut put = |entries: &mut dyn Iterator<Item = &[u8]>| {
-            let before = bytes.len();
-            for entry in entries {
-                bytes.extend((entry.len() as u32).to_le_bytes());
-                bytes.extend_from_slice(entry);
-            }
-            lengths.push(bytes.len() - before);
-        };
-        match std::mem::replace(&mut self.kept, Kept::new(self.ranking.keep)) {
-            Kept::One { arena, spans, .. } => {
-                spans
-                    .into_iter()
-                    .for_each(|(start, len)| put(&mut (len > 0).then(|| &arena[start..start + len]).into_iter()));
-            }
-            Kept::Many { heaps, .. } => {
-                heaps.into_iter().for_each(|heap| put(&mut heap.into_sorted_vec().iter().map(|entry| &entry[..])))
-            }
-        }
+        let (bytes, lengths) = std::mem::replace(&mut self.kept, Kept::new(self.ranking.keep)).into_states();
         i32::try_from(bytes.len()).map_err(|_| Error::usage("the rows kept by top take more than 2 GiB"))?;
         Ok(Arc::new(BinaryArray::try_new(OffsetBuffer::from_lengths(lengths), bytes.into(), None)?))
     }
 
     fn memory(&self) -> usize {
-        4 * self.contender.capacity()
-            + match &self.kept {
-                Kept::One { arena, spans, .. } => arena.capacity() + 16 * spans.capacity(),
-                Kept::Many { heaps, bytes, .. } => 24 * heaps.capacity() + bytes,
-            }
-    }
-}
-
-/// What a heap's pointer and the allocator add to each entry.
-const ENTRY_OVERHEAD: usize = 48;
-
-enum Kept {
-    /// Each group's start and length in `arena`, of which `live` bytes are in use.
-    One {
-        arena: Vec<u8>,
-        spans: Vec<(usize, usize)>,
-        live: usize,
-    },
-    Many {
-        heaps: Vec<BinaryHeap<Box<[u8]>>>,
-        keep: usize,
-        bytes: usize,
-    },
-}
-
-impl Kept {
-    fn new(keep: usize) -> Self {
-        match keep {
-            1 => Self::One { arena: Vec::new(), spans: Vec::new(), live: 0 },
-            _ => Self::Many { heaps: Vec::new(), keep, bytes: 0 },
-        }
-    }
-
-    fn resize(&mut self, count: usize) {
-        match self {
-            Self::One { spans, .. } => spans.resize(count, (0, 0)),
-            Self::Many { heaps, .. } => heaps.resize_with(count, BinaryHeap::new),
-        }
-    }
-
-    /// Loads the entries to beat for some groups, in a loop whose cache misses overlap as those of the comparisons cannot.
-    fn warm(&self, ids: impl Iterator<Item = usize>) {
-        std::hint::black_box(match self {
-            Self::One { arena, spans, .. } => ids.fold(0, |any, id| any | arena.get(spans[id].0).unwrap_or(&0)),
-            Self::Many { heaps, .. } => ids.fold(0, |any, id| any | heaps[id].peek().map_or(0, |worst| worst[0])),
-        });
-    }
-
-    /// Whether a row whose entry starts with `rank` belongs among the group's best.
-    #[inline]
-    fn admits(&self, id: usize, rank: &[u8]) -> bool {
-        match self {
-            Self::One { arena, spans, .. } => spans[id].1 == 0 || rank < &arena[spans[id].0..][..spans[id].1],
-            Self::Many { heaps, keep, .. } => {
-                heaps[id].len() < *keep || heaps[id].peek().is_some_and(|worst| rank < &worst[..])
-            }
-        }
-    }
-
-    /// Adds the entry made of `parts`, in place of the group's worst if it is full.
-    fn insert(&mut self, id: usize, parts: &[&[u8]]) {
-        let len = parts.iter().map(|part| part.len()).sum();
-        match self {
-            Self::One { arena, spans, live } => {
-                *live = *live + len - spans[id].1;
-                if len > spans[id].1 {
-                    spans[id].0 = arena.len();
-                    arena.resize(arena.len() + len, 0);
-                }
-                spans[id].1 = len;
-                parts.iter().fold(spans[id].0, |at, part| {
-                    arena[at..at + part.len()].copy_from_slice(part);
-                    at + part.len()
-                });
-                if arena.len() > 2 * *live + spans.len() {
-                    let old = std::mem::replace(arena, Vec::with_capacity(*live));
-                    for (start, len) in spans {
-                        let from = std::mem::replace(start, arena.len());
-                        arena.extend_from_slice(&old[from..from + *len]);
-                    }
-                }
-            }
-            Self::Many { heaps, keep, bytes } => {
-                if heaps[id].len() == *keep {
-                    *bytes -= heaps[id].pop().map_or(0, |worst| worst.len() + ENTRY_OVERHEAD);
-                }
-                heaps[id].push(parts.concat().into());
-                *bytes += len + ENTRY_OVERHEAD;
-            }
-        }
+        4 * self.contender.capacity() + self.kept.memory()
     }
 }

@@ -10,6 +10,7 @@ mod best;
 mod finish;
 mod group_table;
 mod grouping;
+mod kept;
 mod reducer;
 
 pub use self::adjacent::{Adjacent, Partial, RunCloser, Runs};

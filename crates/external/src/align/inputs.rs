@@ -48,9 +48,14 @@ pub(crate) struct Checked {
     pub key_nulls: Option<NullBuffer>,
 }
 
+/// Whether the budget is too small to read so many `inputs` side by side.
+pub(crate) fn is_crowded(context: &Context, inputs: usize) -> bool {
+    inputs > FEW_INPUTS && inputs * OPEN_INPUT_BYTES > context.available_memory() / 2
+}
+
 /// Opens `inputs` side by side.
 ///
-/// If there are too many for the budget, each is first copied to a spool, which is read in small pieces.
+/// If they are [crowded](is_crowded), each is first copied to a spool, which is read in small pieces.
 pub(crate) fn align(
     context: &Context,
     inputs: Vec<OrderedInput<'_>>,
@@ -58,7 +63,7 @@ pub(crate) fn align(
     ties: Ties,
 ) -> Result<Aligned> {
     let (count, room, taps) = (inputs.len(), context.available_memory() / 4, Taps::default());
-    let is_crowded = count > FEW_INPUTS && count * OPEN_INPUT_BYTES > 2 * room;
+    let is_crowded = is_crowded(context, count);
     let piece_bytes = (room / count / 4).clamp(1, context.batch_bytes());
     let (mut feeds, mut schemas) = (Vec::new(), Vec::new());
     for OrderedInput { plan, keys, mut demand, cast, kept } in inputs {

@@ -33,7 +33,7 @@ pub(crate) struct Sorter {
     pub share: Share,
     /// Only so many of the first rows are wanted.
     limit: Option<usize>,
-    turn: Turnstile<()>,
+    pub turn: Turnstile<()>,
     state: Mutex<State>,
 }
 

@@ -55,13 +55,28 @@ fn plain_len(text: &[u8]) -> Option<usize> {
     let digits =
         |from: usize| Some(text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&len| len > 0);
     if let [b'"', inner @ ..] = text {
-        let len = inner.iter().position(|&byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))?;
+        let len = plain_text_len(inner)?;
         return (inner[len] == b'"').then_some(len + 2);
     }
     let sign = usize::from(text.first() == Some(&b'-'));
     let whole = sign + digits(sign).filter(|&len| len == 1 || text[sign] != b'0')?;
     let len = if text.get(whole) == Some(&b'.') { whole + 1 + digits(whole + 1)? } else { whole };
     (!text.get(len)?.eq_ignore_ascii_case(&b'e')).then_some(len)
+}
+
+/// Where the first quote, backslash or control character is.
+#[inline]
+fn plain_text_len(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xFF;
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES * 0x80);
+    let (words, rest) = text.as_chunks();
+    let in_words = words.iter().enumerate().find_map(|(at, word)| {
+        let word = u64::from_le_bytes(*word);
+        let found =
+            below(word, b' ') | below(word ^ (ONES * u64::from(b'"')), 1) | below(word ^ (ONES * u64::from(b'\\')), 1);
+        (found != 0).then(|| 8 * at + found.trailing_zeros() as usize / 8)
+    });
+    in_words.or_else(|| Some(8 * words.len() + rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?))
 }
 
 #[cfg(test)]

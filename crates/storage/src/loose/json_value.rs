@@ -57,7 +57,10 @@ fn string(text: Cow<'_, str>) -> Cell<'_> {
         [_, _, b':', _, _, b':', ..] => spelling::parse_time(bytes).map(Cell::Time),
         _ => None,
     };
-    temporal.filter(|cell| cell.spelled(false) == bytes).unwrap_or(Cell::Text(text))
+    // Whole days and whole seconds have one spelling of their length.
+    let is_whole = matches!(bytes, [.., b'-', _, _] if bytes.len() == 10)
+        || matches!(bytes, [.., b':', _, _, b':', _, _] if matches!(bytes.len(), 8 | 19));
+    temporal.filter(|cell| is_whole || cell.spelled(false) == bytes).unwrap_or(Cell::Text(text))
 }
 
 /// The first of integer, float, decimal and text that keeps every digit.
