@@ -4,6 +4,8 @@
 //! cursorx eval 'file("fixtures/orders.csv").cursor@tc().groups(Product;sum(Amount):Total)'
 //! ```
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod info;
 mod options;
 mod print;
@@ -36,6 +38,8 @@ fn main() -> ExitCode {
         Ok(job) => job,
         Err(error) => return report::failure(&error.into()),
     };
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::fit(job.memory());
     let progress = Progress::start(&job);
     let outcome = stop_on_interrupt(&job, &progress).and_then(|()| run(&options, &job, &progress));
     progress.stop();

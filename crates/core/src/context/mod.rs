@@ -7,7 +7,7 @@ pub(crate) mod tape;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use self::budget::Budget;
 use self::io::{Handles, IoHook, IoOperation};
@@ -19,8 +19,11 @@ pub const MIN_MEMORY: usize = 16 << 20;
 /// A batch this size, its index and its columns fit a 1 MiB second-level cache together.
 const BATCH_BYTES: usize = 256 << 10;
 
-/// Set aside for each worker: one batch in all the forms it takes on its way through a plan.
-const WORKER_BYTES: usize = 8 * BATCH_BYTES;
+/// How many forms a batch may have at once on its way through a plan.
+const BATCH_FORMS: usize = 8;
+
+/// Set aside for each worker.
+const WORKER_BYTES: usize = BATCH_FORMS * BATCH_BYTES;
 
 /// One job's memory budget, threads, temp folder, cancel flag and counters.
 ///
@@ -31,6 +34,8 @@ pub struct Context(Arc<Shared>);
 struct Shared {
     budget: Arc<Budget>,
     threads: usize,
+    /// As many of the threads as the longest rows so far leave room for.
+    workers: AtomicUsize,
     batch_bytes: usize,
     temp_dir: PathBuf,
     seed: u64,
@@ -132,6 +137,7 @@ impl ContextBuilder {
         Ok(Context(Arc::new(Shared {
             budget: Budget::new(memory, threads * WORKER_BYTES),
             threads,
+            workers: threads.into(),
             batch_bytes: self.batch_bytes.map_or(BATCH_BYTES, |bytes| bytes.clamp(1, BATCH_BYTES)),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             seed: self.seed.unwrap_or_else(random_seed),
@@ -172,6 +178,18 @@ impl Context {
     /// How many threads work on a cursor.
     pub fn threads(&self) -> usize {
         self.0.threads
+    }
+
+    /// How many of the threads may work now: fewer once rows have proved far longer than a batch should be.
+    pub fn workers(&self) -> usize {
+        self.0.workers.load(Relaxed)
+    }
+
+    /// For sources: notes a row of about `bytes`, so that the workers together hold no more than their quarter of the budget.
+    pub fn note_row(&self, bytes: usize) {
+        if bytes > BATCH_BYTES {
+            self.0.workers.fetch_min((self.memory() / 4 / BATCH_FORMS / bytes).max(1), Relaxed);
+        }
     }
 
     /// The size that batches aim for.

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use super::dealer::{Dealt, Sliced};
-use super::{Halt, Morsel, Operator, Sink, Source, Stage, Tap, Ticket, Turnstile, conform, drive};
+use super::{Halt, Morsel, Operator, Sink, Source, Stage, Tap, Ticket, Turnstile, batch_bytes, conform, drive};
 use crate::{Context, Result};
 
 /// A source and the stages that its morsels pass through.
@@ -127,13 +127,20 @@ impl Stream {
         let _guard = self.halt.on_panic();
         let Morsel { number, last, rows } = self.source.pull(&self.halt)?;
         let mut ticket = Ticket { number, last, halt: &self.halt };
-        let rows = self.context.check_cancelled().and(rows);
+        let rows = self.context.check_cancelled().and(rows).inspect(|batch| self.note_long_rows(batch));
         let rows =
             rows.and_then(|batch| self.stages.iter().try_fold(batch, |batch, stage| stage.apply(batch, &mut ticket)));
         if rows.is_err() || ticket.last {
             self.halt.at(number);
         }
         Some(Morsel { number, last: ticket.last, rows })
+    }
+
+    /// Batches are cut by bytes, so only one with few rows can have long ones.
+    fn note_long_rows(&self, batch: &RecordBatch) {
+        if let rows @ 1..=16 = batch.num_rows() {
+            self.context.note_row(batch_bytes(batch) / rows);
+        }
     }
 
     /// The ticket of one of its morsels, for a turnstile further on.
@@ -143,12 +150,12 @@ impl Stream {
 
     /// How many threads are worth using on it.
     pub(super) fn workers(&self) -> usize {
-        if self.source.is_small() { 1 } else { self.context.threads() }
+        if self.source.is_small() { 1 } else { self.context.workers() }
     }
 
     /// Gives every batch to `take`, on all threads. Of several errors, the earliest morsel's is returned.
     pub fn drain(&self, take: impl Fn(RecordBatch, &Ticket<'_>) -> Result<()> + Sync) -> Result<()> {
-        drive(self.workers(), &self.halt, || self.pull(), take)
+        drive(&self.context, self.workers(), &self.halt, || self.pull(), take)
     }
 
     /// Passes the stream through `operator`. One that needs all its input reads it now.

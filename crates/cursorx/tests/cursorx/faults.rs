@@ -32,10 +32,8 @@ fn fail_each(prepare: impl Fn(&Context, &Path) -> Result<()>, run: impl Fn(&Cont
         prepare(&Context::builder().memory(32 << 20).batch_bytes(500).build().unwrap(), folder.path()).unwrap();
         let before = contents(folder.path());
         for nth in 0.. {
-            let (calls, counted) = {
-                let calls = Arc::new(AtomicUsize::new(0));
-                (calls.clone(), calls)
-            };
+            let calls = Arc::new(AtomicUsize::new(0));
+            let counted = calls.clone();
             let fail = move |_, _: &Path| {
                 if counted.fetch_add(1, SeqCst) == nth { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
             };
@@ -118,6 +116,35 @@ fn exporting_a_channel() {
         let written = cursor.channel()?.sortx(["s"])?.export(folder.join("out.csv"))?;
         cursor.count().and_then(|_| written.result())
     });
+}
+
+#[test]
+fn converting_between_typed_formats() {
+    let formats = if cfg!(feature = "parquet") {
+        &["btx", "arrow", "ctx", "parquet", "btx"][..]
+    } else {
+        &["btx", "arrow", "btx"]
+    };
+    for pair in formats.windows(2) {
+        let [from, to] = [0, 1].map(|at| format!("t.{}", pair[at]));
+        fail_each(
+            |job, folder| input(job, folder)?.export(folder.join(&from)),
+            |job, folder| job.file(folder.join(&from)).cursor()?.export(folder.join(&to)),
+        );
+    }
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn updating_an_entity_table() {
+    fail_each(
+        |job, folder| {
+            job.file(folder.join("t.ctx"))
+                .create_table(["id"], ["id", "k", "s"], false)?
+                .append(input(job, folder)?.limit(9)?)
+        },
+        |job, folder| job.file(folder.join("t.ctx")).open_table()?.update(input(job, folder)?.limit(20)?),
+    );
 }
 
 #[test]

@@ -239,3 +239,35 @@ fn switch_reads_through_chains_of_records() {
         "Area\tLost\nnull\tfalse\n500\tfalse\nnull\ttrue"
     );
 }
+
+#[test]
+fn text_in_dictionaries_joins_like_plain_text_on_hot_and_missing_keys() {
+    let (folder, setup) = (tempfile::tempdir().unwrap(), Setup::new(2, 2000, None));
+    let row = |key: i64, at: usize| [Value::Int(key), ["red", "green", "blue"][at % 3].into()];
+    let keys = (0..100).chain([100; 2000]).chain(101..200);
+    let (left, right): (Vec<_>, Vec<_>) = (
+        keys.enumerate().map(|(at, key)| row(key, at)).collect(),
+        (0..150).map(|key| row(key, key as usize + 1)).collect(),
+    );
+    let input = |name: &str, rows: &[[Value; 2]]| {
+        let path = folder.path().join(name).with_extension("btx");
+        Table::from_rows(&setup.job, ["k", "s"], rows.to_vec()).unwrap().export(&path).unwrap();
+        JoinInput::new(setup.job.file(path).cursor().unwrap(), name, ["k"]).unwrap()
+    };
+    let matched = |key: &Value| right.iter().find(|[other, _]| other == key).map_or(Value::Null, |[_, s]| s.clone());
+    let expected = left.iter().map(|[key, s]| vec![s.clone(), matched(key)]).collect();
+    let joined = joinx(JoinKind::Left, [input("a", &left), input("b", &right)]);
+    setup.check(
+        joined.and_then(|joined| joined.sortx(["a.k * 0"])?.project(["a.s:x", "b.s:y"])),
+        &expected,
+        "dictionaries",
+    );
+}
+
+#[test]
+fn disorder_in_one_of_a_crowd_of_inputs_is_an_error() {
+    let job = Setup::plain().job;
+    let input = |at: i64| Table::from_rows(&job, ["k"], [[at], [if at == 70 { 0 } else { 100 }]]).unwrap().cursor();
+    let error = merge((0..100).map(input), ["k"]).and_then(Cursor::count).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::NotSorted { row: 2, .. }), "{error}");
+}

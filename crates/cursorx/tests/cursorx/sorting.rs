@@ -57,3 +57,16 @@ fn a_known_order_makes_sorting_free_until_its_field_changes() {
     let changed = ordered().run(["b = abs(b)"]).unwrap().groups(["a", "b"], ["count(1):n"]).unwrap();
     assert_eq!(changed.to_string(), "a\tb\tn\n1\t1\t1\n1\t2\t2");
 }
+
+#[test]
+fn rows_near_the_limit_are_sorted_in_the_least_budget_by_fewer_workers() {
+    let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+    let len = |id: i64| if id % 3 == 0 { 1_800_000 } else { 1 };
+    let rows = (0..36).map(|id| format!("{},{}\n", id * 7 % 36, "x".repeat(len(id * 7 % 36))));
+    std::fs::write(&file, format!("id,s\n{}", rows.collect::<String>())).unwrap();
+    let job = Context::builder().memory(16 << 20).threads(4).build().unwrap();
+    let sorted = job.file(&file).cursor().unwrap().sortx(["id"]).unwrap().project(["len(s)"]);
+    let expected: Vec<_> = (0..36).map(|id| vec![Value::Int(len(id) as i64)]).collect();
+    assert_eq!(crate::setups::read(sorted.unwrap()).unwrap(), expected);
+    assert_eq!(job.workers(), 1);
+}

@@ -221,7 +221,7 @@ impl Sink for Collecting {
             self.tables.take_all().into_iter().flat_map(|tables| tables.into_iter().enumerate()).collect();
         let is_large = tables.iter().any(|(_, table)| table.groups.groups() > FIRST_REVIEW);
         let (tables, outcome) = (Mutex::new(tables), Mutex::new(Ok(())));
-        cursorx_core::engine::on_workers(if is_large { self.context.threads() } else { 1 }, || {
+        cursorx_core::engine::on_workers(if is_large { self.context.workers() } else { 1 }, || {
             while let Some((layer, mut table)) = { tables.lock().pop() } {
                 if let Err(error) = self.flush(&mut table, layer) {
                     *outcome.lock() = Err(error);

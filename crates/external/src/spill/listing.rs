@@ -110,8 +110,12 @@ impl<'a> Listing<'a> {
             while bytes < block_bytes && count < rest.len() {
                 // Several rows at a step let their loads overlap; few at first, in case they are huge.
                 let step = ((block_bytes - bytes) * count / bytes.max(1) / 2).clamp(1, 4 * count + 1);
+                let bytes_of = |rows: &[u32]| self.keys.bytes_of(rows) + self.payloads.bytes_of(rows);
                 let next = &rest[count..rest.len().min(count + step)];
-                (count, bytes) = (count + next.len(), bytes + self.keys.bytes_of(next) + self.payloads.bytes_of(next));
+                (count, bytes) = match bytes_of(next) {
+                    more if more <= block_bytes => (count + next.len(), bytes + more),
+                    _ => (count + 1, bytes + bytes_of(&next[..1])),
+                };
             }
             let taken = rest.split_off(..count).filter(|taken| !taken.is_empty())?;
             Some(Block::of(self.keys.gather(taken), self.payloads.gather(taken)))

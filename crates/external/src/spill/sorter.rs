@@ -80,6 +80,7 @@ impl Sorter {
         if block.keys.is_empty() {
             return Ok(None);
         }
+        self.context.note_row(block.bytes / block.keys.len());
         let state = &mut *self.state.lock();
         let per_row = ROW_OVERHEAD + Numbered::overhead(&block.keys) + Numbered::overhead(&block.payload);
         let bytes = state.filling.reservation.bytes() + block.bytes + per_row * block.keys.len();
@@ -201,7 +202,7 @@ fn merge_runs(context: &Context, runs: Vec<Arc<Run>>) -> Result<Arc<Run>> {
     let merged = Run::new(context, runs.iter().map(|run| run.expected_bytes).sum());
     let (merging, turn, halt) = (Merging::new(context, runs)?, Turnstile::<()>::default(), Halt::default());
     let pull = || merging.pull(&halt, |listing, _, _| Ok(listing.blocks(block_bytes(context)).collect::<Vec<_>>()));
-    drive(context.threads(), &halt, pull, |blocks, ticket| {
+    drive(context, context.threads(), &halt, pull, |blocks, ticket| {
         context.check_cancelled()?;
         turn.pass(ticket, |()| merged.append(blocks))
     })?;

@@ -14,7 +14,7 @@ pub(super) fn put_packed_header(out: &mut Vec<u8>, count: usize) {
     put_varint(out, count.div_ceil(GROUP) << 1 | 1);
 }
 
-fn put_varint(out: &mut Vec<u8>, mut number: usize) {
+pub(super) fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;

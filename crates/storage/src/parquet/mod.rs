@@ -8,6 +8,7 @@ mod bits;
 mod chunk;
 mod decode;
 mod footer;
+mod listing;
 mod pages;
 mod read;
 mod statistics;

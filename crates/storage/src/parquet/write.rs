@@ -1,22 +1,14 @@
-//! Placing row groups in a plain Parquet file or a ctx, and the footer that lists them.
+//! Placing row groups in a plain Parquet file or a ctx.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use cursorx_core::Result;
 use cursorx_core::engine::{Input, Restart, Sink, Target};
-use cursorx_core::{Error, Result};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
-use parquet::errors::ParquetError;
-use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetMetaDataWriter, RowGroupMetaData,
-};
-use parquet::schema::types::SchemaDescPtr;
 
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
+use super::listing::Footer;
 use crate::Format;
 use crate::blocks::{BlockSize, BlockWriter, Gather};
 use crate::output::Output;
@@ -27,59 +19,6 @@ use crate::stored::{Layout, StoredFile, Writer, written_fields};
 
 /// Sixteen pages: enough rows to pay for a dictionary, and for an entry in the footer.
 const ROW_GROUP: BlockSize = BlockSize { rows: 16 * BlockSize::BATCH.rows, bytes: 32 << 20 };
-
-struct Footer {
-    path: PathBuf,
-    schema: SchemaDescPtr,
-    arrow_schema: String,
-    groups: Vec<RowGroupMetaData>,
-}
-
-impl Footer {
-    fn new(path: &Path, fields: &Schema) -> Result<Self> {
-        let schema = ArrowSchemaConverter::new().convert(fields).map_err(|problem| Error::bad_file(path, problem))?;
-        Ok(Self {
-            path: path.into(),
-            schema: Arc::new(schema),
-            arrow_schema: encode_arrow_schema(fields),
-            groups: Vec::new(),
-        })
-    }
-
-    /// Lists a row group whose chunks were written at `offsets`.
-    fn add(&mut self, group: &RowGroup, offsets: &[u64]) -> Result<()> {
-        let place = |leaf: &ColumnChunkMetaData, offset: i64| {
-            let moved = leaf.clone().into_builder().set_data_page_offset(leaf.data_page_offset() + offset);
-            moved.set_dictionary_page_offset(leaf.dictionary_page_offset().map(|start| start + offset)).build()
-        };
-        let leaves = group
-            .chunks
-            .iter()
-            .zip(offsets)
-            .flat_map(|(chunk, &offset)| chunk.leaves.iter().map(move |leaf| place(leaf, offset as i64)));
-        let listed = leaves.collect::<Result<Vec<_>, ParquetError>>().and_then(|leaves| {
-            RowGroupMetaData::builder(self.schema.clone())
-                .set_num_rows(group.page_rows.iter().sum::<usize>() as i64)
-                .set_total_byte_size(leaves.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
-                .set_column_metadata(leaves)
-                .build()
-        });
-        self.groups.push(listed.map_err(|problem| Error::bad_file(&self.path, problem))?);
-        Ok(())
-    }
-
-    fn into_bytes(self) -> Result<Vec<u8>> {
-        let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let created_by = format!("cursorx version {}", env!("CARGO_PKG_VERSION"));
-        let pairs = vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), self.arrow_schema)];
-        let file = FileMetaData::new(1, rows, Some(created_by), Some(pairs), self.schema, None);
-        let (metadata, mut bytes) = (ParquetMetaData::new(file, self.groups), Vec::new());
-        ParquetMetaDataWriter::new(&mut bytes, &metadata)
-            .finish()
-            .map_err(|problem| Error::bad_file(&self.path, problem))?;
-        Ok(bytes)
-    }
-}
 
 pub(crate) struct ParquetTarget(pub PathBuf);
 
@@ -141,14 +80,7 @@ impl Layout for CtxWriter {
     fn new(mut writer: Writer, old: Option<&StoredFile>) -> Result<Self> {
         let mut footer = Footer::new(writer.path(), &writer.shape.fields)?;
         if let Some(old) = old {
-            let (bytes, options) =
-                (old.read(old.manifest.footer)?, ParquetMetaDataOptions::new().with_schema(footer.schema.clone()));
-            let metadata = ParquetMetaDataReader::decode_metadata_with_options(
-                &bytes[..bytes.len().saturating_sub(FOOTER_SIZE)],
-                Some(&options),
-            );
-            footer.groups =
-                metadata.map_err(|problem| Error::bad_file(writer.path(), problem))?.into_builder().take_row_groups();
+            footer.inherit(&old.read(old.manifest.footer)?)?;
         } else {
             writer.write(&[PARQUET_MAGIC, &[0; HEAD.end - PARQUET_MAGIC.len()]].concat())?;
         }

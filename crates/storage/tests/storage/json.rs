@@ -72,3 +72,10 @@ fn a_malformed_line_is_an_error_with_its_number() {
         assert_error(rewritten(&("{\"a\":1}\n".repeat(10_000) + line)), &["t.jsonl, line 10001"]);
     }
 }
+
+#[test]
+fn a_segment_counts_lines_from_the_top_of_the_file() {
+    let file = tempfile::Builder::new().suffix(".jsonl").tempfile().unwrap();
+    std::fs::write(&file, "{\"a\":1}\n".repeat(20_000) + "{\"a\":01}").unwrap();
+    assert_error(job().file(&file).segment(2, 2).import(), &["line 20001"]);
+}

@@ -113,3 +113,12 @@ fn iselect_refuses_disorder() {
         assert_error(found.and_then(|found| found.count()), &["not sorted by k"]);
     }
 }
+
+#[test]
+fn iselect_counts_the_lines_that_it_skipped() {
+    let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+    let row = |key| format!("{key},{}\n", if key == 190_001 { "x,y" } else { "x" });
+    std::fs::write(&file, format!("k,s\n{}", (2..200_000).map(row).collect::<String>())).unwrap();
+    let found = job().file(&file).iselect(Selection::List(vec![5.into(), 190_000.into()]), "k");
+    assert_error(found.and_then(|found| found.count()), &["line 190001"]);
+}

@@ -44,6 +44,7 @@ impl Chunk {
     /// Makes the buffer hold `len` bytes and the padding.
     fn make_room(&mut self, context: &Context, len: usize) -> Result<()> {
         if len > 2 * context.batch_bytes().max(64 << 10) {
+            context.note_row(len / 2);
             self.reservation.get_or_insert_with(|| context.reservation()).resize(len, LONG_ROW)?;
         }
         if self.buffer.is_empty() {

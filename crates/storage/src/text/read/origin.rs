@@ -80,6 +80,7 @@ impl TextOrigin {
             layout,
             file,
         };
+        this.file.context.note_row(this.row_bytes);
         this.guess_types(cells, sample.is_everything)?;
         if let Some(segment) = this.file.segment {
             let plain = this.seekable("segments")?;
@@ -194,6 +195,7 @@ impl TextOrigin {
             )
         };
         drive(
+            context,
             context.threads(),
             &halt,
             || (!halt.is_set()).then(|| scanner.pull(&halt, examine)).flatten(),
