@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use cursorx_core::{Cursor, Error, IoOperation, Result, Value, col};
+use cursorx_core::engine::DOUBTFUL_KEY;
+use cursorx_core::{Cursor, Error, IoOperation, Result, Value, col, lit};
 use cursorx_external::ExternalVerbs;
 use cursorx_storage::Export;
 
@@ -31,7 +32,12 @@ impl Split for Cursor {
         }
         let (keys, context) = (slots.iter().map(|(field, _)| col(*field)).collect::<Vec<_>>(), self.context().clone());
         let mut written = std::collections::HashSet::new();
-        self.sortx(&keys)?.for_each_run(&keys, |key, rows| {
+        // Any order brings equal keys together, even one that would be refused as meaningless.
+        let is_doubtful =
+            |field| self.schema().field_with_name(field).is_ok_and(|field| field.metadata().contains_key(DOUBTFUL_KEY));
+        let order = slots.iter().map(|(field, _)| if is_doubtful(field) { col(*field) + lit("") } else { col(*field) });
+        let order: Vec<_> = order.collect();
+        self.sortx(order)?.for_each_run(&keys, |key, rows| {
             let name = key
                 .iter()
                 .zip(&slots)

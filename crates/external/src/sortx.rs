@@ -6,8 +6,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use cursorx_core::encoding::PayloadCodec;
 use cursorx_core::engine::{
-    BoundKeys, Demand, Halt, Input, Morsel, Operator, Shape, Sink, Source, Stream, Ticket, Turnstile, Verb, conform,
-    new_batch, plain_schema, schema_of, show_keys,
+    BoundKeys, Demand, Halt, Input, Morsel, Operator, Shape, Sink, Source, Stream, Ticket, Turnstile, Verb,
+    check_orderable, conform, new_batch, plain_schema, schema_of, show_keys,
 };
 use cursorx_core::{Context, Result, SortKey};
 use cursorx_expr::{ExprKind, Needs};
@@ -30,6 +30,7 @@ impl Verb for Sortx {
     fn shape(&self, input: &Shape) -> Result<Shape> {
         let mut order = SortKey::resolve_all(&self.0, &input.fields)?;
         BoundKeys::new(&order, &input.fields)?;
+        order.iter().try_for_each(|key| check_orderable("sortx", &key.expr, &input.fields))?;
         // The sort is stable, so ties are still in the order they came in.
         let ties: Vec<_> =
             input.order.iter().filter(|old| order.iter().all(|new| new.expr != old.expr)).cloned().collect();

@@ -12,7 +12,7 @@ use super::grouping::{as_aggregate, counts_rows, has_aggregate};
 use super::reducer::{end_value, extreme, sum};
 use super::{Grouping, Groups, Reducer, counter};
 use crate::encoding::KeyPart;
-use crate::engine::{Shape, conform, new_batch, nullable_field, schema_of, sort_keys};
+use crate::engine::{Shape, check_orderable, conform, new_batch, nullable_field, schema_of, sort_keys};
 use crate::verbs::resolve_named;
 use crate::{Error, Result};
 
@@ -152,6 +152,9 @@ impl Aggregation {
     }
 
     fn plan_on_value(&mut self, name: &str, value: &Expr, columns: &SchemaRef) -> Result<Finish> {
+        if matches!(name, "min" | "max" | "median") {
+            check_orderable(name, value, columns)?;
+        }
         let (input, of) = self.input(value, columns)?;
         let count = |this: &mut Self| this.reduce("count", Some(vec![input]), counter);
         Ok(match name {
@@ -247,6 +250,7 @@ impl Aggregation {
     ) -> Result<(usize, Arc<Ranking>)> {
         let (mut inputs, mut parts) = (Vec::new(), Vec::new());
         for (key, descending) in keys {
+            check_orderable("ranking", key, columns)?;
             let (input, of) = self.input(key, columns)?;
             inputs.push(input);
             parts.push(KeyPart { descending: *descending, ..KeyPart::rising(&of) });

@@ -26,12 +26,15 @@ pub use self::combine::{Alike, match_text_keys, same_context};
 pub use self::dealer::{Dealer, Dealt, Pieces, ready_pieces};
 pub use self::driver::{drive, on_workers};
 pub use self::morsel::{Halt, Morsel, Ticket, Turnstile};
-pub use self::order::{BoundKeys, IntoSortKey, OrderCheck, RunStarts, SortKey, comparable_keys, show_keys, sort_keys};
+pub use self::order::{
+    BoundKeys, IntoSortKey, OrderCheck, RunStarts, SortKey, check_orderable, comparable_keys, show_keys, sort_keys,
+};
 pub use self::plan::Plan;
 pub use self::pool::Pool;
 pub use self::reader::Reader;
 pub use self::shapes::{
-    Demand, Dialect, GUESSED_KEY, Input, MIXED_KEY, Operator, Origin, Restart, Shape, Sink, Stage, Tap, Target, Verb,
+    DOUBTFUL_KEY, Demand, Dialect, GUESSED_KEY, Input, MIXED_KEY, Operator, Origin, Restart, Shape, Sink, Stage, Tap,
+    Target, Verb,
 };
 pub use self::source::{Job, Jobs, Source};
 pub use self::stream::{Stream, Taps, tap_stage};

@@ -5,9 +5,9 @@ use std::fmt;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Schema};
-use cursorx_expr::{Bound, Expr, ExprKind, IntoExpr, Needs, UnaryOp, Value, types};
+use cursorx_expr::{Bound, Expr, ExprKind, HINT_KEY, IntoExpr, Needs, UnaryOp, Value, types};
 
-use super::{Ticket, Turnstile};
+use super::{DOUBTFUL_KEY, Ticket, Turnstile};
 use crate::encoding::{KeyCodec, KeyPart, KeyType, Rows};
 use crate::{Error, ErrorKind, Result};
 
@@ -81,6 +81,18 @@ impl<E: IntoExpr> IntoSortKey for E {
 /// Collects the keys that a caller gave.
 pub fn sort_keys(keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Vec<SortKey>> {
     keys.into_iter().map(IntoSortKey::into_sort_key).collect()
+}
+
+/// Refuses to order by a [doubtful](DOUBTFUL_KEY) field, in which `$9` would come after `$10`.
+pub fn check_orderable(operation: &str, key: &Expr, fields: &Schema) -> Result<()> {
+    let ExprKind::Name(name) = &key.kind else { return Ok(()) };
+    match fields.fields().find(name).map(|(_, field)| field.metadata()) {
+        Some(notes) if notes.contains_key(DOUBTFUL_KEY) => {
+            let error = cursorx_expr::Error::wrong_types(operation, [&DataType::Utf8]).at(key);
+            Err(notes.get(HINT_KEY).into_iter().fold(error, |error, hint| error.with_hint(hint)).into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Keys as a script would list them.

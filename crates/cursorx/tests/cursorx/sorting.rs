@@ -70,3 +70,21 @@ fn rows_near_the_limit_are_sorted_in_the_least_budget_by_fewer_workers() {
     assert_eq!(crate::setups::read(sorted.unwrap()).unwrap(), expected);
     assert_eq!(job.workers(), 1);
 }
+
+#[test]
+fn numbers_and_dates_that_were_read_as_text_are_not_ordered_as_text() {
+    let (file, job) = (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), Setup::plain().job);
+    let late = format!("{}#DIV/0!", "10\n9\n".repeat(30_000));
+    for values in ["$10\n$9", "\"10,000\"\n\"9,000\"", "10\n-\n9", "01/02/2013\n02/01/2012", &late] {
+        std::fs::write(&file, format!("x\n{values}\n")).unwrap();
+        let open = || job.file(&file).cursor().unwrap();
+        let sorted = open().sortx(["x"]).and_then(Cursor::collect).map(drop);
+        for outcome in [sorted, open().total(["max(x)"]).map(drop), open().total(["top(1,x)"]).map(drop)] {
+            let message = outcome.unwrap_err().to_string();
+            assert!(message.contains("cursor(*,x:"), "{message}");
+        }
+        assert!(job.file(&file).all_text().cursor().unwrap().sortx(["x"]).unwrap().count().unwrap() > 1);
+    }
+    std::fs::write(&file, "x\n536\nC53\n007\n").unwrap();
+    assert_eq!(job.file(&file).cursor().unwrap().total(["max(x)"]).unwrap(), ["C53".into()]);
+}

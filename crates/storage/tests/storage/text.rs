@@ -143,6 +143,10 @@ fn a_guess_never_changes_a_value() {
         ("1|12E4", "text", "1|12E4"),
         ("1|70000000000000000001", "decimal", "1|70000000000000000001"),
         ("0.5|9007199254740993", "decimal", "0.5|9007199254740993.0"),
+        ("7|\"-1,234,567.5\"", "float", "7.0|-1234567.5"),
+        ("0.5|1'000", "float", "0.5|1000.0"),
+        ("7|\"4,000\"", "text", "7|4,000"),
+        ("0.5|\"12,34\"", "text", "0.5|12,34"),
         ("T|F", "text", "T|F"),
         ("NA|null", "text", "NA|null"),
         ("TRUE|false", "boolean", "true|false"),
@@ -189,6 +193,8 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         folder.show(clean)
     );
     assert_eq!(folder.show("k;v\na;1,5\nb;2,25\n"), "text\tfloat\nk\tv\na\t1.5\nb\t2.25");
+    assert_eq!(folder.show("k;v\na;1.234,5\nb;2\n"), "text\tfloat\nk\tv\na\t1234.5\nb\t2.0");
+    assert_eq!(folder.show("k;v\na;10.100.200.123\n"), "text\ttext\nk\tv\na\t10.100.200.123");
     assert_eq!(folder.show("a,,a\n1,2,3\n"), "integer\tinteger\tinteger\na\t_2\ta_2\n1\t2\t3");
     assert_eq!(folder.show("s\n\"\"\n\nx\n"), "text\ns\n\nnull\nx");
 }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use cursorx_core::engine::MIXED_KEY;
+use cursorx_core::engine::{DOUBTFUL_KEY, MIXED_KEY};
 use cursorx_core::{Error, Result};
 use cursorx_expr::HINT_KEY;
 use cursorx_expr::spelling::Pattern;
 
+use super::quantities::{Look, look};
 use super::reading::{NullWords, Numbers, Patterns, Reading};
 use crate::{FieldSpec, FieldType};
 
@@ -31,7 +32,7 @@ const TIME_PATTERNS: [&str; 6] = [" HH:mm:ss", " HH:mm", " hh:mm:ss a", " hh:mm 
 
 /// Every reading that a guess may choose, narrowest first.
 static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
-    let [point, comma] = [b'.', b','].map(|point| Numbers { point, is_strict: true });
+    let [point, comma] = [b'.', b','].map(|point| Numbers { point, is_strict: true, is_grouped: false });
     let patterns = |date: &str, times: &[&str]| {
         Some(times.iter().filter_map(|time| Pattern::new(&format!("{date}{time}")).ok()).collect::<Patterns>())
     };
@@ -42,13 +43,19 @@ static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
         Reading::Float(comma),
         Reading::Decimal(comma, 0),
     ];
+    for grouped in [point, comma].map(|plain| Numbers { is_grouped: true, ..plain }) {
+        all.extend([Reading::Float(grouped), Reading::Decimal(grouped, 0)]);
+    }
     all.extend([Reading::Bool, Reading::Date(None), Reading::DateTime(None), Reading::Time(None)]);
     all.extend(DATE_PATTERNS.map(|date| Reading::Date(patterns(date, &[""]))));
     all.extend(DATE_PATTERNS.map(|date| Reading::DateTime(patterns(date, &TIME_PATTERNS))));
     all
 });
 
-const NUMBERS: u64 = 0b11111;
+/// The bits of the `CANDIDATES` that are numbers, and of those with thousands marks and a decimal point or comma.
+const NUMBERS: u64 = 0b1_1111_1111;
+const GROUPED_POINT: u64 = 0b0_0110_0000;
+const GROUPED_COMMA: u64 = 0b1_1000_0000;
 
 /// What the values of one field have shown so far. It does not depend on the order in which they came.
 #[derive(Clone)]
@@ -65,6 +72,10 @@ pub(super) struct Evidence {
     has_digits: bool,
     has_grouping: bool,
     has_sure_point: bool,
+    /// Whether some value holds a point, and some a comma.
+    has_marks: [bool; 2],
+    /// Whether a value of each [`Look`] has come.
+    looks: [bool; 4],
     places: i8,
     whole_digits: i8,
 }
@@ -85,7 +96,8 @@ impl Choice {
 
 /// The reading that a declaration settles by itself, without a look at the data.
 pub(super) fn declared_reading(spec: &FieldSpec, decimal_comma: Option<bool>) -> Result<Option<Reading>> {
-    let numbers = Numbers { point: if decimal_comma == Some(true) { b',' } else { b'.' }, is_strict: false };
+    let numbers =
+        Numbers { point: if decimal_comma == Some(true) { b',' } else { b'.' }, is_strict: false, is_grouped: false };
     let patterns = |format: &String| Ok::<_, Error>(Some(Patterns::from([Pattern::new(format)?])));
     Ok(Some(match (spec.declared, &spec.format) {
         (Some(FieldType::Text), None) => Reading::Text,
@@ -131,6 +143,8 @@ impl Evidence {
             has_digits,
             has_grouping,
             has_sure_point,
+            has_marks: [false; 2],
+            looks: [false; 4],
             places: 0,
             whole_digits: 0,
         }
@@ -138,7 +152,7 @@ impl Evidence {
 
     /// Whether no further value can change the choice.
     pub fn is_final(&self) -> bool {
-        self.alive == 0
+        self.alive == 0 && self.looks[Look::Other as usize]
     }
 
     fn candidate(&self, at: u32) -> Reading {
@@ -164,8 +178,13 @@ impl Evidence {
             // By far the commonest case: every kind of number accepts it.
             (self.alive, self.has_values, self.whole_digits) =
                 (self.alive & NUMBERS, true, self.whole_digits.max(text.len() as i8));
+            self.looks[Look::Plain as usize] = true;
             return;
         }
+        if !self.looks[Look::Other as usize] {
+            self.looks[look(text) as usize] = true;
+        }
+        self.has_marks.iter_mut().zip(b".,").for_each(|(has, mark)| *has = *has || text.contains(mark));
         let (mut untried, mut accepting) = (self.alive, 0);
         while untried != 0 {
             let at = untried.trailing_zeros();
@@ -211,12 +230,30 @@ impl Evidence {
         self.has_digits |= other.has_digits;
         self.has_grouping |= other.has_grouping;
         self.has_sure_point |= other.has_sure_point;
+        let flags = self.has_marks.iter_mut().chain(&mut self.looks);
+        flags.zip(other.has_marks.iter().chain(&other.looks)).for_each(|(own, other)| *own |= other);
         (self.places, self.whole_digits) = (self.places.max(other.places), self.whole_digits.max(other.whole_digits));
     }
 
     /// Whether its numbers can only have a decimal comma.
     pub fn needs_comma(&self) -> bool {
-        self.alive != 0 && self.has_values && CANDIDATES[self.alive.trailing_zeros() as usize].has_decimal_comma()
+        self.alive != 0
+            && self.has_values
+            && !self.has_doubtful_groups()
+            && CANDIDATES[self.alive.trailing_zeros() as usize].has_decimal_comma()
+    }
+
+    /// Whether only thousands marks make the values numbers, and no decimal mark shows that they are such: `4,000` may be 4.
+    fn has_doubtful_groups(&self) -> bool {
+        let [as_point, as_comma] = [GROUPED_POINT, GROUPED_COMMA].map(|readings| self.alive & readings != 0);
+        let is_proved = as_point != as_comma && self.has_marks[usize::from(as_comma)];
+        self.alive != 0 && self.alive & !(GROUPED_POINT | GROUPED_COMMA) == 0 && !is_proved
+    }
+
+    /// Whether the values are quantities that no reading takes, such as `$5`.
+    fn has_formatted_numbers(&self) -> bool {
+        let [plain, formatted, placeholder, other] = self.looks;
+        !other && (formatted || plain && placeholder)
     }
 
     pub fn is_ambiguous(&self) -> bool {
@@ -233,13 +270,28 @@ impl Evidence {
                 .chain(self.has_digits.then(|| (MIXED_KEY.into(), String::new())));
             Choice { metadata: entries.collect(), ..plain(Reading::Text) }
         };
-        if self.declared.is_none() && (!self.has_values || self.alive == 0) {
+        let doubtful = |hint: String| {
+            let mut choice = text(Some(hint));
+            choice.metadata.insert(DOUBTFUL_KEY.into(), String::new());
+            choice
+        };
+        let is_text = self.declared.is_none() && (!self.has_values || self.alive == 0 || self.has_doubtful_groups());
+        if is_text && self.has_formatted_numbers() {
+            return doubtful(format!(
+                "{name} is read as text because it holds numbers with units or thousands marks, or cells such as #DIV/0!; \
+                 convert it, as in number({name},\"#,##0.00\"), or declare it, as in cursor(*,{name}:string)"
+            ));
+        } else if is_text {
             let hint = self.has_digits.then(|| format!("{name} is read as text because not all its values are plain numbers; to find the odd one, declare it, as in cursor(*,{name}:float)"));
             return if self.has_values || self.has_words { text(hint) } else { plain(Reading::Null) };
         }
         let first = self.alive.trailing_zeros();
         let next = (self.has_values && self.alive >> first & 2 != 0).then(|| self.candidate(first + 1));
-        match (self.candidate(first), next) {
+        let mut reading = self.candidate(first);
+        if let Reading::Float(numbers) | Reading::Decimal(numbers, _) = &mut reading {
+            numbers.is_grouped &= !self.has_doubtful_groups();
+        }
+        match (reading, next) {
             (Reading::Date(Some(one)), Some(Reading::Date(Some(other))))
             | (Reading::DateTime(Some(one)), Some(Reading::DateTime(Some(other))))
                 if one[0].to_string().starts_with("dd") && other[0].to_string().starts_with("MM") =>
@@ -248,14 +300,14 @@ impl Evidence {
                 let hint = format!(
                     "the dates in {name} could be {one} or {other}; say which, as in cursor(*,{name}:{kind}:\"{one}\")"
                 );
-                Choice { is_ambiguous: true, ..text(Some(hint)) }
+                Choice { is_ambiguous: true, ..doubtful(hint) }
             }
             (Reading::Float(Numbers { point: b'.', .. }), _)
                 if beside_commas && self.has_grouping && !self.has_sure_point && self.declared.is_none() =>
             {
-                text(Some(format!(
+                doubtful(format!(
                     "the points in {name} could mark decimals or thousands, since other fields have decimal commas; declare it as a float, or use number(replace({name},\".\",\"\"))"
-                )))
+                ))
             }
             (Reading::Bool, _) if self.has_words && self.declared.is_none() => text(None),
             (Reading::Decimal(..), _) if self.places + self.whole_digits > 38 && self.declared.is_none() => text(None),

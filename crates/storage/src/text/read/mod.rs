@@ -15,6 +15,7 @@ mod lanes;
 mod layout;
 mod numbers;
 mod origin;
+mod quantities;
 mod reading;
 mod scan;
 mod search;

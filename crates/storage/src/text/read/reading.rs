@@ -8,6 +8,7 @@ use cursorx_expr::spelling::{self, MICROS_PER_DAY, Pattern};
 use cursorx_expr::types;
 
 use super::numbers::{is_plain_number, lossless_float};
+use super::quantities::ungrouped;
 
 /// How one field is read.
 #[derive(Clone)]
@@ -33,14 +34,17 @@ pub(super) struct Numbers {
     pub point: u8,
     /// Whether a spelling that would lose something is refused, as it is under a guess.
     pub is_strict: bool,
+    /// Whether there may be marks between the thousands.
+    pub is_grouped: bool,
 }
 
 impl Numbers {
     /// `text` with a decimal point, if it is acceptable so far.
     fn standard(self, text: &[u8]) -> Option<Cow<'_, [u8]>> {
         let swap = |&byte: &u8| if byte == b',' { b'.' } else { byte };
-        let text: Cow<'_, [u8]> = match self.point {
-            b'.' => text.into(),
+        let text = self.is_grouped.then(|| ungrouped(text, self.point)).flatten().map_or(text.into(), Cow::Owned);
+        let text = match self.point {
+            b'.' => text,
             _ if text.contains(&b'.') => return None,
             _ => text.iter().map(swap).collect(),
         };
@@ -157,7 +161,9 @@ impl Reading {
     pub fn is_standard(&self) -> bool {
         match self {
             Self::Null | Self::Text | Self::Bool => true,
-            Self::Int(numbers) | Self::Float(numbers) | Self::Decimal(numbers, _) => numbers.point == b'.',
+            Self::Int(numbers) | Self::Float(numbers) | Self::Decimal(numbers, _) => {
+                numbers.point == b'.' && !numbers.is_grouped
+            }
             Self::Date(patterns) | Self::DateTime(patterns) | Self::Time(patterns) => patterns.is_none(),
         }
     }
