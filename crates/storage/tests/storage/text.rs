@@ -147,6 +147,7 @@ fn a_guess_never_changes_a_value() {
         ("0.5|1'000", "float", "0.5|1000.0"),
         ("7|\"4,000\"", "text", "7|4,000"),
         ("0.5|\"12,34\"", "text", "0.5|12,34"),
+        ("1|70000000000000000000", "decimal", "1|70000000000000000000"),
         ("T|F", "text", "T|F"),
         ("NA|null", "text", "NA|null"),
         ("TRUE|false", "boolean", "true|false"),

@@ -309,6 +309,12 @@ impl Evidence {
                     "the points in {name} could mark decimals or thousands, since other fields have decimal commas; declare it as a float, or use number(replace({name},\".\",\"\"))"
                 ))
             }
+            // A float would take an id that ends in enough zeros, but would neither print nor add it as one.
+            (Reading::Float(_), Some(Reading::Decimal(numbers, _)))
+                if self.declared.is_none() && self.places == 0 && (19..=38).contains(&self.whole_digits) =>
+            {
+                plain(Reading::Decimal(numbers, 0))
+            }
             (Reading::Bool, _) if self.has_words && self.declared.is_none() => text(None),
             (Reading::Decimal(..), _) if self.places + self.whole_digits > 38 && self.declared.is_none() => text(None),
             (Reading::Decimal(numbers, _), _) => plain(Reading::Decimal(numbers, scale.unwrap_or(self.places))),
