@@ -5,7 +5,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat_batches, take};
 use arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 
-use super::{Attach, Join};
+use super::{Attach, Matching};
 use crate::encoding::KeyTable;
 use crate::engine::{
     BoundKeys, Demand, Operator, Purpose, Reservation, Stage, Ticket, batch_bytes, column_bytes, conform,
@@ -131,7 +131,7 @@ impl Dimension {
     /// A stage that joins its rows, by their `keys`, to this dimension, whose fields in full are `fields`.
     pub fn into_stage(
         self,
-        join: &Join,
+        join: &Matching,
         keys: BoundKeys,
         rows: &Schema,
         fields: &Schema,

@@ -2,8 +2,10 @@
 
 pub(crate) mod along;
 mod dimension;
+mod join;
 pub(crate) mod limit;
 mod lookup;
+mod matching;
 mod ordered;
 pub(crate) mod project;
 mod select;
@@ -15,9 +17,10 @@ use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, Needs, col};
 
 pub use self::along::with_windows;
 pub use self::dimension::{Dimension, any_null};
+pub use self::join::{Join, Misses};
 use self::limit::Limit;
 use self::lookup::Lookup;
-pub use self::lookup::{Attach, Join, Misses};
+pub use self::matching::{Attach, Matching};
 use self::ordered::Ordered;
 use self::project::Project;
 use self::select::{FirstOfRuns, Select};
@@ -264,9 +267,9 @@ pub trait Verbs: Flow {
     /// # Ok::<(), Error>(())
     /// ```
     fn join(self, table: &Table, join: Join) -> Result<Self> {
-        let join = join.or_keys_of(table.keys())?;
         with_windows(self, join.keys.clone(), |flow, keys| {
-            flow.attach(Lookup { table: table.clone(), join: Join { keys, ..join } })
+            let join = Matching::new(Join { keys, ..join }, |_| table.keys().to_vec())?;
+            flow.attach(Lookup { table: table.clone(), join })
         })
     }
 

@@ -13,6 +13,7 @@ use cursorx_core::engine::{
     BoundKeys, Demand, Input, Operator, Plan, Reader, Reservation, Shape, Stream, Verb, batch_bytes,
 };
 use cursorx_core::verbs::Dimension;
+use cursorx_core::verbs::Matching;
 use cursorx_core::{Context, Cursor, Expr, Join, Result, SortKey};
 use cursorx_expr::{ExprKind, Needs};
 use parking_lot::RwLock;
@@ -42,7 +43,7 @@ pub enum Strategy {
 pub(crate) struct ForeignJoin {
     /// Shared with a sink that opens it only when it has seen the rows.
     dimension: Arc<RwLock<Plan>>,
-    join: Join,
+    join: Matching,
     strategy: Strategy,
 }
 
@@ -50,8 +51,8 @@ impl ForeignJoin {
     pub fn new(dimension: Cursor, join: Join, strategy: Strategy) -> Result<Self> {
         let dimension = dimension.into_plan()?;
         let name = |key: &SortKey| if let ExprKind::Name(name) = &key.expr.kind { Some(name.clone()) } else { None };
-        let own_keys: Vec<_> = dimension.shape().order.iter().map_while(name).take(join.key_count()).collect();
-        Ok(Self { join: join.or_keys_of(&own_keys)?, dimension: Arc::new(dimension.into()), strategy })
+        let join = Matching::new(join, |count| dimension.shape().order.iter().map_while(name).take(count).collect())?;
+        Ok(Self { join, dimension: Arc::new(dimension.into()), strategy })
     }
 }
 
@@ -142,7 +143,7 @@ struct Lookup {
     /// All the dimension's fields, and those that are taken from a match.
     fields: SchemaRef,
     matched: SchemaRef,
-    join: Join,
+    join: Matching,
     rows_name: String,
     rows_are_ordered: bool,
     keeps_order: bool,

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::Records;
 use super::combine::Combining;
+use super::middles::{Held, Values, select_middles};
 use crate::spill::{Block, Sorter};
 
 /// A table this large still fits the second-level cache, so whether to go on is first asked here.
@@ -41,6 +42,8 @@ struct Table {
     /// Batches for which it is still left out, and for how many it will be next time.
     paused: usize,
     next_pause: usize,
+    /// A median's values, for as long as every worker's fit.
+    held: Option<Held>,
 }
 
 struct States {
@@ -118,6 +121,7 @@ impl Collecting {
             rows: 0,
             paused: 0,
             next_pause: FIRST_PAUSE,
+            held: layer.middles.as_ref().map(|codecs| Held::new(&self.context, codecs)),
         };
         self.records.layers.iter().map(table).collect()
     }
@@ -133,6 +137,54 @@ impl Collecting {
         Arc::new(Int32Array::from(hashes))
     }
 
+    /// Sends each row to the sorter as a group of its own, whose states `update` sets.
+    fn pass_on(
+        &self,
+        layer: usize,
+        keys: &[ArrayRef],
+        rows: usize,
+        update: impl FnOnce(&mut States, Groups<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (records, ids) = (&*self.records, (0..rows as u32).collect::<Vec<_>>());
+        let mut states = States::new(records);
+        update(&mut states, Groups { ids: &ids, count: rows })?;
+        let payload = records.payload.encode(&states.take(records, rows)?, rows)?;
+        self.sorter.push(Block::of(records.layers[layer].codec.encode(keys, rows)?, payload))
+    }
+
+    /// The parts of a layer's keys: those of the `group`, the layer's number, and any `values`.
+    fn layer_keys(&self, layer: usize, group: &[ArrayRef], values: Option<&ArrayRef>, rows: usize) -> Vec<ArrayRef> {
+        let number =
+            (self.records.layers.len() > 1).then(|| Arc::new(Int32Array::from_value(layer as i32, rows)) as ArrayRef);
+        group.iter().cloned().chain(number).chain(values.cloned()).collect()
+    }
+
+    /// Gives up holding a median's values, and reduces them like any other layer's.
+    fn release(&self, table: &mut Table, layer: usize) -> Result<()> {
+        let Some((held, codecs)) = table.held.take().zip(self.records.layers[layer].middles.as_ref()) else {
+            return Ok(());
+        };
+        held.release(codecs, |Values { keys, values }| {
+            self.absorb(table, layer, &self.layer_keys(layer, &keys, Some(&values), values.len()), &[], values.len(), 0)
+        })
+    }
+
+    /// Sends the sorter the middle values of each median that all `workers` still hold.
+    fn select_middles(&self, workers: &mut [Vec<Table>]) -> Result<()> {
+        for (layer, codecs) in
+            self.records.layers.iter().enumerate().filter_map(|(at, layer)| Some((at, layer.middles.as_ref()?)))
+        {
+            if workers.iter().all(|tables| tables[layer].held.is_some()) {
+                let all = workers.iter_mut().filter_map(|tables| tables[layer].held.take()).collect();
+                select_middles(&self.context, codecs, all, |Values { keys, values }, weights| {
+                    let keys = self.layer_keys(layer, &keys, Some(&values), values.len());
+                    self.pass_on(layer, &keys, values.len(), |states, groups| states.weights.merge(groups, &weights))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     fn absorb(
         &self,
         table: &mut Table,
@@ -145,10 +197,8 @@ impl Collecting {
         let (records, codec) = (&*self.records, &self.records.layers[layer].codec);
         if table.paused > 0 {
             table.paused -= 1;
-            let ids: Vec<u32> = (0..rows as u32).collect();
-            table.states.update(records, layer, Groups { ids: &ids, count: rows }, inputs, position)?;
-            let payload = records.payload.encode(&table.states.take(records, rows)?, rows)?;
-            return self.sorter.push(Block::of(codec.encode(keys, rows)?, payload));
+            return self
+                .pass_on(layer, keys, rows, |states, groups| states.update(records, layer, groups, inputs, position));
         }
         let room = (self.sorter.share.bytes() / self.context.threads() / records.layers.len()).min(1 << 30);
         let ids = table.groups.assign(codec, keys, rows, room / 4)?;
@@ -204,26 +254,41 @@ impl Sink for Collecting {
             || self.new_tables(),
             |tables| {
                 tables.iter_mut().enumerate().try_for_each(|(layer, table)| {
-                    keys.truncate(records.group_parts);
-                    keys.extend(
-                        (records.layers.len() > 1)
-                            .then(|| Arc::new(Int32Array::from_value(layer as i32, rows)) as ArrayRef),
-                    );
-                    keys.extend(records.layers[layer].values.map(|(input, _)| inputs[input].clone()));
-                    self.absorb(table, layer, &keys, &inputs, rows, ticket.position())
+                    let values = records.layers[layer].values.map(|(input, _)| &inputs[input]);
+                    let (Some(held), Some(codecs), Some(values)) =
+                        (&mut table.held, &records.layers[layer].middles, values)
+                    else {
+                        return self.absorb(
+                            table,
+                            layer,
+                            &self.layer_keys(layer, &keys, values, rows),
+                            &inputs,
+                            rows,
+                            ticket.position(),
+                        );
+                    };
+                    // More than an even share, since workers are uneven; but all together leave a quarter of the budget free.
+                    let is_tight = self.context.free_memory() < self.context.memory() / 4;
+                    let room = self.sorter.share.bytes() / self.context.threads() / 4 * 5;
+                    if held.add(codecs, &keys, values, room)? && !is_tight {
+                        Ok(())
+                    } else {
+                        self.release(table, layer)
+                    }
                 })
             },
         )
     }
 
     fn finish(self: Box<Self>) -> Result<Stream> {
-        let tables: Vec<_> =
-            self.tables.take_all().into_iter().flat_map(|tables| tables.into_iter().enumerate()).collect();
-        let is_large = tables.iter().any(|(_, table)| table.groups.groups() > FIRST_REVIEW);
+        let mut workers = self.tables.take_all();
+        self.select_middles(&mut workers)?;
+        let tables: Vec<_> = workers.into_iter().flat_map(|tables| tables.into_iter().enumerate()).collect();
+        let is_large = tables.iter().any(|(_, table)| table.groups.groups() > FIRST_REVIEW || table.held.is_some());
         let (tables, outcome) = (Mutex::new(tables), Mutex::new(Ok(())));
         cursorx_core::engine::on_workers(if is_large { self.context.workers() } else { 1 }, || {
             while let Some((layer, mut table)) = { tables.lock().pop() } {
-                if let Err(error) = self.flush(&mut table, layer) {
+                if let Err(error) = self.release(&mut table, layer).and_then(|()| self.flush(&mut table, layer)) {
                     *outcome.lock() = Err(error);
                 }
             }

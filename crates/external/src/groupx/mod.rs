@@ -9,6 +9,7 @@
 
 mod collect;
 mod combine;
+mod middles;
 
 use std::sync::Arc;
 
@@ -93,6 +94,8 @@ struct Layer {
     codec: KeyCodec,
     /// The input column that its keys end in, and the aggregate that it is for.
     values: Option<(usize, HolisticKind)>,
+    /// For a median whose values can be held as words.
+    middles: Option<middles::Codecs>,
 }
 
 impl Records {
@@ -114,6 +117,9 @@ impl Records {
             Ok(Layer {
                 codec: KeyCodec::new(group.iter().cloned().chain(rest).map(|part| KeyPart::rising(&part)))?,
                 values: *own,
+                middles: own
+                    .filter(|_| is_median(own))
+                    .map_or(Ok(None), |(input, _)| middles::Codecs::new(&group, &aggregation.input_type(input)))?,
             })
         };
         let (layers, is_weighted) = (values.iter().map(layer).collect::<Result<_>>()?, values.iter().any(is_median));
