@@ -158,7 +158,7 @@ fn advice(guessed: bool, field: &str) -> String {
         return String::new();
     }
     format!(
-        ", as earlier rows suggested, and it is too late to start again; declare its type, as in cursor(*,{field}:string)"
+        ", as earlier rows suggested, and it is too late to start again; declare its type, as in cursor(*,{field}:float) or cursor(*,{field}:string)"
     )
 }
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use cursorx_core::engine::DOUBTFUL_KEY;
 use cursorx_core::{Cursor, Error, IoOperation, Result, Value, col, lit};
+use cursorx_expr::DOUBTFUL_KEY;
 use cursorx_external::ExternalVerbs;
 use cursorx_storage::Export;
 

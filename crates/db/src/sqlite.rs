@@ -28,6 +28,9 @@ impl Driver for Sqlite {
         if width == 0 || !statement.readonly() {
             return Err(Error::usage("only a query can be run: cursorx does not change a database"));
         }
+        if args.iter().any(|arg| matches!(arg, Value::List(_))) && !sql.to_lowercase().contains("json") {
+            return Err(Error::usage("SQLite takes a list as JSON: write in (select value from json_each(?))"));
+        }
         let column = |declared: rusqlite::Column<'_>| Column {
             name: declared.name().into(),
             candidates: candidates(&declared.decl_type().unwrap_or_default().to_uppercase()),

@@ -37,10 +37,13 @@ pub use error::{Error, ErrorKind, Result, nearest};
 pub use eval::Bound;
 pub use functions::{AGGREGATES, is_function};
 pub use syntax::{
-    Args, BinaryOp, Call, Expr, ExprKind, IntoExpr, IntoNamed, MAX_HEIGHT, MAX_NESTING, Named, Needs, Span, UnaryOp,
-    call, col, count_rows, lit, top_rows,
+    Args, BinaryOp, Call, Expr, ExprKind, IntoExpr, IntoNamed, MAX_HEIGHT, MAX_NESTING, Named, Needs, Scope, Span,
+    UnaryOp, call, col, count_rows, lit, top_rows,
 };
 pub use value::Value;
 
 /// The key of a field's metadata whose text is shown with any type error that involves the field.
 pub const HINT_KEY: &str = "cursorx:hint";
+
+/// Marks, in its metadata, a text field that holds numbers or dates in a spelling that was not read. It has no order.
+pub const DOUBTFUL_KEY: &str = "cursorx:doubtful";

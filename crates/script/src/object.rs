@@ -167,7 +167,7 @@ impl Object {
     /// Takes over the rows of a cursor, or reads those of a table or an entity table.
     pub fn to_cursor(&self, context: &Context) -> Result<Cursor> {
         match self {
-            Self::Cursor(cursor) => Ok(cursor.take()),
+            Self::Cursor(cursor) => cursor.take(),
             Self::Entity(table) => Ok(table.cursor()?),
             _ if self.has_records() => Ok(self.to_table(context)?.cursor()),
             _ => Err(self.is_not("a cursor or a table")),

@@ -21,12 +21,14 @@ pub(crate) struct SharedCursor(Rc<RefCell<CursorState>>);
 struct CursorState {
     cursor: Cursor,
     has_begun: bool,
+    /// Whether its rows have become the input of another cursor.
+    is_moved: bool,
     on_plan: Option<PlanHook>,
 }
 
 impl SharedCursor {
     pub fn new(cursor: Cursor, on_plan: Option<PlanHook>) -> Self {
-        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, on_plan })))
+        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, is_moved: false, on_plan })))
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -38,19 +40,26 @@ impl SharedCursor {
     }
 
     /// Moves the rows out, to be the input of something else.
-    pub fn take(&self) -> Cursor {
-        self.change(Cursor::take)
+    pub fn take(&self) -> Result<Cursor> {
+        if std::mem::replace(&mut self.0.borrow_mut().is_moved, true) {
+            return Err(cursorx::Error::usage(
+                "this cursor is the input of another already: open the file again for a second one",
+            )
+            .into());
+        }
+        Ok(self.change(Cursor::take))
     }
 
     /// Moves the rows to a cursor that no other cell names.
     pub fn detach(&self) -> Self {
-        Self::new(self.take(), self.0.borrow().on_plan.clone())
+        self.0.borrow_mut().is_moved = true;
+        Self::new(self.change(Cursor::take), self.0.borrow().on_plan.clone())
     }
 
     /// Moves the rows out, to be read to their end; into text, if there is a `dialect`.
     pub fn take_to_read(&self, dialect: Option<&Dialect>) -> Cursor {
         self.begin(dialect);
-        self.take()
+        self.change(Cursor::take)
     }
 
     /// Reads some of the rows. A loop cannot take back the rows it was given, so for one the types are settled first.

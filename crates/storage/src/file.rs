@@ -208,6 +208,11 @@ impl DataFile {
         let found = glob::glob_with(pattern, options).map_err(|error| Error::bad_file(&self.path, error))?;
         let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(|error| Error::bad_file(&self.path, error))?;
         paths.retain(|path| !path.is_dir());
+        // A file of no bytes has no fields to match the others', and no rows to lose.
+        let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+        if !paths.iter().all(is_empty) {
+            paths.retain(|path| !is_empty(path));
+        }
         paths.sort();
         Ok(paths)
     }

@@ -87,7 +87,16 @@ impl Aggregation {
             if !wanted.contains(&name) {
                 continue;
             }
-            let over_groups = expr.rewrite(&mut |node| {
+            let is_outer =
+                |name: &str| input.fields.fields().find(name).is_some() || keys.iter().any(|(key, _)| key == name);
+            let over_groups = with_outer_names_as_locals(&expr, &is_outer).rewrite_in_scope(&mut |node, scope| {
+                if as_aggregate(node).is_some() && scope.is_read_by(node) {
+                    return Err(Error::usage(format!(
+                        "{node} reads a name that is local, or a member's: compute that inside the aggregate"
+                    )));
+                } else if as_aggregate(node).is_none() && (scope.is_in_map || scope.is_read_by(node)) {
+                    return Ok(None);
+                }
                 let names_key = |name: &String| *node == col(name) && input.fields.fields().find(name).is_none();
                 if let Some(at) = keys.iter().position(|(name, key)| key == node || names_key(name)) {
                     return Ok::<_, Error>(Some(col(hidden("key", at))));
@@ -379,6 +388,25 @@ impl Aggregation {
             rows,
         )
     }
+}
+
+/// `expr`, with the outer names that the body of an `A.(x)` may read made locals around it.
+///
+/// Only the binder can tell which are the member's. It looks there first, and the locals stand for the group's values.
+fn with_outer_names_as_locals(expr: &Expr, is_outer: &dyn Fn(&str) -> bool) -> Expr {
+    const LIST: &str = "\0list";
+    let Ok(rewritten) = expr.rewrite(&mut |node| {
+        let ExprKind::Map(list, body) = &node.kind else {
+            return Ok::<_, std::convert::Infallible>(as_aggregate(node).map(|_| node.clone()));
+        };
+        let map = Expr { kind: ExprKind::Map(col(LIST).into(), body.clone()), span: node.span.clone() };
+        let Needs::Only(read) = map.needs() else { return Ok(None) };
+        let assign = |name: &str, value: Expr| Expr::from(ExprKind::Assign(name.into(), value.into()));
+        let outer = read.keys().filter(|name| is_outer(name)).map(|name| assign(name, col(name)));
+        let steps = [assign(LIST, with_outer_names_as_locals(list, is_outer))].into_iter().chain(outer).chain([map]);
+        Ok(Some(ExprKind::Sequence(steps.collect()).into()))
+    });
+    rewritten
 }
 
 /// An error that suggests one of the input's fields, if `expr` names a field that does not exist.

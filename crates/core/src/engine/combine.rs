@@ -98,7 +98,8 @@ impl Alike {
 
     /// The names of the first few inputs.
     pub fn names(&self) -> String {
-        let names: Vec<_> = self.0.iter().take(3).map(Plan::name).collect();
+        let mut names: Vec<_> = self.0.iter().take(3).map(Plan::name).collect();
+        names.dedup();
         names.join(", ") + if self.0.len() > 3 { ", …" } else { "" }
     }
 }

@@ -33,8 +33,7 @@ pub use self::plan::Plan;
 pub use self::pool::Pool;
 pub use self::reader::Reader;
 pub use self::shapes::{
-    DOUBTFUL_KEY, Demand, Dialect, GUESSED_KEY, Input, MIXED_KEY, Operator, Origin, Restart, Shape, Sink, Stage, Tap,
-    Target, Verb,
+    Demand, Dialect, GUESSED_KEY, Input, MIXED_KEY, Operator, Origin, Restart, Shape, Sink, Stage, Tap, Target, Verb,
 };
 pub use self::source::{Job, Jobs, Source};
 pub use self::stream::{Stream, Taps, tap_stage};

@@ -5,9 +5,9 @@ use std::fmt;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Schema};
-use cursorx_expr::{Bound, Expr, ExprKind, HINT_KEY, IntoExpr, Needs, UnaryOp, Value, types};
+use cursorx_expr::{Bound, DOUBTFUL_KEY, Expr, ExprKind, HINT_KEY, IntoExpr, Needs, UnaryOp, Value, types};
 
-use super::{DOUBTFUL_KEY, Ticket, Turnstile};
+use super::{Ticket, Turnstile};
 use crate::encoding::{KeyCodec, KeyPart, KeyType, Rows};
 use crate::{Error, ErrorKind, Result};
 

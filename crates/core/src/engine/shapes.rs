@@ -13,9 +13,6 @@ use crate::{Context, Result};
 /// Marks, in its metadata, a text field that was guessed to be text although some of its values are numbers or dates.
 pub const MIXED_KEY: &str = "cursorx:mixed";
 
-/// Marks, in its metadata, a text field that holds numbers or dates in a spelling that was not read. It has no order.
-pub const DOUBTFUL_KEY: &str = "cursorx:doubtful";
-
 /// Marks, in its metadata, a field whose type is a guess that unread rows could still prove wrong.
 pub const GUESSED_KEY: &str = "cursorx:guessed";
 

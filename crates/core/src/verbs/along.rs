@@ -34,12 +34,14 @@ pub fn with_windows<F: Flow>(flow: F, exprs: Vec<Expr>, attach: impl FnOnce(F, V
 
 /// Replaces the windows in `expr` by their fields, adding them to `found`, inner ones first.
 fn extract(expr: &Expr, found: &mut Vec<Along>) -> Result<Expr> {
-    expr.rewrite(&mut |node| {
+    expr.rewrite_in_scope(&mut |node, scope| {
         let window = match &node.kind {
+            // There, `#` counts the list's members.
+            _ if scope.is_in_map => return Ok(None),
             ExprKind::RowNumber => Window::Seq(Vec::new()),
             ExprKind::Offset(value, rows) => match rows.bind(&Schema::empty()).ok().and_then(|rows| rows.constant()) {
                 Some(Value::Int(rows)) if rows.unsigned_abs() <= MAX_OFFSET => {
-                    Window::Offset(extract(value, found)?, rows)
+                    Window::Offset(extract(&scope.close(value), found)?, rows)
                 }
                 _ => {
                     return Err(Error::usage(format!(
@@ -47,11 +49,6 @@ fn extract(expr: &Expr, found: &mut Vec<Along>) -> Result<Expr> {
                     )));
                 }
             },
-            // In the body, `#` counts the list's members.
-            ExprKind::Map(list, body) => {
-                let kind = ExprKind::Map(Box::new(extract(list, found)?), body.clone());
-                return Ok(Some(Expr { kind, span: node.span.clone() }));
-            }
             ExprKind::Call(call)
                 if call.receiver.is_none() && ["cum", "seq", "rank", "ranki", "rand"].contains(&&*call.name) =>
             {
@@ -63,7 +60,7 @@ fn extract(expr: &Expr, found: &mut Vec<Along>) -> Result<Expr> {
                         .flatten()
                         .flatten()
                         .flatten()
-                        .map(|arg| extract(arg, found))
+                        .map(|arg| extract(&scope.close(arg), found))
                         .collect()
                 };
                 let (mut first, restart) = (section(0)?, section(1)?);

@@ -115,6 +115,11 @@ pub trait Verbs: Flow {
         }
         let mut flow = self;
         for (at, (name, value)) in steps.iter().enumerate() {
+            if looks_back_at(value, name) {
+                return Err(Error::usage(format!(
+                    "run cannot read {name} in earlier rows while it changes it: for the old values use derive, and for a running sum cum({name})"
+                )));
+            }
             let may_be_local = steps[at + 1..].iter().any(|(_, later)| later.needs().contains(name));
             flow = with_windows(flow, vec![value.clone()], |flow, mut value| {
                 flow.attach(Project::Assign { name: name.clone(), value: value.remove(0), may_be_local })
@@ -338,6 +343,22 @@ pub fn show_named(fields: &[Named]) -> String {
         field.name.as_ref().map_or_else(|| field.expr.to_string(), |name| format!("{}:{name}", field.expr))
     };
     fields.iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+/// Whether `expr` holds `x[-k]` of the field `name`. Row by row that would be a new value, and here it would be an old one.
+fn looks_back_at(expr: &Expr, name: &str) -> bool {
+    let is_back = |rows: &Expr| {
+        rows.bind(&Schema::empty()).is_ok_and(|rows| matches!(rows.constant(), Some(cursorx_expr::Value::Int(..0))))
+    };
+    let found = expr.rewrite(&mut |node| match &node.kind {
+        ExprKind::Offset(value, rows)
+            if is_back(rows) && matches!(value.needs(), Needs::Only(read) if read.contains_key(name)) =>
+        {
+            Err(())
+        }
+        _ => Ok(None),
+    });
+    found.is_err()
 }
 
 fn flatten_assignments(expr: Expr, steps: &mut Vec<(String, Expr)>) -> Result<()> {

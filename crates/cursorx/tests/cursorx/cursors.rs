@@ -150,3 +150,22 @@ fn split_keeps_every_value_inside_the_folder() {
     assert_eq!(names, ["%.csv", "%00.csv", "%2E.%2Fup.csv", "a.csv"]);
     assert_eq!(std::fs::read_to_string(folder.path().join("out/a.csv")).unwrap(), "k,n\na,2\na,5\n");
 }
+
+#[test]
+fn a_late_value_can_change_what_the_first_ones_mean() {
+    let (file, job) =
+        (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), Context::builder().build().unwrap());
+    std::fs::write(&file, format!("w\n{}9\n10\n", "NA\n".repeat(40_000))).unwrap();
+    assert_eq!(job.file(&file).cursor().unwrap().total(["count(w)", "max(w)"]).unwrap(), [2.into(), 10.into()]);
+    std::fs::write(&file, format!("k;w\n{}b;1.234,5\n", "a;1.234\n".repeat(20_000))).unwrap();
+    assert_eq!(job.file(&file).segment(1, 4).cursor().unwrap().total(["max(w)"]).unwrap(), [1234.0.into()]);
+}
+
+#[test]
+fn a_null_record_with_an_empty_column_is_printed() {
+    let (file, job) =
+        (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), Context::builder().build().unwrap());
+    std::fs::write(&file, "k,x\na,\nb,\n").unwrap();
+    job.file(&file).cursor().unwrap().project(["k", "~[-1]:p"]).unwrap().export(&file).unwrap();
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "k,p.k,p.x\na,,\nb,a,\n");
+}

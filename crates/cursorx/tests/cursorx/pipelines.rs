@@ -44,7 +44,7 @@ impl Step {
             Self::Above(least) => flow.select(col("int").gt(*least)),
             Self::EveryThird => flow.select("# % 3 != 0"),
             Self::AddId => flow.run(["(old = int, int = old + id)"]),
-            Self::Neighbour(rows) => flow.run([format!("text = text[{rows}]")]),
+            Self::Neighbour(rows) => flow.run([format!("(near = text[{rows}], text = near)")]),
             Self::RunningSum(key) => flow.run([format!("float = cum(float; {})", NAMES[key.field])]),
             Self::Rank(by, within, dense) => flow.run([format!(
                 "id = rank{}({}; {})",

@@ -9,7 +9,7 @@ use super::{Node, Slot, arithmetic, branch, compare, dictionary, mismatch, neste
 use crate::stack::deeper;
 use crate::syntax::field_at;
 use crate::types::Kind;
-use crate::{BinaryOp, Error, Expr, ExprKind, HINT_KEY, Result, UnaryOp, functions};
+use crate::{BinaryOp, DOUBTFUL_KEY, Error, Expr, ExprKind, HINT_KEY, Result, UnaryOp, functions};
 
 pub(crate) struct Binder<'a> {
     fields: &'a Fields,
@@ -232,6 +232,7 @@ impl<'a> Binder<'a> {
         let input = &self.inputs[index];
         let mut node = Node::slot(input.slot, input.field().data_type().clone());
         node.hint = input.field().metadata().get(HINT_KEY).map(|hint| Arc::from(&hint[..]));
+        node.is_doubtful = input.field().metadata().contains_key(DOUBTFUL_KEY);
         node
     }
 

@@ -20,6 +20,13 @@ pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
         let other = if left.is_null() { right } else { left };
         return Ok(if is_equality { null_test(other, op == BinaryOp::Eq) } else { Node::literal(false) });
     }
+    // Such text may be matched as it is spelled, but it has no order and equals no date.
+    let is_misused = |text: &Node, other: &Node| {
+        text.is_doubtful && (!is_equality || other.clone().read_as_temporal().kind().is_temporal())
+    };
+    if is_misused(&left, &right) || is_misused(&right, &left) {
+        return Err(mismatch(op.symbol(), [&left, &right]));
+    }
     let [left, right] = align(op.symbol(), left, right)?;
     let is_nested = matches!(left.kind(), Kind::List | Kind::Record);
     if is_nested && !is_equality {

@@ -65,7 +65,7 @@ pub(crate) fn range(offsets: &[i32], row: usize) -> Range<usize> {
 }
 
 /// Member `index` of each record, and null where the record is.
-pub(crate) fn member_column(records: &StructArray, index: usize) -> Result<ArrayRef> {
+pub fn member_column(records: &StructArray, index: usize) -> Result<ArrayRef> {
     let column = records.column(index);
     match records.nulls() {
         Some(nulls) if nulls.null_count() > 0 && !column.data_type().is_null() => {

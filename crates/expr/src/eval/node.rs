@@ -61,6 +61,8 @@ pub(crate) struct Node {
     pub(super) span: Option<Span>,
     /// The advice attached to the field that this node reads.
     pub(super) hint: Option<Arc<str>>,
+    /// Whether it reads a field that has [`DOUBTFUL_KEY`](crate::DOUBTFUL_KEY).
+    pub(super) is_doubtful: bool,
 }
 
 #[derive(Clone)]
@@ -84,7 +86,7 @@ impl Drop for Kernel {
 
 impl Node {
     fn leaf(data_type: DataType, source: Source) -> Self {
-        Self { data_type, source, reads: BTreeSet::new(), cost: Cost::Low, span: None, hint: None }
+        Self { data_type, source, reads: BTreeSet::new(), cost: Cost::Low, span: None, hint: None, is_doubtful: false }
     }
 
     pub(crate) fn constant(row: ArrayRef) -> Self {

@@ -1,5 +1,7 @@
 //! Conversions called by name. Unlike those that operators apply, they give null for text that they cannot read.
 
+use std::sync::LazyLock;
+
 use arrow::array::{ArrowPrimitiveType, AsArray};
 use arrow::datatypes::*;
 
@@ -158,8 +160,11 @@ pub(super) fn time(site: &mut Site) -> Result<Node> {
     match &site.all()?[..] {
         [x] if x.kind() == Kind::Time => Ok(x.clone()),
         [x] if x.kind() == Kind::Text => Ok(read::<Time64MicrosecondType>(x.clone(), TIME, |text| {
-            let of_datetime = || spelling::parse_datetime(text.as_bytes()).map(|micros| split_micros(micros).1);
-            Ok(spelling::parse_time(text.as_bytes()).or_else(of_datetime))
+            Ok(spelling::parse_time(text.as_bytes()).or_else(|| {
+                loose_datetime(text)
+                    .or_else(|| loose_datetime(&format!("1970-1-1 {text}")))
+                    .map(|micros| split_micros(micros).1)
+            }))
         })),
         [hour, minute, second] => time_of("time", [hour, minute, second]),
         args => Ok(dates::map::<TimestampMicrosecondType, Time64MicrosecondType>(moment(site, args)?, |micros| {
@@ -174,7 +179,7 @@ fn moment(site: &Site, args: &[Node]) -> Result<Node> {
     match args {
         // A field with advice holds dates that are spelled in another way, which would all become null.
         [x] if x.kind() == Kind::Text && !x.has_hint() => {
-            Ok(read::<T>(x.clone(), DATETIME, |text| Ok(spelling::parse_datetime(text.as_bytes()))))
+            Ok(read::<T>(x.clone(), DATETIME, |text| Ok(loose_datetime(text))))
         }
         [x] if x.kind().is_number() => {
             let epoch = Node::literal(Value::DateTime(0));
@@ -189,6 +194,16 @@ fn moment(site: &Site, args: &[Node]) -> Result<Node> {
         }
         _ => Err(site.usage()),
     }
+}
+
+/// A datetime in the standard spelling, or with slashes or without leading zeros.
+fn loose_datetime(text: &str) -> Option<i64> {
+    static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+        let with_times = |date| ["", " HH:mm:ss", " HH:mm"].map(|time| Pattern::new(&format!("{date}{time}")));
+        ["yyyy-MM-dd", "yyyy/MM/dd"].into_iter().flat_map(with_times).flatten().collect()
+    });
+    spelling::parse_datetime(text.as_bytes())
+        .or_else(|| PATTERNS.iter().find_map(|pattern| pattern.parse(text.as_bytes())))
 }
 
 fn date_of(function: &str, parts: [&Node; 3]) -> Result<Node> {

@@ -192,8 +192,27 @@ fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {
     Node::strict(Cost::High, [text, new], DataType::Utf8, move |[text, new], rows| {
         // A clone has its own search cache, for which threads then do not compete.
         let (text, new, regex) = (text.texts(), new.texts(), regex.clone());
-        rows.texts(|row, out| out.extend_from_slice(regex.replace_all(text(row), new(row)).as_bytes()))
+        let mut template = ("", String::new());
+        rows.texts(|row, out| {
+            if template.0 != new(row) {
+                template = (new(row), with_braces(new(row)));
+            }
+            out.extend_from_slice(regex.replace_all(text(row), &template.1).as_bytes());
+        })
     })
+}
+
+/// `template` with `$1` as `${1}`. The `regex` crate would take `$1x` for a group called `1x`, and put in nothing.
+fn with_braces(template: &str) -> String {
+    let brace = |text: &str| {
+        let mut pieces = text.split('$');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(start, |all, piece| match piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count()) {
+            ("", rest) => format!("{all}${rest}"),
+            (number, rest) => format!("{all}${{{number}}}{rest}"),
+        })
+    };
+    template.split("$$").map(brace).collect::<Vec<_>>().join("$$")
 }
 
 pub(super) fn concat(site: &mut Site) -> Result<Node> {

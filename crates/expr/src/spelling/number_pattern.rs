@@ -41,7 +41,11 @@ impl NumberPattern {
         let (is_negative, text) = split_sign(text.as_bytes());
         let body = text.strip_prefix(self.prefix.as_bytes())?.strip_suffix(self.suffix.as_bytes())?;
         let mut plain = if is_negative { b"-".to_vec() } else { Vec::new() };
-        plain.extend(body.iter().filter(|byte| **byte != b',' || self.group_size.is_none()));
+        let (whole, fraction) = body.split_at(body.iter().position(|&byte| byte == b'.').unwrap_or(body.len()));
+        let is_grouped =
+            |size| whole.split(|&byte| byte == b',').skip(1).last().is_none_or(|group| group.len() == size);
+        let has_marks = self.group_size.is_some_and(is_grouped);
+        plain.extend(whole.iter().filter(|&&byte| byte != b',' || !has_marks).chain(fraction));
         if self.is_percent {
             plain.extend(b"e-2");
         }

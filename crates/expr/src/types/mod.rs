@@ -18,6 +18,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Int32Type, TimeUnit};
 
+pub use crate::eval::member_column;
 pub use cast::cast_exact;
 pub(crate) use cast::{to_float, to_text};
 pub(crate) use decimal::{Decimal, Rounding, power_of_ten};

@@ -84,3 +84,30 @@ fn no_arguments_make_a_call_panic() {
         }
     }
 }
+
+#[test]
+fn what_would_be_silently_wrong_is_refused() {
+    let codes =
+        r#">file("DIR/a.btx").export(create(k).record([1]))|>file("DIR/a.btx").export@a(create(k).record(["007"]))"#;
+    let floats =
+        r#">file("DIR/a.btx").export(create(k).record(["x"]))|>file("DIR/a.btx").export@a(create(k).record([1.5]))"#;
+    let wide = r#">file("DIR/a.csv":"UTF-16").export@tc(A1)|>file("DIR/a.csv").export@atc(A1)"#;
+    let days = r#">file("DIR/a.csv").export@tc(create(d).record(["01/02/2013"]))|=file("DIR/a.csv").cursor@tc().select(d>"2013-01-01")"#;
+    let spelled = r#">file("DIR/a.csv").export@tc(create(d).record(["25/02/2013"]))|>file("DIR/a.csv").export@atc(create(d).record([date(2013,2,26)]))"#;
+    let twice = r#"=A1.cursor()|=channel(A3)|>file("DIR/a.csv").export@atc(B3)|>file("DIR/a.csv").export@atc(A3)"#;
+    for (grid, words) in [
+        ("=A1.cursor()|=joinx(A3:a,Id;A3:b,Id)", "input of another"),
+        ("=A1.run(Amount=ifn(Amount,Amount[-1]))", "use derive"),
+        ("=A1.groups(;(x=Id*2,sum(x)))", "inside the aggregate"),
+        (r#"=scratch.query("select 1 where 1 in (?)",[1,2])"#, "json_each"),
+        (codes, "spelling"),
+        (floats, "spelling"),
+        (wide, "UTF-16LE"),
+        (days, "MM/dd/yyyy"),
+        (spelled, "not spelled as"),
+        (twice, "exists"),
+    ] {
+        let error = run(&format!("{SHOP}{grid}")).expect_err(grid).to_string();
+        assert!(error.contains(words), "{grid}: {error}");
+    }
+}

@@ -105,3 +105,25 @@ fn cursor_cells_share_one_pass() {
 fn a_table_pivots_on_the_values_it_has() {
     check_shop("=A1.limit(2).pivot(Id;Seller,Amount)", "Id ann bob / 1 10 null / 2 null 25");
 }
+
+#[test]
+fn members_and_locals_hide_fields_in_groups_and_along_an_order() {
+    check_shop(
+        "=A1.limit(3).groups(Seller;top(-2;Amount).(Id):a,minp(Amount).(Amount):b)",
+        "Seller a b / ann [1,3] 5 / bob [2] 25",
+    );
+    check_shop(
+        "=A1.limit(3).groups(Seller:s;top(1,Id).(s+string(~+Amount)):a)",
+        r#"s a / ann ["ann11"] / bob ["bob27"]"#,
+    );
+    check_shop("=A1.groups(;(Amount=sum(Amount),Amount+1):a)", "a / 81");
+    check_shop("=A1.limit(3).new((Id=Id*2,cum(Id)):a,(b=Id*3,b[-1]):c)", "a c / 2 null / 6 3 / 12 6");
+}
+
+#[test]
+fn loose_spellings_convert_or_are_null() {
+    check(r#"=[date("2024-2-3"),date("2024/01/31")]"#, "2024-02-03 / 2024-01-31");
+    check(r#"=time("9:05:00")"#, "09:05:00");
+    check(r##"=["1,234.5","1.234,5","12,5"].(number(~,"#,##0.0"))"##, "1234.5 / null / null");
+    check(r#"=replace@r("ab","(.)","$1x$$1")"#, "ax$1bx$1");
+}

@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use cursorx_core::engine::{
-    BoundKeys, Demand, Halt, Input, InputFile, OrderCheck, Shape, Sink, Source, Target, Ticket, Turnstile, conform,
-    nullable_field, schema_of, show_keys,
+    BoundKeys, Demand, Halt, Input, InputFile, OrderCheck, Shape, Sink, Source, Target, Ticket, Turnstile, field_index,
+    new_batch, nullable_field, schema_of, show_keys,
 };
 use cursorx_core::{Context, Cursor, Error, ErrorKind, Expr, Result, SortKey};
 use cursorx_expr::types;
@@ -217,11 +217,14 @@ struct Checked<L> {
 
 impl<L> Checked<L> {
     fn cast(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        conform(batch, &self.fields).map_err(|error| {
-            let is_misfit = |field: &&FieldRef| conform(batch, &schema_of([FieldRef::clone(field)])).is_err();
-            let name = self.fields.fields().iter().find(is_misfit).map_or("", |field| field.name());
-            Error::bad_file(&self.path, format!("the rows to add do not fit its field {name}: {error}"))
-        })
+        let cast = |field: &FieldRef| {
+            let given = batch.column(field_index(batch.schema_ref(), field.name())?);
+            let misfit = |problem| {
+                Error::bad_file(&self.path, format!("the rows to add do not fit its field {}: {problem}", field.name()))
+            };
+            cast_keeping_spelling(given, field.data_type()).map_err(misfit)
+        };
+        new_batch(&self.fields, self.fields.fields().iter().map(cast).collect::<Result<_>>()?, batch.num_rows())
     }
 
     fn check_follows(&self, last: &RecordBatch, batch: &RecordBatch) -> Result<()> {
@@ -231,6 +234,24 @@ impl<L> Checked<L> {
         let (input, key) = (format!("{}, appended to {},", self.input, self.path.display()), self.keys.names().into());
         let (previous, found) = (self.keys.show(last, 0)?, self.keys.show(batch, 0)?);
         Err(ErrorKind::NotSorted { input, key, row: 1, previous, found }.into())
+    }
+}
+
+/// Casts without loss, of which turning `007` into 7 is one, as is turning a float that was read from `1.50` into text.
+fn cast_keeping_spelling(given: &ArrayRef, to: &DataType) -> Result<ArrayRef, String> {
+    let given = types::plain(given).map_err(|error| error.to_string())?;
+    let cast = types::cast_exact(&given, to).map_err(|error| error.to_string())?;
+    let is_same = match (given.data_type(), to) {
+        (from, to) if from == to || given.logical_null_count() == given.len() => true,
+        (DataType::Utf8, _) => types::cast_exact(&cast, &DataType::Utf8).is_ok_and(|back| *back == *given),
+        (from, DataType::Utf8) => *from == DataType::Int64,
+        _ => true,
+    };
+    let (had, new) = (types::name(to), types::name(given.data_type()));
+    if is_same {
+        Ok(cast)
+    } else {
+        Err(format!("it holds {had}, and their {new} would change its spelling; declare or convert it"))
     }
 }
 

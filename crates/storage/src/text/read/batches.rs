@@ -22,6 +22,8 @@ pub(super) struct Column {
     pub reading: Reading,
     /// Whether a value that cannot be read shows a guess to be wrong, and not the value.
     pub is_guess: bool,
+    /// Whether it is text only because it has held nothing but words such as `NA`.
+    pub has_only_words: bool,
     /// If not, it is only checked.
     pub is_wanted: bool,
 }
@@ -52,6 +54,7 @@ impl Batches {
         for column in &self.columns {
             let array = Parser { cells, column: column.index, null_words: &self.null_words, bad_rows: &mut bad_rows }
                 .parse(&column.reading)?;
+            bad_rows.extend(column.has_only_words.then(|| cells.first_numeral(column.index)).flatten());
             arrays.extend(column.is_wanted.then_some(array));
             bad_values.extend(bad_rows.drain(..).map(|row| (row, column)));
         }
@@ -62,7 +65,7 @@ impl Batches {
                 line: self.scanner.line_number(space, space.line_of(row))?,
                 field: column.name.clone(),
                 value: cells.show(row, column.index),
-                expected: column.reading.describe(),
+                expected: if column.has_only_words { "missing".into() } else { column.reading.describe() },
                 guessed: column.is_guess,
             }
             .into());

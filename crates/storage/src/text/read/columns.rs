@@ -250,6 +250,12 @@ fn undouble_quotes(bytes: &mut Vec<u8>, offsets: &mut [i32], was_quoted: impl Fn
 }
 
 impl Cells<'_> {
+    /// The first row whose value in `column` starts as a number or a date does.
+    pub fn first_numeral(&self, column: usize) -> Option<usize> {
+        let start = |cell: Range<usize>| self.text[cell].iter().find(|byte| !b"\" +-.".contains(byte));
+        self.index.column(self.text, column).position(|cell| start(cell).is_some_and(u8::is_ascii_digit))
+    }
+
     /// The value at `row` and `column`, for messages.
     pub fn show(&self, row: usize, column: usize) -> String {
         let cell = self.index.cell(self.text, row, column);

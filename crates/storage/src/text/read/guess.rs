@@ -3,23 +3,24 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use cursorx_core::engine::{DOUBTFUL_KEY, MIXED_KEY};
+use cursorx_core::engine::MIXED_KEY;
 use cursorx_core::{Error, Result};
-use cursorx_expr::HINT_KEY;
 use cursorx_expr::spelling::Pattern;
+use cursorx_expr::{DOUBTFUL_KEY, HINT_KEY};
 
 use super::quantities::{Look, look};
 use super::reading::{NullWords, Numbers, Patterns, Reading};
 use crate::{FieldSpec, FieldType};
 
 /// Spellings of dates other than the standard one. Those that could be each other's day and month are neighbours.
-const DATE_PATTERNS: [&str; 13] = [
+const DATE_PATTERNS: [&str; 14] = [
     "dd/MM/yyyy",
     "MM/dd/yyyy",
     "dd.MM.yyyy",
     "MM.dd.yyyy",
     "dd-MM-yyyy",
     "MM-dd-yyyy",
+    "yyyy-MM-dd",
     "yyyy/MM/dd",
     "yyyy.MM.dd",
     "dd-MMM-yyyy",
@@ -49,6 +50,7 @@ static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
     all.extend([Reading::Bool, Reading::Date(None), Reading::DateTime(None), Reading::Time(None)]);
     all.extend(DATE_PATTERNS.map(|date| Reading::Date(patterns(date, &[""]))));
     all.extend(DATE_PATTERNS.map(|date| Reading::DateTime(patterns(date, &TIME_PATTERNS))));
+    all.push(Reading::Time(patterns("HH:mm:ss", &[""])));
     all
 });
 
@@ -195,7 +197,7 @@ impl Evidence {
                     .inspect(|&(digits, places)| self.note_decimal(digits, places, numbers.point))
                     .is_some(),
                 // `12:30` may as well be a score or a duration.
-                Reading::Time(_) if self.declared.is_none() && text.len() < 8 => false,
+                Reading::Time(None) if self.declared.is_none() && text.len() < 8 => false,
                 reading => reading.accepts(text),
             };
             accepting |= u64::from(accepts) << at;
@@ -256,7 +258,18 @@ impl Evidence {
         !other && (formatted || plain && placeholder)
     }
 
-    pub fn is_ambiguous(&self) -> bool {
+    /// Whether it has seen only words such as `NA`, which are text unless a number or a date is still to come.
+    pub fn has_only_words(&self) -> bool {
+        self.declared.is_none() && self.has_words && !self.has_values
+    }
+
+    /// Whether later values could change what the earlier ones mean, as `1.234,5` would `1.234`.
+    pub fn is_open(&self) -> bool {
+        self.has_grouping && !self.has_sure_point && self.alive & GROUPED_COMMA != 0 && self.alive & GROUPED_POINT != 0
+            || self.is_ambiguous()
+    }
+
+    fn is_ambiguous(&self) -> bool {
         self.choose("", None, false).is_ambiguous
     }
 

@@ -108,6 +108,13 @@ impl<'a> Top<'a> {
         }
     }
 
+    /// Whether nothing above the header could be a column's name, or there are numbers or dates below it.
+    fn has_signs_of_a_table(&self) -> bool {
+        let is_set_apart = self.rows[..self.first].last().is_none_or(|row| row.filled() < row.values.len());
+        let mut values = self.rows.iter().skip(self.first + 1).flat_map(|row| &row.values);
+        is_set_apart || values.any(|value| value.starts_with(|first: char| first.is_ascii_digit()))
+    }
+
     fn width(&self) -> usize {
         self.rows.get(self.first).map_or(0, |row| row.values.len())
     }
@@ -202,7 +209,7 @@ fn choose_separator<'a>(text: &[u8], expected: &'a [u8], options: &TextOptions) 
         return usual;
     }
     let others: &[&'a [u8]] = if options.header { &[b";", b"\t", b",", b"|"] } else { &[b";"] };
-    let mut others = others
+    let others = others
         .iter()
         .filter(|other| **other != expected && text.contains(&other[0]))
         .map(|other| Top::new(text, other, options));
@@ -215,7 +222,9 @@ fn choose_separator<'a>(text: &[u8], expected: &'a [u8], options: &TextOptions) 
             options.header && (usual.width() == 1 || other.first < usual.first) && other.has_short_rows_only()
         }
     };
-    others.find(is_better).unwrap_or(usual)
+    // A column of `a|b` under its name is no table under a title, unless it shows more signs of one.
+    let loses_no_header = |other: &Top<'_>| usual.width() > 1 || other.has_signs_of_a_table();
+    others.filter(loses_no_header).find(is_better).unwrap_or(usual)
 }
 
 /// Names made unique with a suffix, and by position where there is none. Unnamed last fields stay so.

@@ -97,6 +97,15 @@ impl TextOrigin {
         Ok(this)
     }
 
+    /// The places of the fields whose numbers or dates are not spelled as we would write them.
+    pub fn fields_in_other_spellings(&self) -> impl Iterator<Item = usize> {
+        let is_other = |reading: &Reading| {
+            reading.has_decimal_comma() || reading.data_type().is_temporal() && !reading.is_standard()
+        };
+        let choices = self.fields.iter().map(|field| &field.choice).enumerate();
+        choices.filter(move |(_, choice)| choice.is_ambiguous || is_other(&choice.reading)).map(|(at, _)| at)
+    }
+
     /// The file, if it can be read by position, as `what` needs.
     fn seekable(&self, what: &str) -> Result<&cursorx_core::engine::InputFile> {
         let unfit = || {
@@ -143,9 +152,11 @@ impl TextOrigin {
         };
         self.is_tidy = self.fields.iter().all(is_tidy);
         // Text that only looks ambiguous so far would sort and print as text, so it cannot wait for an error.
-        let open: Vec<_> = (0..self.fields.len()).filter(|&at| self.fields[at].choice.is_ambiguous).collect();
+        let open: Vec<_> = (0..self.fields.len())
+            .filter(|&at| self.fields[at].evidence.as_ref().is_some_and(Evidence::is_open))
+            .collect();
         if !is_everything && !open.is_empty() && !self.input.is_pipe() {
-            self.gather_evidence(&open, |evidence| !evidence.is_ambiguous())?;
+            self.gather_evidence(&open, |evidence| !evidence.is_open())?;
             self.choose();
         }
         for field in &mut self.fields {
@@ -237,6 +248,7 @@ impl TextOrigin {
                 && !(field.is_declared
                     && (rejects.is_some() && !matches!(field.choice.reading, Reading::Decimal(..))
                         || self.input.is_pipe())),
+            has_only_words: field.evidence.as_ref().is_some_and(Evidence::has_only_words),
             is_wanted: demand.needs.contains(&field.name),
         });
         let blanks = self.blank_columns.clone().map(|index| Column {
@@ -244,6 +256,7 @@ impl TextOrigin {
             index,
             reading: Reading::Null,
             is_guess: false,
+            has_only_words: false,
             is_wanted: false,
         });
         let schema = demand.schema(&self.shape()?.fields);

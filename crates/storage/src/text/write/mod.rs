@@ -10,12 +10,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arrow::array::RecordBatch;
-use cursorx_core::engine::{Dialect, Input, Pool, Restart, Sink, Target, Ticket, Turnstile};
+use arrow::datatypes::{DataType, Schema};
+use cursorx_core::engine::{Dialect, Input, Origin, Pool, Restart, Sink, Target, Ticket, Turnstile};
 use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 pub(crate) use self::print::write_quoted;
 use self::print::{Printer, column_names};
+use super::TextOrigin;
 use crate::codec::{self, Compression};
 use crate::format::usual_separator;
 use crate::output::Output;
@@ -65,7 +67,8 @@ impl Target for TextTarget {
         let adds_to_old = *append && !is_direct && path.metadata().is_ok_and(|old| old.len() > 0);
         let mut start = Vec::new();
         if adds_to_old {
-            shared.check_old_fields(&context, &names)?;
+            shared.check_old_encoding(&context)?;
+            shared.check_old_fields(&context, &input.shape.fields)?;
         } else if !(is_direct && shared.has_started.load(Relaxed)) {
             if shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
                 start.extend("\u{FEFF}".bytes());
@@ -75,7 +78,12 @@ impl Target for TextTarget {
             }
         }
         let output = Turnstile::new((Output::create(&context, path)?, Some(start)));
-        Ok(Box::new(Writing { shared, context, adds_to_old, output, buffers: Pool::default() }))
+        let commit = match append {
+            false => Commit::Replace,
+            true if path.exists() => Commit::Append,
+            true => Commit::Create,
+        };
+        Ok(Box::new(Writing { shared, context, commit, output, buffers: Pool::default() }))
     }
 
     fn restart(&self) -> Restart {
@@ -88,28 +96,45 @@ impl Target for TextTarget {
 }
 
 impl Shared {
-    /// Checks that the file to be added to has as many fields as `names`, and under a header these very ones.
-    fn check_old_fields(&self, context: &Context, names: &[String]) -> Result<()> {
+    /// Checks that the file to be added to has as many fields as the `new` rows, under a header these very ones, and their spelling.
+    fn check_old_fields(&self, context: &Context, new: &Schema) -> Result<()> {
+        let names = &column_names(new)[..];
         let (Printer::Delimited(separator), Destination { path, header, encoding, .. }) =
             (&self.printer, &self.destination)
         else {
             return Ok(());
         };
-        let old = context
-            .file(path)
-            .format(Format::Text)
-            .header(*header)
-            .separator(String::from_utf8_lossy(separator))
-            .all_text();
-        let old = encoding.iter().fold(old, |old, label| old.encoding(label)).cursor()?;
-        let found: Vec<_> = old.schema().fields().iter().map(|field| field.name().as_str()).collect();
-        if found.len() == names.len() && (!header || found == names) {
+        let old = context.file(path).header(*header).separator(String::from_utf8_lossy(separator));
+        let old = TextOrigin::new(encoding.iter().fold(old, |old, label| old.encoding(label)))?;
+        let fields = old.shape()?.fields;
+        let found: Vec<_> = fields.fields().iter().map(|field| field.name().as_str()).collect();
+        let is_text = |at: usize| new.fields().get(at).is_some_and(|field| *field.data_type() == DataType::Utf8);
+        if let Some(at) = old.fields_in_other_spellings().find(|&at| !is_text(at)) {
+            let problem = format!(
+                "its field {} is not spelled as new values would be; append them as text, made by string(x,format)",
+                found[at]
+            );
+            return Err(Error::bad_file(path, problem));
+        } else if found.len() == names.len() && (!header || found == names) {
             return Ok(());
         }
         Err(Error::bad_file(
             path,
             format!("its fields are {}, but the rows to append have {}", found.join(", "), names.join(", ")),
         ))
+    }
+
+    /// Checks that the file to be added to has no byte order mark of another encoding.
+    fn check_old_encoding(&self, context: &Context) -> Result<()> {
+        let (path, mut start) = (&self.destination.path, Vec::new());
+        context.io(IoOperation::Read, path, || File::open(path)?.take(3).read_to_end(&mut start))?;
+        match Encoding::for_bom(&start) {
+            Some((old, _)) if old != self.encoding => Err(Error::bad_file(
+                path,
+                format!("it is in {0}; to append to it, name that encoding, as in file(path:\"{0}\")", old.name()),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// `text` as it goes into the file.
@@ -123,6 +148,7 @@ impl Shared {
         let newline = codec::encode(b"\n", self.encoding)?;
         let mut end = vec![0; newline.len()];
         match self.compression {
+            _ if old.metadata()?.len() == 0 => return Ok(Vec::new()),
             None => old.read_exact_at(&mut end, old.metadata()?.len().saturating_sub(newline.len() as u64))?,
             Some(compression) => {
                 let (mut text, mut piece) =
@@ -137,10 +163,17 @@ impl Shared {
     }
 }
 
+enum Commit {
+    Replace,
+    /// An append to no file, which must not take the place of another's that ends sooner.
+    Create,
+    Append,
+}
+
 struct Writing {
     shared: Arc<Shared>,
     context: Context,
-    adds_to_old: bool,
+    commit: Commit,
     /// The output, and what goes before the first rows. That waits for them, so an early error prints nothing.
     output: Turnstile<(Output, Option<Vec<u8>>)>,
     buffers: Pool<Vec<u8>>,
@@ -180,6 +213,10 @@ impl Sink for Writing {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let (output, _) = self.output.into_inner();
-        if self.adds_to_old { output.commit_to_end(|old| self.shared.missing_newline(old)) } else { output.commit() }
+        match self.commit {
+            Commit::Replace => output.commit(),
+            Commit::Create => output.commit_as_first(),
+            Commit::Append => output.commit_to_end(|old| self.shared.missing_newline(old)),
+        }
     }
 }

@@ -29,11 +29,12 @@ pub(super) fn column_names(schema: &Schema) -> Vec<String> {
     names
 }
 
-fn flatten(column: &ArrayRef, columns: &mut Vec<ArrayRef>) {
-    match column.as_struct_opt() {
-        Some(record) => record.flatten().1.iter().for_each(|member| flatten(member, columns)),
-        None => columns.push(column.clone()),
-    }
+fn flatten(column: &ArrayRef, columns: &mut Vec<ArrayRef>) -> Result<()> {
+    let Some(record) = column.as_struct_opt() else {
+        columns.push(column.clone());
+        return Ok(());
+    };
+    (0..record.num_columns()).try_for_each(|at| flatten(&types::member_column(record, at)?, columns))
 }
 
 /// Writes `text` between quotes, with its own doubled.
@@ -173,7 +174,7 @@ impl Printer {
         let has_lines = batch.schema_ref().fields().last().is_some_and(|field| field.name() == LINE);
         let (own, lines) = batch.columns().split_at(batch.num_columns() - usize::from(has_lines));
         let mut columns = Vec::new();
-        own.iter().for_each(|column| flatten(column, &mut columns));
+        own.iter().try_for_each(|column| flatten(column, &mut columns))?;
         if let ([], [lines]) = (&columns[..], lines) {
             let lines = lines.as_binary::<i32>();
             return Ok(
