@@ -40,7 +40,7 @@ pub(crate) fn plan(plan: &str) {
 pub(crate) fn stats(job: &Context, time: Duration) {
     let stats = job.stats();
     say(&format!(
-        "{} rows ({}) read in {:.3} s; peak memory {} of {}; {} spilled",
+        "{} rows ({}) read in {:.3} s; peak memory {}, the program included, on a budget of {}; {} spilled",
         HumanCount(stats.rows_read),
         HumanBytes(stats.bytes_read),
         time.as_secs_f64(),

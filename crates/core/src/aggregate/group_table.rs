@@ -17,12 +17,13 @@ pub struct GroupTable {
     /// For one integer key: the group of each value from `least` on, if it has been seen since the index was made.
     index: Vec<u32>,
     least: i64,
+    constant_parts: usize,
 }
 
 impl GroupTable {
-    /// An empty table for keys of `codec`.
-    pub fn new(codec: &KeyCodec) -> Self {
-        Self { keys: KeyTable::new(codec.width(), 0), index: Vec::new(), least: 0 }
+    /// An empty table for keys of `codec`, whose last `constant_parts` never vary.
+    pub fn new(codec: &KeyCodec, constant_parts: usize) -> Self {
+        Self { keys: KeyTable::new(codec.width(), 0), index: Vec::new(), least: 0, constant_parts }
     }
 
     /// How many groups there are.
@@ -53,7 +54,8 @@ impl GroupTable {
         rows: usize,
         index_bytes: usize,
     ) -> Result<Vec<u32>> {
-        if let [column] = columns
+        let varying = &columns[..columns.len() - self.constant_parts];
+        if let [column] = varying
             && let Some(values) = column.as_primitive_opt::<Int64Type>().filter(|values| values.null_count() == 0)
             && self.make_index_cover(values.values(), index_bytes / 4)
         {
@@ -66,7 +68,7 @@ impl GroupTable {
             }
             return Ok(groups);
         }
-        let Some((mut codes, possible)) = dispatch!(Level::new(), _ => small_codes(columns, rows)) else {
+        let Some((mut codes, possible)) = dispatch!(Level::new(), _ => small_codes(varying, rows)) else {
             return Ok(self.keys.insert(&codec.encode(columns, rows)?));
         };
         // Only one row of each code is hashed.

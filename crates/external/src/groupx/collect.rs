@@ -114,7 +114,7 @@ impl Collecting {
 
     fn new_tables(&self) -> Vec<Table> {
         let table = |layer: &super::Layer| Table {
-            groups: GroupTable::new(&layer.codec),
+            groups: self.records.group_table(layer),
             states: States::new(&self.records),
             reservation: self.context.reservation(),
             reviewed: 0,
@@ -218,7 +218,7 @@ impl Collecting {
     /// Sends the table's groups to the sorter and empties it.
     fn flush(&self, table: &mut Table, layer: usize) -> Result<()> {
         let keys: Rows =
-            std::mem::replace(&mut table.groups, GroupTable::new(&self.records.layers[layer].codec)).into_keys();
+            std::mem::replace(&mut table.groups, self.records.group_table(&self.records.layers[layer])).into_keys();
         let states = table.states.take(&self.records, keys.len())?;
         let bytes = keys.memory() + states.iter().map(|state| column_bytes(state)).sum::<usize>();
         let step = rows_per_batch(self.context.batch_bytes(), bytes / keys.len().max(1));
@@ -267,9 +267,9 @@ impl Sink for Collecting {
                             ticket.position(),
                         );
                     };
-                    // More than an even share, since workers are uneven; but all together leave a quarter of the budget free.
+                    // They take the place of the runs as well as of a table, but leave a quarter of the budget free.
                     let is_tight = self.context.free_memory() < self.context.memory() / 4;
-                    let room = self.sorter.share.bytes() / self.context.threads() / 4 * 5;
+                    let room = self.sorter.share.bytes() / self.context.threads() / 2 * 3;
                     if held.add(codecs, &keys, values, room)? && !is_tight {
                         Ok(())
                     } else {

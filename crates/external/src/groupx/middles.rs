@@ -18,6 +18,9 @@ const ROW_BYTES: usize = 4 + 8 + 8;
 /// What selecting adds to each group: its place in a second table, and the bounds of its values.
 const GROUP_BYTES: usize = 64;
 
+/// The longest key that is held as a word: the marker of a value, which is 1, and eight bytes.
+const WORD_KEY: usize = 9;
+
 /// A worker selects in so many pieces of the groups, which evens out their sizes.
 const PIECES_PER_WORKER: usize = 16;
 
@@ -26,7 +29,6 @@ pub(super) struct Codecs {
     group: KeyCodec,
     group_parts: usize,
     value: KeyCodec,
-    value_width: usize,
 }
 
 /// Some rows of a median's layer.
@@ -48,7 +50,7 @@ impl Codecs {
     pub fn new(group: &[DataType], value: &DataType) -> Result<Option<Self>> {
         let (group_parts, group) = (group.len(), KeyCodec::new(group.iter().map(KeyPart::rising))?);
         let value = KeyCodec::new([KeyPart::rising(value)])?;
-        Ok(value.width().filter(|&width| width <= 9).map(|value_width| Self { group, group_parts, value, value_width }))
+        Ok(value.width().is_some_and(|width| width <= WORD_KEY).then_some(Self { group, group_parts, value }))
     }
 
     fn keys(&self, groups: &[Row<'_>]) -> Result<Vec<ArrayRef>> {
@@ -56,9 +58,11 @@ impl Codecs {
     }
 
     fn values(&self, words: &[u64]) -> Result<ArrayRef> {
-        // A key is the marker of a value and then its bytes.
-        let keys = words.iter().flat_map(|word| [1].into_iter().chain(word.to_be_bytes()).take(self.value_width));
-        let keys = Rows::fixed(keys.collect::<Vec<u8>>().into(), self.value_width, words.len());
+        let key = |word: &u64| {
+            *(1 << 120 | u128::from(*word) << 56).to_be_bytes().first_chunk::<WORD_KEY>().expect("it has 16")
+        };
+        let keys =
+            Rows::fixed(words.iter().map(key).collect::<Vec<_>>().into_flattened().into(), WORD_KEY, words.len());
         Ok(self.value.decode(&keys.list(), &[true])?.remove(0))
     }
 }
@@ -66,7 +70,7 @@ impl Codecs {
 impl Held {
     pub fn new(context: &Context, codecs: &Codecs) -> Self {
         Self {
-            groups: GroupTable::new(&codecs.group),
+            groups: GroupTable::new(&codecs.group, 0),
             batches: Vec::new(),
             rows: 0,
             reservation: context.reservation(),

@@ -14,7 +14,7 @@ mod middles;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields};
-use cursorx_core::aggregate::{Adjacent, Aggregation, Grouping, HolisticKind};
+use cursorx_core::aggregate::{Adjacent, Aggregation, GroupTable, Grouping, HolisticKind};
 use cursorx_core::encoding::{KeyCodec, KeyPart, PayloadCodec};
 use cursorx_core::engine::{Demand, Input, Operator, Shape, Verb, nullable_field};
 use cursorx_core::{Result, SortKey, col};
@@ -99,6 +99,11 @@ struct Layer {
 }
 
 impl Records {
+    fn group_table(&self, layer: &Layer) -> GroupTable {
+        let ends_in_its_number = self.layers.len() > 1 && layer.values.is_none();
+        GroupTable::new(&layer.codec, ends_in_its_number.into())
+    }
+
     fn new(aggregation: Aggregation, any_order: bool) -> Result<Self> {
         let mut values: Vec<_> =
             aggregation.holistic().iter().map(|holistic| Some((holistic.input, holistic.kind))).collect();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cursorx_core::encoding::Rows;
-use cursorx_core::engine::{Halt, Morsel, Purpose, Reservation, Share, Source, Ticket, Turnstile, drive};
+use cursorx_core::engine::{Halt, Morsel, Purpose, Reservation, Share, Source, Spillable, Ticket, Turnstile, drive};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
@@ -111,6 +111,11 @@ impl Sorter {
             let last = listing.keys.row(listing.order[limit - 1]).bytes();
             let bar = &mut self.state.lock().bar;
             *bar = Some(bar.take().filter(|bar| **bar < *last).unwrap_or_else(|| last.into()));
+        }
+        // Once runs have grown large, those in memory are a small part of the whole, and only fragment the heap.
+        let runs = self.state.lock().runs.clone();
+        if runs.len() > 2 * RUNS_PER_SIZE && unsorted.reservation.bytes() > self.context.memory() / 16 {
+            runs.iter().filter(|earlier| earlier.held() > 0).chain([run]).try_for_each(|run| run.spill())?;
         }
         run.append(listing.blocks(block_bytes(&self.context)))
     }

@@ -14,13 +14,13 @@ use crate::{FieldSpec, FieldType};
 
 /// Spellings of dates other than the standard one. Those that could be each other's day and month are neighbours.
 const DATE_PATTERNS: [&str; 14] = [
+    "yyyy-MM-dd",
     "dd/MM/yyyy",
     "MM/dd/yyyy",
     "dd.MM.yyyy",
     "MM.dd.yyyy",
     "dd-MM-yyyy",
     "MM-dd-yyyy",
-    "yyyy-MM-dd",
     "yyyy/MM/dd",
     "yyyy.MM.dd",
     "dd-MMM-yyyy",
@@ -54,10 +54,23 @@ static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
     all
 });
 
-/// The bits of the `CANDIDATES` that are numbers, and of those with thousands marks and a decimal point or comma.
+/// The bits of the `CANDIDATES` that are numbers, of the usual decimal, and of those with thousands marks and a decimal point or comma.
 const NUMBERS: u64 = 0b1_1111_1111;
+const PLAIN_DECIMAL: u64 = 0b0_0000_0100;
 const GROUPED_POINT: u64 = 0b0_0110_0000;
 const GROUPED_COMMA: u64 = 0b1_1000_0000;
+
+/// The later candidates that are sure to accept `text` if the one `at` does, and need not be tried.
+fn implied(at: u32, text: &[u8]) -> u64 {
+    const LOOSE_DATE: u64 = 1 << 13;
+    const LOOSE_DATETIME: u64 = LOOSE_DATE << DATE_PATTERNS.len();
+    match &CANDIDATES[at as usize] {
+        Reading::Float(numbers) | Reading::Decimal(numbers, _) if !numbers.is_grouped => 1 << (at + 4),
+        Reading::Date(None) => LOOSE_DATE | LOOSE_DATETIME,
+        Reading::DateTime(None) if matches!(text, [.., b' ', _, _, b':', _, _, b':', _, _]) => LOOSE_DATETIME,
+        _ => 0,
+    }
+}
 
 /// What the values of one field have shown so far. It does not depend on the order in which they came.
 #[derive(Clone)]
@@ -183,9 +196,7 @@ impl Evidence {
             self.looks[Look::Plain as usize] = true;
             return;
         }
-        if !self.looks[Look::Other as usize] {
-            self.looks[look(text) as usize] = true;
-        }
+
         self.has_marks.iter_mut().zip(b".,").for_each(|(has, mark)| *has = *has || text.contains(mark));
         let (mut untried, mut accepting) = (self.alive, 0);
         while untried != 0 {
@@ -200,7 +211,11 @@ impl Evidence {
                 Reading::Time(None) if self.declared.is_none() && text.len() < 8 => false,
                 reading => reading.accepts(text),
             };
-            accepting |= u64::from(accepts) << at;
+            accepting |= if accepts { (1 << at | implied(at, text)) & self.alive } else { 0 };
+            untried &= !accepting;
+        }
+        if !self.looks[Look::Other as usize] {
+            self.looks[if accepting & PLAIN_DECIMAL != 0 { Look::Plain } else { look(text) } as usize] = true;
         }
         let is_word = accepting & NUMBERS != 0 && !text.iter().any(u8::is_ascii_digit);
         (self.has_words, self.has_values) = (self.has_words | is_word, self.has_values | !is_word);
@@ -332,6 +347,20 @@ impl Evidence {
             (Reading::Decimal(..), _) if self.places + self.whole_digits > 38 && self.declared.is_none() => text(None),
             (Reading::Decimal(numbers, _), _) => plain(Reading::Decimal(numbers, scale.unwrap_or(self.places))),
             (reading, _) => plain(reading),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_implied_reading_accepts_the_value() {
+        for text in ["-1.5", "2,5", "2024-02-29", "2024-02-29 23:59:01"].map(str::as_bytes) {
+            let accepting = CANDIDATES.iter().zip(0..).filter(|(reading, _)| reading.accepts(text));
+            let (all, implied) = accepting.fold((0, 0), |(all, any), (_, at)| (all | 1 << at, any | implied(at, text)));
+            assert!(implied != 0 && implied & !all == 0, "{text:?}");
         }
     }
 }
