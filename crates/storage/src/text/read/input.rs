@@ -66,8 +66,8 @@ impl TextInput {
         let file = (!is_pipe).then(|| InputFile::open(context, path)).transpose()?;
         let raw: Reader = match &file {
             Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
-            None if is_stdin => Box::new(io::stdin()),
-            None => Box::new(context.io(IoOperation::Open, path, || File::open(path))?),
+            None if is_stdin => Box::new(widened(io::stdin())),
+            None => Box::new(widened(context.io(IoOperation::Open, path, || File::open(path))?)),
         };
         let mut transform = Transform {
             compression: Compression::of(path),
@@ -184,6 +184,13 @@ impl Transform {
         }
         if self.has_bare_returns { Box::new(Mending(text)) } else { text }
     }
+}
+
+/// Lets the writer of a pipe run several batches ahead. The usual 64 KiB has both sides sleep four times in each.
+fn widened<P: std::os::fd::AsFd>(pipe: P) -> P {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&pipe, 1 << 20);
+    pipe
 }
 
 fn returns_to_newlines(text: &mut [u8]) {
