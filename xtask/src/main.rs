@@ -1,5 +1,6 @@
 //! Chores of the workspace: `cargo xtask --help`.
 
+mod chart;
 mod demo;
 mod fixtures;
 mod tables;
@@ -31,6 +32,8 @@ enum Chore {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Draws the README's chart from the table in docs/performance.md.
+    Chart,
     /// Tests the Spark data source on two executors. It needs Java; arguments go to pytest.
     Spark {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
             fixtures::generate(&folder, size.map_or(tables::Sizes::SMALL, tables::Sizes::of_megabytes), seed)
         }
         Chore::Race { arguments } => tools::run_python("benches/peers", "race.py", &arguments),
+        Chore::Chart => chart::run(),
         Chore::Spark { arguments } => tools::run_python("crates/cli/spark", "test_cursorx_spark.py", &arguments),
     }
 }

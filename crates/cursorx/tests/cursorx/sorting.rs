@@ -88,3 +88,14 @@ fn numbers_and_dates_that_were_read_as_text_are_not_ordered_as_text() {
     std::fs::write(&file, "x\n536\nC53\n007\n").unwrap();
     assert_eq!(job.file(&file).cursor().unwrap().total(["max(x)"]).unwrap(), ["C53".into()]);
 }
+
+#[test]
+fn keys_with_a_long_shared_prefix_spill_without_it() {
+    let (setup, mut random) = (Setup::new(2, 4000, Some(400 << 10)), fastrand::Rng::with_seed(1));
+    let mut urls: Vec<_> = (0..20_000).map(|_| format!("{}/é{}", "path/".repeat(20), random.u16(..9000))).collect();
+    let rows = |urls: &[String]| urls.iter().map(|url| vec![Value::from(url.as_str())]).collect();
+    let sorted = setup.cursor(&Sample { names: vec!["url".into()], rows: rows(&urls) }).sortx(["url"]);
+    urls.sort();
+    setup.check(sorted, &rows(&urls), "urls");
+    assert!((1..20_000 * 50).contains(&setup.job.stats().bytes_spilled));
+}

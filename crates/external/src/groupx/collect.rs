@@ -19,6 +19,9 @@ use crate::spill::{Block, Sorter};
 /// A table this large still fits the second-level cache, so whether to go on is first asked here.
 const FIRST_REVIEW: usize = 8192;
 
+/// Filling a larger table with rows that mostly miss is slower than sorting them, however much room there is.
+const LARGEST_HOPEFUL: usize = 64 << 20;
+
 /// A table that did not pay is left out for this many batches, and for twice as many each further time.
 const FIRST_PAUSE: usize = 32;
 
@@ -97,7 +100,7 @@ impl Table {
         (self.reviewed, self.rows) = (groups, 0);
         // The first estimates are rough, and giving up too soon costs more than going on a little longer.
         let doubt = if groups < 8 * FIRST_REVIEW { 3 } else { 1 };
-        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room) as f64
+        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room.min(LARGEST_HOPEFUL)) as f64
     }
 }
 

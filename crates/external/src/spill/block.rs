@@ -1,8 +1,8 @@
 //! Some rows as keys and payloads, and the one spill format.
 //!
-//! On disk a block is a header of five little-endian `u32`s (rows, then for keys and for payloads the
-//! width or `VARYING` and the bytes), then for each of the two its offsets, if they vary, and its
-//! bytes, padded. Only the process that wrote a block reads it.
+//! On disk a block is a header of six little-endian `u32`s (rows, for keys and for payloads the width or `VARYING`
+//! and the bytes, and the length of the keys' shared prefix). Then come, for each of the two, its offsets, if they
+//! vary, and its bytes, padded; and last that prefix. Only the process that wrote a block reads it.
 
 use arrow::buffer::{Buffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::ToByteSlice;
@@ -13,7 +13,10 @@ use cursorx_core::engine::Tape;
 use crate::align::Keyed;
 
 const VARYING: u32 = u32::MAX;
-const HEADER_BYTES: usize = 5 * 4;
+const HEADER_BYTES: usize = 6 * 4;
+
+/// Sorted paths and URLs share most of their bytes. A shorter prefix saves less than taking it off costs.
+const LEAST_PREFIX: usize = 16;
 
 pub(crate) type Block = Keyed<Rows>;
 
@@ -27,31 +30,32 @@ impl Block {
         Self::of(Rows::fixed(vec![0u8; PADDING].into(), 0, payload.len()), payload)
     }
 
+    /// Its keys must be in order.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let rows = self.keys.len();
+        let (rows, (prefix, keys)) = (self.keys.len(), without_prefix(&self.keys));
         let describe = |part: &Rows| [part.width().map_or(VARYING, |width| width as u32), part.offset(rows) as u32];
-        out.extend((rows as u32).to_le_bytes());
-        out.extend(
-            [describe(&self.keys), describe(&self.payload)].as_flattened().iter().flat_map(|word| word.to_le_bytes()),
-        );
-        for part in [&self.keys, &self.payload] {
+        let header = [&[rows as u32][..], &describe(&keys), &describe(&self.payload), &[prefix.len() as u32]];
+        out.extend(header.into_iter().flatten().flat_map(|word| word.to_le_bytes()));
+        for part in [&keys, &self.payload] {
             out.extend_from_slice(part.offsets().map_or(&[], |offsets| offsets.to_byte_slice()));
             let bytes = part.offset(rows);
             out.extend_from_slice(&part.buffer()[..bytes]);
             out.resize(out.len() + padded(bytes) - bytes, 0);
         }
+        out.extend_from_slice(prefix);
     }
 
     /// Reads the block at `position`, and moves that past it.
     pub fn read(tape: &Tape, position: &mut u64) -> Result<Self> {
         let mut header = [[0; 4]; HEADER_BYTES / 4];
         tape.read_at(header.as_flattened_mut(), *position)?;
-        let [rows, key_width, key_bytes, payload_width, payload_bytes] = header.map(u32::from_le_bytes);
+        let [rows, key_width, key_bytes, payload_width, payload_bytes, prefix_len] = header.map(u32::from_le_bytes);
         let offsets_len = |width| if width == VARYING { 4 * (rows as usize + 1) } else { 0 };
         let keys_len = offsets_len(key_width) + padded(key_bytes as usize);
-        let len = keys_len + offsets_len(payload_width) + padded(payload_bytes as usize);
-        let mut body = arrow::buffer::MutableBuffer::from(vec![0u32; len / 4]);
-        tape.read_at(&mut body, *position + HEADER_BYTES as u64)?;
+        let prefix_at = keys_len + offsets_len(payload_width) + padded(payload_bytes as usize);
+        let len = prefix_at + prefix_len as usize;
+        let mut body = arrow::buffer::MutableBuffer::from(vec![0u32; len.div_ceil(4)]);
+        tape.read_at(&mut body[..len], *position + HEADER_BYTES as u64)?;
         *position += (HEADER_BYTES + len) as u64;
         let body = Buffer::from(body);
         let part = |at: usize, width: u32, bytes: u32| {
@@ -63,8 +67,36 @@ impl Block {
                 _ => Rows::fixed(values, width as usize, rows as usize),
             }
         };
-        Ok(Self::of(part(0, key_width, key_bytes), part(keys_len, payload_width, payload_bytes)))
+        let keys = with_prefix(&body[prefix_at..len], part(0, key_width, key_bytes));
+        Ok(Self::of(keys, part(keys_len, payload_width, payload_bytes)))
     }
+}
+
+/// What all of some sorted `keys` start with, if that is worth taking off, and the rest of each.
+fn without_prefix(keys: &Rows) -> (&[u8], Rows) {
+    if keys.width().is_none() && keys.len() > 1 {
+        let (first, last) = (keys.row(0).bytes(), keys.row(keys.len() - 1).bytes());
+        let shared = first.iter().zip(last).take_while(|(first, last)| first == last).count();
+        if shared >= LEAST_PREFIX {
+            let mut rests = Vec::new();
+            keys.map_into(0..keys.len(), &mut rests, |key| key.slice(shared..key.len()));
+            return (&first[..shared], Rows::gather(&rests, None));
+        }
+    }
+    (&[], keys.clone())
+}
+
+fn with_prefix(prefix: &[u8], rests: Rows) -> Rows {
+    if prefix.is_empty() {
+        return rests;
+    }
+    let (mut bytes, list) = (Vec::with_capacity(prefix.len() * rests.len() + rests.buffer().len()), rests.list());
+    for rest in &list {
+        bytes.extend_from_slice(prefix);
+        bytes.extend_from_slice(rest.bytes());
+    }
+    bytes.extend([0; PADDING]);
+    Rows::varying(bytes.into(), OffsetBuffer::from_lengths(list.iter().map(|rest| prefix.len() + rest.len())))
 }
 
 fn padded(bytes: usize) -> usize {
