@@ -18,9 +18,10 @@ pub fn run() -> Result<()> {
     Ok(fs::write(tools::root().join("docs/race.svg"), draw()?)?)
 }
 
-/// Each job, and the figure in its row that ends in `×`.
+/// Each job of the first table, and the figure in its row that ends in `×`.
 fn ratios(page: &str) -> Result<Vec<(&str, f64)>> {
-    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once('`'));
+    let table = page.lines().skip_while(|line| !line.starts_with("| `"));
+    let rows = table.map_while(|line| line.strip_prefix("| `")?.split_once('`'));
     let ratio = |cells: &str| cells.split('|').find_map(|cell| cell.trim().strip_suffix('×')?.parse().ok());
     rows.map(|(job, cells)| Ok((job, ratio(cells).with_context(|| format!("{job} has no ratio"))?))).collect()
 }
