@@ -88,6 +88,12 @@ pub enum ErrorKind {
         /// The type of the result.
         data_type: DataType,
     },
+    /// The values would pass the limit of [`evaluate_within`](crate::Bound::evaluate_within), or 2 GiB in one column.
+    #[error("the result is too large: it needs at least {bytes} bytes")]
+    TooLarge {
+        /// How far the count had come when the limit was passed.
+        bytes: usize,
+    },
     /// An integer or a decimal was divided by zero.
     #[error("division by zero")]
     DivisionByZero,
@@ -197,6 +203,11 @@ impl Error {
         self.0.hint.as_deref()
     }
 
+    /// The bytes that were needed, if the error is [`TooLarge`](ErrorKind::TooLarge). Fewer rows might then fit.
+    pub fn too_large(&self) -> Option<usize> {
+        if let ErrorKind::TooLarge { bytes } = self.0.kind { Some(bytes) } else { None }
+    }
+
     /// Whether columns of other types might have been accepted.
     pub fn is_type_error(&self) -> bool {
         matches!(self.0.kind, ErrorKind::Type { .. })
@@ -209,7 +220,7 @@ impl fmt::Display for Error {
         self.kind().fmt(f)?;
         match (self.kind(), self.span()) {
             (ErrorKind::Syntax { .. }, Some(span)) => write!(f, " at column {}", span.column())?,
-            (ErrorKind::Type { .. } | ErrorKind::Overflow { .. }, Some(span))
+            (ErrorKind::Type { .. } | ErrorKind::Overflow { .. } | ErrorKind::TooLarge { .. }, Some(span))
             | (ErrorKind::DivisionByZero | ErrorKind::Conversion { .. }, Some(span)) => {
                 let cut = if span.text().chars().count() > EXCERPT_CHARS { "…" } else { "" };
                 write!(f, " in `{:.EXCERPT_CHARS$}{cut}`", span.text())?;
@@ -234,7 +245,10 @@ impl From<ErrorKind> for Error {
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::new(ErrorKind::Arrow(Arc::new(error)))
+        Self::new(match error {
+            ArrowError::OffsetOverflowError(bytes) => ErrorKind::TooLarge { bytes },
+            error => ErrorKind::Arrow(Arc::new(error)),
+        })
     }
 }
 

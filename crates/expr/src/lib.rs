@@ -27,6 +27,7 @@
 mod error;
 mod eval;
 mod functions;
+mod size;
 pub mod spelling;
 mod stack;
 mod syntax;

@@ -51,8 +51,9 @@ pub(super) fn decimal_constants(left: Node, right: Node) -> (Node, Node) {
 
 fn join_texts(left: Node, right: Node) -> Node {
     Node::strict(Cost::High, [left, right], DataType::Utf8, |[left, right], rows| {
+        let bytes = left.text_bytes(rows.len).saturating_add(right.text_bytes(rows.len));
         let (left, right) = (left.texts(), right.texts());
-        rows.texts(|row, out| {
+        rows.sized_texts(bytes, |row, out| {
             out.extend_from_slice(left(row).as_bytes());
             out.extend_from_slice(right(row).as_bytes());
         })

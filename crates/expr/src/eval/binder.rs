@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::bound::{Input, find};
-use super::{Node, Slot, arithmetic, branch, compare, dictionary, mismatch, nested};
+use super::{Limit, Node, Slot, arithmetic, branch, compare, dictionary, mismatch, nested};
 use crate::stack::deeper;
 use crate::syntax::field_at;
 use crate::types::Kind;
@@ -19,6 +19,8 @@ pub(crate) struct Binder<'a> {
     scopes: Vec<Scope>,
     /// How many branches that may not be taken surround the node.
     branches: usize,
+    /// The room for computing a constant.
+    limit: Limit,
 }
 
 /// What hides the fields of the row.
@@ -33,8 +35,8 @@ enum Scope {
 pub(crate) const ALONG_AN_ORDER: &str = "in the verbs of a cursor or table, such as select, new and derive";
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(fields: &'a Fields) -> Self {
-        Self { fields, inputs: Vec::new(), slots: 0, scopes: Vec::new(), branches: 0 }
+    pub(super) fn new(fields: &'a Fields, limit: Limit) -> Self {
+        Self { fields, inputs: Vec::new(), slots: 0, scopes: Vec::new(), branches: 0, limit }
     }
 
     pub(super) fn into_inputs(self) -> Vec<Input> {
@@ -46,7 +48,12 @@ impl<'a> Binder<'a> {
         node.span = node.span.or_else(|| expr.span.clone());
         // A column of nulls passes for a constant, but its errors are still those of rows, of which there may be none.
         let is_certain = || self.branches == 0 && self.inputs.iter().all(|input| !input.field().data_type().is_null());
-        let node = node.folded().or_else(|error| if is_certain() { Err(error) } else { Ok(node) })?;
+        let node = match node.folded_within(self.limit) {
+            Ok(folded) => folded,
+            Err(error) if is_certain() => return Err(error),
+            Err(error) if error.too_large().is_some() => node.never_folded(),
+            Err(_) => node,
+        };
         Ok(match self.only_dictionary(&node) {
             Some(slot) => dictionary::once_per_value(node, slot),
             None => node,

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 
-use super::{Binder, Frame, Node, Slot, member_column};
+use super::{Binder, Frame, Limit, Node, Slot, member_column};
 use crate::{Error, Expr, Result, Value, types};
 
 /// An [`Expr`] checked against a schema. It holds no state, so threads may share it.
@@ -30,7 +30,12 @@ impl Expr {
     ///
     /// An error in a constant, such as `1\0`, is raised here unless it stands in a branch that may not be taken.
     pub fn bind(&self, fields: &Schema) -> Result<Bound> {
-        let mut binder = Binder::new(fields.fields());
+        self.bind_within(fields, usize::MAX)
+    }
+
+    /// Like [`bind`](Self::bind), with the limit of [`Bound::evaluate_within`] on each constant that is computed.
+    pub fn bind_within(&self, fields: &Schema, limit: usize) -> Result<Bound> {
+        let mut binder = Binder::new(fields.fields(), Limit::new(limit));
         let root = binder.bind(self)?;
         let mut inputs = binder.into_inputs();
         let is_constant = inputs.is_empty();
@@ -47,12 +52,25 @@ impl Bound {
 
     /// The value for each row. The batch needs the fields that are read, and may have them in any order.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        self.root.array(&self.load(batch)?)
+        self.evaluate_within(batch, usize::MAX)
+    }
+
+    /// Like [`evaluate`](Self::evaluate), but fails with [`TooLarge`](crate::ErrorKind::TooLarge) rather than hold more
+    /// than `limit` bytes of new texts, lists and records at once, the result included.
+    ///
+    /// The batch's own columns are not counted, nor are numbers and dates of which there is one for each of its rows.
+    pub fn evaluate_within(&self, batch: &RecordBatch, limit: usize) -> Result<ArrayRef> {
+        self.root.array(&self.load(batch, limit)?)
     }
 
     /// The rows in which the value is neither null nor `false`.
     pub fn test(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
-        self.root.test(&self.load(batch)?)
+        self.test_within(batch, usize::MAX)
+    }
+
+    /// Like [`test`](Self::test), with the limit of [`evaluate_within`](Self::evaluate_within).
+    pub fn test_within(&self, batch: &RecordBatch, limit: usize) -> Result<BooleanBuffer> {
+        self.root.test(&self.load(batch, limit)?)
     }
 
     /// The value, if the expression names no field and cannot fail.
@@ -60,10 +78,10 @@ impl Bound {
         self.root.value().filter(|_| self.is_constant)
     }
 
-    fn load(&self, batch: &RecordBatch) -> Result<Frame> {
-        let mut frame = Frame::new(batch.num_rows());
+    fn load(&self, batch: &RecordBatch, limit: usize) -> Result<Frame> {
+        let mut frame = Frame::new(batch.num_rows(), Limit::new(limit));
         for input in &self.inputs {
-            frame.set(input.slot, input.load(batch)?);
+            frame.set(input.slot, input.load(batch, frame.limit())?);
         }
         Ok(frame)
     }
@@ -80,13 +98,17 @@ impl Input {
         &self.path[self.path.len() - 1].1
     }
 
-    fn load(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+    fn load(&self, batch: &RecordBatch, limit: Limit) -> Result<ArrayRef> {
         let mut column = batch.column(locate(batch.schema_ref().fields(), &self.path[0])?).clone();
         for step in &self.path[1..] {
             let not_a_record = || Error::wrong_types(&format!(".{}", step.1.name()), [column.data_type()]);
             let record = column.as_struct_opt().ok_or_else(not_a_record)?;
             column = member_column(record, locate(record.fields(), step)?)?;
         }
+        if column.data_type() == self.field().data_type() {
+            return Ok(column);
+        }
+        limit.check_decoded(&column)?;
         // Kernels rely on the type that they were chosen for.
         types::cast_exact(&column, self.field().data_type())
     }

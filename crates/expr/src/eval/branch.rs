@@ -2,10 +2,11 @@
 
 use arrow::array::*;
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, interleave, take};
+use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 
-use super::{Cost, Frame, Node, Operand, Rows, booleans, loops, unify};
+use super::limit::is_fixed;
+use super::{Cost, Frame, Limit, Node, Operand, Rows, booleans, loops, unify};
 use crate::Result;
 use crate::types::Kind;
 
@@ -40,7 +41,7 @@ pub(crate) fn choose(function: &str, arms: Vec<(Node, Node)>, default: Option<No
                 choice.settle(value.operand_where(frame, &rows)?, rows);
             }
         }
-        choice.finish()
+        choice.finish(frame.limit())
     }))
 }
 
@@ -62,7 +63,7 @@ pub(crate) fn first_usable(
             }
         }
         choice.settle(null.clone(), choice.open.clone());
-        choice.finish()
+        choice.finish(frame.limit())
     }))
 }
 
@@ -84,7 +85,11 @@ impl Node {
         let Some(narrow) = self.narrow(frame, rows)? else { return self.operand(frame) };
         let mut places = vec![0; frame.len];
         rows.set_indices().zip(0..).for_each(|(row, place)| places[row] = place);
-        Ok(Operand::column(take(&self.array(&narrow)?, &UInt32Array::from(places), None)?))
+        // The other rows are copies of the first value, unless that could be long.
+        let nulls = (!is_fixed(self.data_type())).then(|| rows.clone().into());
+        let places = UInt32Array::new(places.into(), nulls);
+        let values = self.array(&narrow)?;
+        frame.hold(|| narrow.limit().take(&values, &places)).map(Operand::column)
     }
 
     /// The frame with only `rows`, unless the node may as well run on all of it.
@@ -93,7 +98,7 @@ impl Node {
             return Ok(None);
         }
         let filter = FilterBuilder::new(&BooleanArray::new(rows.clone(), None)).build();
-        frame.narrow(self, filter.count(), |column| Ok(filter.filter(column)?)).map(Some)
+        frame.narrow(self, filter.count(), |column, _| Ok(filter.filter(column)?)).map(Some)
     }
 }
 
@@ -110,11 +115,11 @@ impl Choice {
     }
 
     /// `chosen` in `rows`, and `other` in the rest.
-    pub(crate) fn between(rows: BooleanBuffer, chosen: Operand, other: Operand) -> Result<ArrayRef> {
+    pub(crate) fn between(rows: BooleanBuffer, chosen: Operand, other: Operand, limit: Limit) -> Result<ArrayRef> {
         let mut choice = Self::new(rows.len());
         choice.settle(chosen, rows);
         choice.settle(other, choice.open.clone());
-        choice.finish()
+        choice.finish(limit)
     }
 
     fn settle(&mut self, values: Operand, rows: BooleanBuffer) {
@@ -125,11 +130,11 @@ impl Choice {
     }
 
     /// Every row must be settled.
-    fn finish(self) -> Result<ArrayRef> {
+    fn finish(self, limit: Limit) -> Result<ArrayRef> {
         let len = self.open.len();
         let first = &self.parts[0].0;
         match first.kind() {
-            _ if self.parts.len() == 1 => first.to_array(len),
+            _ if self.parts.len() == 1 => first.to_array(len, limit),
             Kind::Int => Ok(self.blend::<Int64Type>()),
             Kind::Float => Ok(self.blend::<Float64Type>()),
             Kind::Decimal(_) => Ok(self.blend::<Decimal128Type>()),
@@ -139,7 +144,7 @@ impl Choice {
                     rows.set_indices().for_each(|row| places[row] = (part, values.index(row)));
                 }
                 let arrays: Vec<_> = self.parts.iter().map(|(values, _)| values.array.as_ref()).collect();
-                Ok(interleave(&arrays, &places)?)
+                limit.interleave(&arrays, &places)
             }
         }
     }
@@ -152,6 +157,6 @@ impl Choice {
             valid |= &(rows & &values.validity(len));
         }
         let nulls = valid.has_false().then(|| valid.into());
-        Rows { len, nulls }.column::<T>(self.parts[0].0.array.data_type(), blended)
+        Rows::new(len, nulls).column::<T>(self.parts[0].0.array.data_type(), blended)
     }
 }

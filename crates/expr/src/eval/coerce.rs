@@ -51,7 +51,8 @@ impl Node {
             }
             kind => {
                 let cost = if from == Kind::Text && kind == from { Cost::Low } else { Cost::High };
-                Node::strict(cost, [self], to.clone(), move |[x], _| {
+                Node::strict(cost, [self], to.clone(), move |[x], rows| {
+                    rows.limit.check_decoded(&x.array)?;
                     types::cast_exact(&x.array, &target).map_err(|error| advise(error, hint.as_deref()))
                 })
             }

@@ -33,8 +33,12 @@ pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
         return Err(mismatch(op.symbol(), [&left, &right]));
     }
     let cost = if is_nested { Cost::High } else { Cost::Low };
-    Ok(Node::apply(cost, [left, right], DataType::Boolean, move |operands, len| {
+    Ok(Node::apply(cost, [left, right], DataType::Boolean, move |operands, frame| {
         let [left, right] = &operands;
+        let len = frame.len;
+        if is_nested {
+            operands.iter().try_for_each(|operand| frame.limit().check_decoded(&operand.array))?;
+        }
         let holds = match op {
             BinaryOp::Eq => return equal(left, right, len).map(booleans),
             BinaryOp::Ne => return Ok(booleans(!&equal(left, right, len)?)),

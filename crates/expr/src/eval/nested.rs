@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{concat, interleave, nullif, take};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Fields, UInt32Type};
 
-use super::{Cost, Node, Operand, Rows, Slot, mismatch, unify};
-use crate::{Error, Result, types};
+use super::{Cost, Limit, Node, Operand, Rows, Slot, mismatch, unify};
+use crate::size::stored_bytes;
+use crate::{Error, ErrorKind, Result, types};
 
 /// The most members that `n.(x)` makes for one batch; they are all in memory at once.
 const MAX_COUNTED: usize = 1 << 24;
@@ -23,9 +24,10 @@ pub(crate) struct Members {
 
 impl Members {
     pub(crate) fn of(lists: &dyn Array) -> Result<Self> {
-        let (rows, lists) = (Rows::of(lists), lists.as_list::<i32>());
+        let rows = Rows::of(lists);
+        let lists = lists.as_list::<i32>();
         let mut len = 0;
-        let offsets = rows.offsets(lists.data_type(), |row| {
+        let offsets = rows.offsets(1, |row| {
             len += range(lists.offsets(), row).len();
             Ok(len)
         })?;
@@ -44,7 +46,9 @@ impl Members {
     }
 
     /// For each member, its row's value in `column`.
-    pub(crate) fn spread(&self, column: &ArrayRef) -> Result<ArrayRef> {
+    pub(crate) fn spread(&self, column: &ArrayRef, limit: Limit) -> Result<ArrayRef> {
+        let sizes = self.offsets.lengths().enumerate();
+        limit.check_sum(sizes.map(|(row, len)| stored_bytes(column, row..row + 1).saturating_mul(len)))?;
         let rows = self.offsets.lengths().zip(0..).flat_map(|(len, row)| std::iter::repeat_n(row, len));
         Ok(take(column, &UInt32Array::from_iter_values(rows), None)?)
     }
@@ -102,9 +106,15 @@ pub(super) fn record(fields: &Fields, members: Vec<Node>) -> Node {
 pub(crate) fn list(members: Vec<Node>) -> Result<Node> {
     let (members, member_type) = unify("[…]", members)?;
     Ok(Node::computed(Cost::High, &members.clone(), types::list(&member_type), move |frame| {
-        let offsets = OffsetBuffer::try_from_repeated_length(members.len(), frame.len);
-        let offsets = offsets.map_err(|_| Error::overflow(&types::list(&member_type)))?;
+        // Each member is found by a pair of indices, which may take more room than the member itself.
+        frame.limit().check((members.len() * size_of::<(usize, usize)>()).saturating_mul(frame.len))?;
+        let offsets = OffsetBuffer::from_repeated_length(members.len(), frame.len);
         let members = members.iter().map(|member| member.operand(frame)).collect::<Result<Vec<_>>>()?;
+        let size = |member: &Operand| {
+            let copies = if member.is_scalar() { frame.len } else { 1 };
+            stored_bytes(&member.array, 0..member.array.len()).saturating_mul(copies)
+        };
+        frame.limit().check_sum(members.iter().map(size))?;
         let arrays: Vec<_> = members.iter().map(|member| member.array.as_ref()).collect();
         let places =
             |row| members.iter().enumerate().map(move |(index, member): (_, &Operand)| (index, member.index(row)));
@@ -119,14 +129,20 @@ pub(crate) fn list(members: Vec<Node>) -> Result<Node> {
 
 /// The list 1 to `count`.
 pub(super) fn count_up(count: Node) -> Node {
-    let data_type = types::list(&DataType::Int64);
-    Node::strict(Cost::High, [count], data_type.clone(), move |[count], rows| {
-        let (count, mut len) = (count.ints(), 0_usize);
-        let offsets = rows.offsets(&data_type, |row| {
-            len = len.saturating_add(count(row).try_into().unwrap_or(0));
-            let too_many =
-                || Error::overflow(&data_type).with_hint(format!("n.(x) makes at most {MAX_COUNTED} members"));
-            if len <= MAX_COUNTED { Ok(len) } else { Err(too_many()) }
+    Node::strict(Cost::High, [count], types::list(&DataType::Int64), move |[count], rows| {
+        let count = count.ints();
+        let members = |row| usize::try_from(count(row)).unwrap_or(0);
+        let total = rows.valid().map(members).fold(0, usize::saturating_add);
+        let bytes = total.saturating_mul(size_of::<i64>());
+        if total > MAX_COUNTED {
+            let hint = format!("n.(x) makes at most {MAX_COUNTED} members");
+            return Err(Error::new(ErrorKind::TooLarge { bytes }).with_hint(hint));
+        }
+        rows.limit.check(bytes)?;
+        let mut len = 0;
+        let offsets = rows.offsets(size_of::<i64>(), |row| {
+            len += members(row);
+            Ok(len)
         })?;
         Members { values: Members::positions(&offsets), offsets, nulls: rows.nulls }.into_list()
     })
@@ -137,9 +153,15 @@ pub(super) fn map(list: Node, slots: [Slot; 2], body: Node) -> Node {
     let operands = [list.clone(), body.clone()];
     let node = Node::computed(Cost::High, &operands, types::list(body.data_type()), move |frame| {
         let members = Members::of(&list.array(frame)?)?;
-        let mut inner = frame.narrow(&body, members.values.len(), |column| members.spread(column))?;
+        // A constant body reads nothing, and so is checked by no kernel.
+        frame.limit().check(body.data_type().primitive_width().unwrap_or(1) * members.values.len())?;
+        let mut inner = frame.narrow(&body, members.values.len(), |column, limit| members.spread(column, limit))?;
         inner.set(slots[0], members.values.clone());
-        inner.set(slots[1], Members::positions(&members.offsets));
+        if body.reads().contains(&slots[1]) {
+            inner.check_numbers(&DataType::Int64)?;
+            let positions = inner.hold(|| Ok(Members::positions(&members.offsets)))?;
+            inner.set(slots[1], positions);
+        }
         Members { values: body.array(&inner)?, ..members }.into_list()
     });
     node.providing(&slots)
@@ -149,18 +171,23 @@ pub(super) fn map(list: Node, slots: [Slot; 2], body: Node) -> Node {
 pub(crate) fn index(list: Node, position: Node) -> Result<Node> {
     let data_type = member_type("(i)", &list)?;
     Ok(Node::strict(Cost::High, [list, position.integer("(i)")?], data_type, |[list, position], rows| {
-        let (lists, position) = (list.array.as_list::<i32>(), position.ints());
-        let places = rows.values::<arrow::datatypes::UInt32Type>(|row| {
+        let lists = list.array.as_list::<i32>();
+        let position = position.ints();
+        let limit = rows.limit;
+        let places = rows.values::<UInt32Type>(|row| {
             let mut members = range(lists.offsets(), list.index(row));
             let skipped = usize::try_from(position(row).unsigned_abs().checked_sub(1)?).ok()?;
             let place = if position(row) > 0 { members.nth(skipped) } else { members.nth_back(skipped) };
             place.map(|place| place as u32)
         })?;
-        pick(lists.values(), &places)
+        pick(lists.values(), &places, limit)
     }))
 }
 
 /// The `values` at `places`, which may all be null when there are no values.
-pub(crate) fn pick(values: &ArrayRef, places: &ArrayRef) -> Result<ArrayRef> {
-    Ok(if values.is_empty() { new_null_array(values.data_type(), places.len()) } else { take(values, places, None)? })
+pub(crate) fn pick(values: &ArrayRef, places: &ArrayRef, limit: Limit) -> Result<ArrayRef> {
+    if values.is_empty() {
+        return Ok(new_null_array(values.data_type(), places.len()));
+    }
+    limit.take(values, places.as_primitive::<UInt32Type>())
 }

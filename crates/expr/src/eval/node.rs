@@ -1,46 +1,16 @@
-//! One step of a bound expression, and the columns that it runs on.
+//! One step of a bound expression.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
-use super::{Operand, Rows};
+use super::{Frame, Limit, Operand, Rows, Slot};
 use crate::stack::deeper;
-use crate::types::{self, Kind};
+use crate::types::Kind;
 use crate::{Result, Span, Value};
-
-/// The number of an input or a local within a [`Frame`].
-pub(crate) type Slot = usize;
-
-/// The inputs and locals for some rows.
-#[derive(Clone)]
-pub(crate) struct Frame {
-    columns: BTreeMap<Slot, ArrayRef>,
-    pub(crate) len: usize,
-}
-
-impl Frame {
-    pub(crate) fn new(len: usize) -> Self {
-        Self { columns: BTreeMap::new(), len }
-    }
-
-    pub(crate) fn get(&self, slot: Slot) -> &ArrayRef {
-        &self.columns[&slot]
-    }
-
-    pub(crate) fn set(&mut self, slot: Slot, column: ArrayRef) {
-        self.columns.insert(slot, column);
-    }
-
-    /// A frame of `len` rows with just the columns that `node` reads, each passed through `pick`.
-    pub(crate) fn narrow(&self, node: &Node, len: usize, pick: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
-        let read = self.columns.iter().filter(|(slot, _)| node.reads.contains(slot));
-        Ok(Self { columns: read.map(|(slot, column)| Ok((*slot, pick(column)?))).collect::<Result<_>>()?, len })
-    }
-}
 
 /// Whether a node may run on rows whose result is not wanted.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,15 +95,15 @@ impl Node {
         cost: Cost,
         operands: [Node; N],
         data_type: DataType,
-        kernel: impl Fn([Operand; N], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+        kernel: impl Fn([Operand; N], &Frame) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         Self::computed(cost, &operands.clone(), data_type, move |frame| {
             let mut values = operands.iter().map(|node| node.operand(frame)).collect::<Result<Vec<_>>>()?;
             if values.iter().all(Operand::is_scalar) {
-                values[0] = Operand::column(values[0].to_array(frame.len)?);
+                values[0] = Operand::column(frame.broadcast(&values[0])?);
             }
             let Ok(values) = values.try_into() else { unreachable!("there is a value for each operand") };
-            kernel(values, frame.len)
+            kernel(values, frame)
         })
     }
 
@@ -147,8 +117,8 @@ impl Node {
         if operands.iter().any(Node::is_null) {
             return Self::null(&data_type);
         }
-        Self::apply(cost, operands, data_type, move |values, len| {
-            let rows = Rows::valid_in(&values, len);
+        Self::apply(cost, operands, data_type, move |values, frame| {
+            let rows = Rows::valid_in(&values, frame.len).within(frame.limit());
             kernel(values, rows)
         })
     }
@@ -178,10 +148,20 @@ impl Node {
 
     /// The node as a constant, if it reads nothing.
     pub(crate) fn folded(&self) -> Result<Node> {
+        self.folded_within(Limit::NONE)
+    }
+
+    pub(super) fn folded_within(&self, limit: Limit) -> Result<Node> {
         if self.is_leaf() || !self.reads.is_empty() {
             return Ok(self.clone());
         }
-        self.array(&Frame::new(1)).map(Self::constant)
+        self.array(&Frame::new(1, limit)).map(Self::constant)
+    }
+
+    /// Keeps this node and those above it from being folded, by making it read a slot that no column has.
+    pub(super) fn never_folded(mut self) -> Self {
+        self.reads.insert(Slot::MAX);
+        self
     }
 
     pub(crate) fn data_type(&self) -> &DataType {
@@ -233,7 +213,9 @@ impl Node {
             Source::Slot(slot) => Operand::column(frame.get(*slot).clone()),
             Source::Computed(_) if frame.len == 0 => Operand::column(new_empty_array(&self.data_type)),
             Source::Computed(kernel) => {
-                Operand::column(deeper(|| kernel.0(frame)).map_err(|error| error.at_span(self.span.as_ref()))?)
+                let column =
+                    frame.check_numbers(&self.data_type).and_then(|()| frame.hold(|| deeper(|| kernel.0(frame))));
+                Operand::column(column.map_err(|error| error.at_span(self.span.as_ref()))?)
             }
         })
     }
@@ -241,12 +223,15 @@ impl Node {
     /// The values, with a text dictionary decoded.
     pub(crate) fn operand(&self, frame: &Frame) -> Result<Operand> {
         let values = self.stored(frame)?;
-        if self.kind() == Kind::Text { values.try_map(types::plain) } else { Ok(values) }
+        if self.kind() != Kind::Text || *values.array.data_type() == DataType::Utf8 {
+            return Ok(values);
+        }
+        values.try_map(|texts| frame.hold(|| frame.limit().plain(texts)))
     }
 
     /// A value for each row.
     pub(crate) fn array(&self, frame: &Frame) -> Result<ArrayRef> {
-        self.stored(frame)?.to_array(frame.len)
+        frame.broadcast(&self.stored(frame)?)
     }
 
     pub(crate) fn test(&self, frame: &Frame) -> Result<BooleanBuffer> {

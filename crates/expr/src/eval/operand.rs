@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::take;
 use arrow::datatypes::{Decimal128Type, Int64Type};
 
+use super::Limit;
 use crate::Result;
 use crate::types::{Decimal, Kind};
 
@@ -52,11 +52,11 @@ impl Operand {
         Ok(Self { array: map(&self.array)?, mask: self.mask })
     }
 
-    pub(crate) fn to_array(&self, len: usize) -> Result<ArrayRef> {
+    pub(crate) fn to_array(&self, len: usize, limit: Limit) -> Result<ArrayRef> {
         if self.array.len() == len {
             return Ok(self.array.clone());
         }
-        Ok(take(&self.array, &UInt32Array::from_value(0, len), None)?)
+        limit.repeat(&self.array, len)
     }
 
     pub(crate) fn lane<T: ArrowPrimitiveType>(&self) -> Lane<'_, T::Native> {
@@ -87,6 +87,13 @@ impl Operand {
     pub(crate) fn texts<'a>(&'a self) -> impl Fn(usize) -> &'a str {
         let texts = self.array.as_string::<i32>();
         move |row| texts.value(self.index(row))
+    }
+
+    /// The bytes of a text operand in `len` rows.
+    pub(crate) fn text_bytes(&self, len: usize) -> usize {
+        let offsets = self.array.as_string::<i32>().offsets();
+        let bytes = (offsets.last() - offsets.first()) as usize;
+        if self.is_scalar() { bytes.saturating_mul(len) } else { bytes }
     }
 
     /// The rows that are null, if there are any.

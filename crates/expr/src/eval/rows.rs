@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 
-use super::Operand;
+use super::{Limit, Operand};
 use crate::{Error, Result};
 
 /// The rows of a kernel's result, and which of them are null already.
@@ -14,17 +14,27 @@ use crate::{Error, Result};
 pub(crate) struct Rows {
     pub(crate) len: usize,
     pub(crate) nulls: Option<NullBuffer>,
+    /// The room for a result of texts or lists.
+    pub(crate) limit: Limit,
 }
 
 impl Rows {
+    pub(crate) fn new(len: usize, nulls: Option<NullBuffer>) -> Self {
+        Self { len, nulls, limit: Limit::NONE }
+    }
+
+    pub(crate) fn within(self, limit: Limit) -> Self {
+        Self { limit, ..self }
+    }
+
     pub(crate) fn of(array: &dyn Array) -> Self {
-        Self { len: array.len(), nulls: array.logical_nulls() }
+        Self::new(array.len(), array.logical_nulls())
     }
 
     pub(crate) fn valid_in(operands: &[Operand], len: usize) -> Self {
         let union =
             |nulls: Option<_>, operand: &Operand| NullBuffer::union(nulls.as_ref(), operand.nulls(len).as_ref());
-        Self { len, nulls: operands.iter().fold(None, union) }
+        Self::new(len, operands.iter().fold(None, union))
     }
 
     #[inline]
@@ -79,33 +89,51 @@ impl Rows {
         Ok(self.without(&missing).column::<T>(data_type, values))
     }
 
-    /// A text column; `write` appends the text of a row.
-    pub(crate) fn texts(self, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Result<ArrayRef> {
-        self.try_texts(|row, out| {
+    /// A text column; `write` appends the text of a row, which is not much longer than its operands.
+    pub(crate) fn texts(self, write: impl FnMut(usize, &mut Vec<u8>)) -> Result<ArrayRef> {
+        self.sized_texts(0, write)
+    }
+
+    /// A text column that is known to take `bytes`, which are checked before any is written.
+    pub(crate) fn sized_texts(self, bytes: usize, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Result<ArrayRef> {
+        self.limit.check(bytes)?;
+        self.try_texts(bytes, |row, out| {
             write(row, out);
             Ok(())
         })
     }
 
-    pub(crate) fn try_texts(self, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>) -> Result<ArrayRef> {
-        let mut bytes = Vec::new();
-        let offsets = self.offsets(&DataType::Utf8, |row| write(row, &mut bytes).map(|()| bytes.len()))?;
+    /// Checks a result of which a `bound` on each row is quick to find, and its true `size` is not.
+    pub(crate) fn check_size(&self, bound: impl Fn(usize) -> usize, size: impl Fn(usize) -> usize) -> Result<()> {
+        self.limit.check_sum(self.valid().map(bound)).or_else(|_| self.limit.check_sum(self.valid().map(size)))?;
+        Ok(())
+    }
+
+    pub(crate) fn try_texts(
+        self,
+        capacity: usize,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let mut bytes = Vec::with_capacity(capacity);
+        let offsets = self.offsets(1, |row| write(row, &mut bytes).map(|()| bytes.len()))?;
         Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), self.nulls)?))
     }
 
-    /// The offsets of texts or lists; `append` adds a row's content and gives the length so far.
+    /// The offsets of texts or lists; `append` adds a row's content and gives the length so far, in units of `width`.
     pub(crate) fn offsets(
         &self,
-        data_type: &DataType,
+        width: usize,
         mut append: impl FnMut(usize) -> Result<usize>,
     ) -> Result<OffsetBuffer<i32>> {
         let mut offsets = vec![0; self.len + 1];
         let mut end = 0;
         for (row, offset) in offsets[1..].iter_mut().enumerate() {
             if self.is_valid(row) {
-                end = append(row)?.try_into().map_err(|_| Error::overflow(data_type))?;
+                end = append(row)?;
+                self.limit.check(end.saturating_mul(width))?;
             }
-            *offset = end;
+            // No limit allows more than 32 bits can count.
+            *offset = end as i32;
         }
         Ok(OffsetBuffer::new(offsets.into()))
     }
@@ -118,6 +146,6 @@ impl Rows {
         let mut validity = BooleanBufferBuilder::new(self.len);
         validity.append_n(self.len, true);
         missing.iter().for_each(|row| validity.set_bit(*row, false));
-        Self { len: self.len, nulls: NullBuffer::union(self.nulls.as_ref(), Some(&validity.finish().into())) }
+        Self { nulls: NullBuffer::union(self.nulls.as_ref(), Some(&validity.finish().into())), ..self }
     }
 }

@@ -128,7 +128,7 @@ pub(super) fn spelled(x: Node) -> Node {
     if x.kind() == Kind::Text {
         return x.convert(&DataType::Utf8);
     }
-    let node = Node::strict(Cost::High, [x], DataType::Utf8, |[x], _| types::to_text(&x.array));
+    let node = Node::strict(Cost::High, [x], DataType::Utf8, |[x], rows| types::to_text(&x.array, rows.limit));
     node.folded().unwrap_or(node)
 }
 

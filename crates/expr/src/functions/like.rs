@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use regex::{Regex, RegexBuilder};
 
 use super::Site;
-use crate::eval::{Cost, Node, Rows, booleans};
+use crate::eval::{Cost, Node, Operand, Rows, booleans};
 use crate::{Error, Result, Value};
 
 pub(super) fn like(site: &mut Site) -> Result<Node> {
@@ -20,10 +20,11 @@ pub(super) fn like(site: &mut Site) -> Result<Node> {
             Ok(booleans(Rows::of(&text.array).only_valid(matcher.column(text.array.as_string()))))
         }));
     }
-    Ok(Node::apply(Cost::High, [text, pattern], DataType::Boolean, move |operands, len| {
-        let (rows, text, pattern) = (Rows::valid_in(&operands, len), operands[0].texts(), operands[1].texts());
+    Ok(Node::apply(Cost::High, [text, pattern], DataType::Boolean, move |operands, frame| {
+        let rows = Rows::valid_in(&operands, frame.len);
+        let [text, pattern] = operands.each_ref().map(Operand::texts);
         let test = |row| Ok(rows.is_valid(row) && Matcher::new(pattern(row), ignores_case)?.matches(text(row)));
-        (0..len).map(test).collect::<Result<_>>().map(booleans)
+        (0..frame.len).map(test).collect::<Result<_>>().map(booleans)
     }))
 }
 

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt32T
 
 use super::{Site, misplaced_aggregate};
 use crate::eval::branch::Choice;
-use crate::eval::{Cost, Members, Node, Operand, Rows, compare, mismatch, nested, unify};
+use crate::eval::{Cost, Limit, Members, Node, Operand, Rows, compare, mismatch, nested, unify};
 use crate::types::{self, Decimal, Kind};
 use crate::{Error, Result, spelling};
 
@@ -25,12 +25,16 @@ pub(super) fn member(site: &mut Site) -> Result<Node> {
 
 pub(super) fn join(list: &Node, separator: Node) -> Result<Node> {
     Ok(Node::strict(Cost::High, [list.clone(), separator], DataType::Utf8, |[list, separator], rows| {
-        let (members, separator) = (Members::of(&list.array)?, separator.texts());
-        rows.texts(|row, out| {
+        let members = Members::of(&list.array)?;
+        let separator = separator.texts();
+        let limit = rows.limit;
+        rows.try_texts(0, |row, out| {
             for (index, at) in members.range(list.index(row)).enumerate() {
                 out.extend_from_slice(if index > 0 { separator(row).as_bytes() } else { b"" });
                 spelling::write_value(out, &members.values, at);
+                limit.check(out.len())?;
             }
+            Ok(())
         })
     }))
 }
@@ -92,8 +96,8 @@ pub(super) fn extreme(site: &mut Site, wanted: Ordering) -> Result<Node> {
             return Err(mismatch(site.name(), &values));
         }
         let best = values.into_iter().reduce(|best, next| {
-            Node::apply(Cost::Low, [best, next], data_type.clone(), move |[best, next], len| {
-                better(best, next, len, wanted)
+            Node::apply(Cost::Low, [best, next], data_type.clone(), move |[best, next], frame| {
+                better(best, next, frame.len, wanted, frame.limit())
             })
         });
         return best.ok_or_else(|| site.usage());
@@ -104,23 +108,24 @@ pub(super) fn extreme(site: &mut Site, wanted: Ordering) -> Result<Node> {
     }
     // Round n takes the nth member of every list, so the comparisons are those of whole columns.
     Ok(fold(list, types::logical(&member_type), move |lists, rows| {
-        let values = types::plain(&lists.values.array)?;
+        let values = rows.limit.plain(&lists.values.array)?;
         let nth = |n: usize| {
             let places =
                 rows.clone().values::<UInt32Type>(|row| lists.members.range(row).nth(n).map(|at| at as u32))?;
-            nested::pick(&values, &places)
+            nested::pick(&values, &places, rows.limit)
         };
         let longest = lists.members.offsets.lengths().max().unwrap_or(0);
-        (1..longest)
-            .try_fold(nth(0)?, |best, n| better(Operand::column(best), Operand::column(nth(n)?), rows.len, wanted))
+        (1..longest).try_fold(nth(0)?, |best, n| {
+            better(Operand::column(best), Operand::column(nth(n)?), rows.len, wanted, rows.limit)
+        })
     }))
 }
 
 /// In each row `next` if it stands in the order `wanted` to `best` or `best` is null, and else `best`.
-fn better(best: Operand, next: Operand, len: usize, wanted: Ordering) -> Result<ArrayRef> {
+fn better(best: Operand, next: Operand, len: usize, wanted: Ordering, limit: Limit) -> Result<ArrayRef> {
     let beats = if wanted.is_lt() { compare::less(&next, &best, len) } else { compare::less(&best, &next, len) };
     let wins = &(&beats? | &!&best.validity(len)) & &next.validity(len);
-    Choice::between(wins, next, best)
+    Choice::between(wins, next, best, limit)
 }
 
 /// The one argument, which must be a list, and the type of its members. Anything else makes the call an aggregate.

@@ -91,7 +91,8 @@ fn look_up(
     has_null: bool,
     find: impl Fn(&Operand, usize) -> BooleanBuffer + Send + Sync + 'static,
 ) -> Node {
-    Node::apply(Cost::High, [wanted.clone()], DataType::Boolean, move |[x], len| {
+    Node::apply(Cost::High, [wanted.clone()], DataType::Boolean, move |[x], frame| {
+        let len = frame.len;
         let found = Rows::of(&x.array).only_valid(find(&x, len));
         Ok(booleans(if has_null { &found | &!&x.validity(len) } else { found }))
     })

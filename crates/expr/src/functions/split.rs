@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayBuilder, ArrayRef, StringBuilder};
 use arrow::datatypes::DataType;
 
 use super::Site;
-use crate::eval::{Cost, Members, Node, Rows};
+use crate::eval::{Cost, Limit, Members, Node, Rows};
 use crate::{Result, types};
 
 pub(super) fn split(site: &mut Site) -> Result<Node> {
@@ -22,10 +22,10 @@ pub(super) fn split(site: &mut Site) -> Result<Node> {
         lists_of_text(rows, |row, parts| {
             match (text(row), separator(row)) {
                 ("", _) => {}
-                (text, "") => parts.extend(text.split_inclusive(|_| true).map(Some)),
-                (text, separator) => parts.extend(text.split(separator).map(Some)),
+                (text, "") => parts.extend(text.split_inclusive(|_| true).map(Some))?,
+                (text, separator) => parts.extend(text.split(separator).map(Some))?,
             }
-            true
+            Ok(true)
         })
     }))
 }
@@ -42,22 +42,41 @@ pub(super) fn captures(site: &mut Site) -> Result<Node> {
         lists_of_text(rows, |row, parts| {
             let is_match = regex.captures_read(&mut groups, text(row)).is_some();
             if is_match {
-                parts.extend(wanted.clone().map(|group| groups.get(group).map(|(start, end)| &text(row)[start..end])));
+                parts
+                    .extend(wanted.clone().map(|group| groups.get(group).map(|(start, end)| &text(row)[start..end])))?;
             }
-            is_match
+            Ok(is_match)
         })
     }))
 }
 
+/// The members of all the lists so far.
+struct Parts {
+    texts: StringBuilder,
+    limit: Limit,
+}
+
+impl Parts {
+    fn extend<'a>(&mut self, parts: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
+        for part in parts {
+            let held = self.texts.values_slice().len() + size_of_val(self.texts.offsets_slice());
+            self.limit.check(held + part.map_or(0, str::len))?;
+            self.texts.append_option(part);
+        }
+        Ok(())
+    }
+}
+
 /// `fill` appends the members of a row, or says with `false` that its list is null.
-fn lists_of_text(rows: Rows, mut fill: impl FnMut(usize, &mut StringBuilder) -> bool) -> Result<ArrayRef> {
-    let (mut parts, mut missing) = (StringBuilder::new(), Vec::new());
-    let offsets = rows.offsets(&types::list(&DataType::Utf8), |row| {
-        if !fill(row, &mut parts) {
+fn lists_of_text(rows: Rows, mut fill: impl FnMut(usize, &mut Parts) -> Result<bool>) -> Result<ArrayRef> {
+    let mut parts = Parts { texts: StringBuilder::new(), limit: rows.limit };
+    let mut missing = Vec::new();
+    let offsets = rows.offsets(size_of::<i32>(), |row| {
+        if !fill(row, &mut parts)? {
             missing.push(row);
         }
-        Ok(parts.len())
+        Ok(parts.texts.len())
     })?;
-    let values: Arc<dyn Array> = Arc::new(parts.finish());
+    let values: Arc<dyn Array> = Arc::new(parts.texts.finish());
     Members { offsets, values, nulls: rows.without(&missing).nulls }.into_list()
 }

@@ -131,6 +131,7 @@ pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) ->
             });
         }
         let offsets = texts.offsets();
+        rows.limit.check(text.text_bytes(rows.len))?;
         let mut bytes = texts.value_data()[offsets.first() as usize..offsets.last() as usize].to_vec();
         ascii(&mut bytes);
         Ok(Arc::new(StringArray::try_new(offsets.clone().subtract(offsets.first()), bytes.into(), rows.nulls)?))
@@ -149,21 +150,38 @@ pub(super) fn trim(site: &mut Site) -> Result<Node> {
 
 pub(super) fn pad(site: &mut Site) -> Result<Node> {
     let [text, filler, width] = site.exactly()?;
-    let (operands, on_right) = ([text.text("pad")?, filler.text("pad")?, width.integer("pad")?], site.has('r'));
+    let operands = [text.text("pad")?, filler.text("pad")?, width.integer("pad")?];
+    let on_right = site.has('r');
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, filler, width], rows| {
         let (text, filler, width) = (text.texts(), filler.texts(), width.ints());
-        rows.try_texts(|row, out| {
-            let width = usize::try_from(width(row)).unwrap_or(0);
-            if width > MAX_PADDED {
-                return Err(Error::arguments("pad", format!("a width of at most {MAX_PADDED}")));
+        let width = |row| usize::try_from(width(row)).unwrap_or(0);
+        if rows.valid().any(|row| width(row) > MAX_PADDED) {
+            return Err(Error::arguments("pad", format!("a width of at most {MAX_PADDED}")));
+        }
+        // How many whole fillers a row lacks, and then what part of one.
+        let padding = |row| {
+            let missing = width(row).saturating_sub(text(row).chars().count());
+            let filler = filler(row);
+            match filler.chars().count() {
+                0 => (0, ""),
+                len => (missing / len, &filler[..cut(filler, (missing % len) as u64, false)]),
             }
+        };
+        let size = |row| {
+            let (whole, part) = padding(row);
+            text(row).len() + whole * filler(row).len() + part.len()
+        };
+        rows.check_size(|row| text(row).len() + width(row) * char::MAX.len_utf8(), size)?;
+        rows.texts(|row, out| {
             let (before, after) = if on_right { (text(row), "") } else { ("", text(row)) };
+            let (whole, part) = padding(row);
             out.extend_from_slice(before.as_bytes());
-            for c in filler(row).chars().cycle().take(width.saturating_sub(text(row).chars().count())) {
-                out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+            match filler(row).as_bytes() {
+                [byte] => out.resize(out.len() + whole, *byte),
+                filler => (0..whole).for_each(|_| out.extend_from_slice(filler)),
             }
+            out.extend_from_slice(part.as_bytes());
             out.extend_from_slice(after.as_bytes());
-            Ok(())
         })
     }))
 }
@@ -176,6 +194,9 @@ pub(super) fn replace(site: &mut Site) -> Result<Node> {
     }
     Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
         let (text, old, new) = (text.texts(), old.texts(), new.texts());
+        let with_matches = |row, count: usize| text(row).len() + count * new(row).len().saturating_sub(old(row).len());
+        let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
+        rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
         rows.texts(|row, out| match old(row) {
             "" => out.extend_from_slice(text(row).as_bytes()),
             old => {
@@ -192,6 +213,17 @@ fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {
     Node::strict(Cost::High, [text, new], DataType::Utf8, move |[text, new], rows| {
         // A clone has its own search cache, for which threads then do not compete.
         let (text, new, regex) = (text.texts(), new.texts(), regex.clone());
+        // A match becomes the template, in which each `$` may stand for as much as the match itself.
+        let with_matches = |row, count: usize, matched: usize| {
+            let groups = new(row).bytes().filter(|byte| *byte == b'$').count();
+            text(row).len() + count * new(row).len() + groups * matched
+        };
+        let size = |row| {
+            let (count, matched) =
+                regex.find_iter(text(row)).fold((0, 0), |(count, len), found| (count + 1, len + found.len()));
+            with_matches(row, count, matched) - matched
+        };
+        rows.check_size(|row| with_matches(row, text(row).len() + 1, text(row).len()), size)?;
         let mut template = ("", String::new());
         rows.texts(|row, out| {
             if template.0 != new(row) {
@@ -229,11 +261,10 @@ pub(super) fn concat(site: &mut Site) -> Result<Node> {
     let parts: Vec<_> = parts.into_iter().map(convert::spelled).collect();
     Ok(Node::computed(Cost::High, &parts.clone(), DataType::Utf8, move |frame| {
         let parts = parts.iter().map(|part| part.operand(frame)).collect::<Result<Vec<Operand>>>()?;
+        let bytes = parts.iter().map(|part| part.text_bytes(frame.len)).fold(0, usize::saturating_add);
         let parts: Vec<_> = parts.iter().map(|part| (part.texts(), part.validity(frame.len))).collect();
-        Rows { len: frame.len, nulls: None }.texts(|row, out| {
-            for (text, _) in parts.iter().filter(|(_, valid)| valid.value(row)) {
-                out.extend_from_slice(text(row).as_bytes());
-            }
-        })
+        let texts = |row| parts.iter().filter(move |(_, valid)| valid.value(row)).map(move |(text, _)| text(row));
+        let rows = Rows::new(frame.len, None).within(frame.limit());
+        rows.sized_texts(bytes, |row, out| texts(row).for_each(|text| out.extend_from_slice(text.as_bytes())))
     }))
 }

@@ -1,5 +1,7 @@
 //! Rewriting with an eye on the names that hide the row's fields.
 
+use std::convert::Infallible;
+
 use super::{Expr, ExprKind};
 use crate::stack::deeper;
 
@@ -28,13 +30,21 @@ impl Scope {
     }
 }
 
+fn assigns(step: &Expr, name: &str) -> bool {
+    matches!(&step.kind, ExprKind::Assign(own, _) if own == name)
+}
+
+/// The `a` of `a`, or of `a(i)` where that is a list's member.
+fn name_read_by(expr: &Expr) -> Option<&str> {
+    match &expr.kind {
+        ExprKind::Name(name) => Some(name),
+        ExprKind::Call(call) if call.receiver.is_none() && !crate::is_function(&call.name) => Some(&call.name),
+        _ => None,
+    }
+}
+
 fn mentions(expr: &Expr, name: &str) -> bool {
-    let is_it = match &expr.kind {
-        ExprKind::Name(own) => own == name,
-        ExprKind::Call(call) => call.receiver.is_none() && call.name == name && !crate::is_function(name),
-        _ => false,
-    };
-    is_it || deeper(|| expr.children().into_iter().any(|child| mentions(child, name)))
+    name_read_by(expr) == Some(name) || deeper(|| expr.children().into_iter().any(|child| mentions(child, name)))
 }
 
 impl Expr {
@@ -44,6 +54,29 @@ impl Expr {
         replace: &mut impl FnMut(&Expr, &Scope) -> Result<Option<Expr>, E>,
     ) -> Result<Expr, E> {
         walk(self, &mut Scope::default(), replace)
+    }
+
+    /// A copy in which each name for which `value_of` gives an expression stands for that expression.
+    ///
+    /// A local, or a member's field in `A.(x)`, still hides such a name, and hides nothing in the expression that
+    /// takes its place. Those expressions must not read the names that are replaced.
+    pub fn substitute(&self, mut value_of: impl FnMut(&str) -> Option<Expr>) -> Expr {
+        let mut assignments: Vec<Expr> = Vec::new();
+        let Ok(inlined) = self.rewrite_in_scope(&mut |node, scope| {
+            let is_local = |name: &str| scope.assignments.iter().any(|step| assigns(step, name));
+            let found =
+                name_read_by(node).filter(|name| !is_local(name)).and_then(|name| Some((name, value_of(name)?)));
+            let Some((name, value)) = found else { return Ok::<_, Infallible>(None) };
+            if matches!(node.kind, ExprKind::Name(_)) && scope.assignments.is_empty() && !scope.is_in_map {
+                return Ok(Some(value));
+            }
+            // Here other names may be hidden, so the value is computed outside, as a local of the whole expression.
+            if !assignments.iter().any(|step| assigns(step, name)) {
+                assignments.push(ExprKind::Assign(name.into(), value.into()).into());
+            }
+            Ok(None)
+        });
+        Scope { assignments, is_in_map: false }.close(&inlined)
     }
 }
 

@@ -8,8 +8,8 @@ use arrow::compute::{cast, take};
 use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
 
-use super::{Decimal, Kind, canonical, plain};
-use crate::eval::{Members, Rows, member_column};
+use super::{Decimal, Kind, canonical, is_text};
+use crate::eval::{Limit, Members, Rows, member_column};
 use crate::spelling::{self, MICROS_PER_DAY};
 use crate::{Error, ErrorKind, Result};
 
@@ -22,6 +22,7 @@ pub fn cast_exact(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match (from, to) {
         _ if from == to => Ok(array.clone()),
         _ if array.logical_null_count() == array.len() => Ok(new_null_array(to, array.len())),
+        (DataType::Dictionary(..), _) if is_text(from) => cast_exact(&Limit::NONE.plain(array)?, to),
         (DataType::Dictionary(..), _) => {
             let dictionary = array.as_any_dictionary();
             cast_exact(&take(dictionary.values(), dictionary.keys(), None)?, to)
@@ -54,11 +55,12 @@ pub(crate) fn to_float(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Any column, spelled as text.
-pub(crate) fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn to_text(array: &ArrayRef, limit: Limit) -> Result<ArrayRef> {
     if Kind::of(array.data_type()) == Kind::Text {
-        return plain(array);
+        return limit.plain(array);
     }
-    Rows::of(array).texts(|row, out| spelling::write_value(out, array, row))
+    limit.check_decoded(array)?;
+    Rows::of(array).within(limit).texts(|row, out| spelling::write_value(out, array, row))
 }
 
 fn retyped(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
@@ -117,7 +119,7 @@ fn cast_scalars(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match (Kind::of(array.data_type()), Kind::of(to)) {
         (_, Kind::Null) => Err(lossy(array, Rows::of(array).valid().next().unwrap_or(0), to)),
         (Kind::List | Kind::Record, _) => Err(Error::wrong_types("cast", [array.data_type(), to])),
-        (_, Kind::Text) => to_text(array),
+        (_, Kind::Text) => to_text(array, Limit::NONE),
         (Kind::Int, Kind::Float) => {
             column.map::<Int64Type, Float64Type>(|int| (int as f64 as i128 == int.into()).then_some(int as f64))
         }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod functions;
+mod limits;
 mod spelling;
 mod syntax;
 mod types;

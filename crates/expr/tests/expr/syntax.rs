@@ -95,3 +95,19 @@ fn trees_up_to_the_limits_fit_a_small_stack() {
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
 }
+
+#[test]
+fn substitution_respects_the_names_that_hide_others() {
+    let row = crate::batch([("v", std::sync::Arc::new(arrow::array::Int64Array::from(vec![3])))]);
+    let value_of = |name: &str| match name {
+        "w" => Expr::parse("v*2").ok(),
+        "pair" => Expr::parse("[v,10]").ok(),
+        _ => None,
+    };
+    for (text, expected) in [("w+1", 7), ("(w=5,w+1)", 6), ("(w=w+1,w)+w", 13), ("(v=100,w+v)", 106), ("pair(2)+w", 16)]
+    {
+        let expr = Expr::parse(text).unwrap().substitute(value_of);
+        let column = expr.bind(&row.schema()).unwrap().evaluate(&row).unwrap();
+        assert_eq!(crate::values(&column), [expected.into()], "{text}");
+    }
+}
