@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use console::Term;
 use cursorx::expr::spelling::{write_json, write_value};
-use cursorx::{Context, Cursor, Destination, ErrorKind, Export, Format, IoOperation, Result, Table, Value};
+use cursorx::{Blocking, Context, Cursor, Destination, ErrorKind, Export, Format, IoOperation, Result, Table, Value};
 use cursorx_script::Answer;
 
 use crate::options::OutputFormat;
@@ -17,15 +17,20 @@ const MARGIN_LINES: usize = 7;
 /// A screen that is lower still gets this many rows.
 const MIN_ROWS: usize = 10;
 
+/// Half of the word that starts an Arrow message.
+const UNFINISHED_MESSAGE: [u8; 2] = [0xFF; 2];
+
 pub(crate) struct Printer<'a> {
     job: &'a Context,
     format: OutputFormat,
     progress: &'a Progress,
     /// The lines and columns of the terminal, if standard output is one.
     screen: Option<(usize, usize)>,
-    out: BufWriter<Stdout>,
+    out: BufWriter<Blocking<Stdout>>,
     /// Values that wait to become one Arrow table.
     values: Vec<[Value; 1]>,
+    /// Whether all that was asked for has been printed.
+    has_answered: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -33,7 +38,15 @@ impl<'a> Printer<'a> {
         let size = || Term::stdout().size();
         let screen = io::stdout().is_terminal().then(size).map(|(lines, columns)| (lines.into(), columns.into()));
         let format = format.unwrap_or(if screen.is_some() { OutputFormat::Table } else { OutputFormat::Tsv });
-        Self { job, format, progress, screen, out: BufWriter::new(io::stdout()), values: Vec::new() }
+        Self {
+            job,
+            format,
+            progress,
+            screen,
+            out: BufWriter::new(Blocking(io::stdout())),
+            values: Vec::new(),
+            has_answered: false,
+        }
     }
 
     pub(crate) fn print(&mut self, answer: Answer) -> Result<()> {
@@ -48,7 +61,14 @@ impl<'a> Printer<'a> {
         }
     }
 
+    /// Ends the output of a job that has succeeded.
     pub(crate) fn flush(&mut self) -> Result<()> {
+        self.write_pending()?;
+        self.has_answered = true;
+        Ok(())
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
         if !self.values.is_empty() {
             let values = Table::from_rows(self.job, ["value"], std::mem::take(&mut self.values))?;
             self.stream(values.cursor())?;
@@ -100,11 +120,11 @@ impl<'a> Printer<'a> {
         if self.screen.is_some() {
             self.write(table::footer(shown, total, fields_shown).as_bytes())?;
         }
-        self.flush()
+        self.write_pending()
     }
 
     fn stream(&mut self, cursor: Cursor) -> Result<()> {
-        self.flush()?;
+        self.write_pending()?;
         if self.screen.is_some() {
             self.progress.stop();
         }
@@ -118,6 +138,15 @@ impl<'a> Printer<'a> {
             }
             OutputFormat::Arrow => out.format(Format::Arrow),
         })
+    }
+}
+
+impl Drop for Printer<'_> {
+    /// A job that fails leaves an Arrow message unfinished. Its reader would take no output at all for an empty table.
+    fn drop(&mut self) {
+        if self.format == OutputFormat::Arrow && !self.has_answered && self.screen.is_none() {
+            let _ = self.out.write_all(&UNFINISHED_MESSAGE).and_then(|()| self.out.flush());
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use cursorx_core::{Cursor, Error, IoOperation, Result, Value, col, lit};
+use cursorx_core::{Cursor, Error, Result, Value, col, lit};
 use cursorx_expr::DOUBTFUL_KEY;
 use cursorx_external::ExternalVerbs;
-use cursorx_storage::Export;
+use cursorx_storage::{Destination, Export, create_folders};
 
 /// Writing a cursor to many files.
 pub trait Split {
@@ -30,6 +30,8 @@ impl Split for Cursor {
                 "{template:?} names no field: split takes a name such as \"out/{{Region}}.csv\""
             )));
         }
+        // A name that cannot be written is refused before any folder is made.
+        Destination::new(template).into_target()?;
         let (keys, context) = (slots.iter().map(|(field, _)| col(*field)).collect::<Vec<_>>(), self.context().clone());
         let mut written = std::collections::HashSet::new();
         // Any order brings equal keys together, even one that would be refused as meaningless.
@@ -48,9 +50,9 @@ impl Split for Cursor {
                     "two different keys would both go to {name}: put a / between the fields"
                 )));
             }
-            let folder = Path::new(&name).parent().unwrap_or(Path::new(""));
-            context.io(IoOperation::Open, folder, || std::fs::create_dir_all(folder))?;
-            rows.export(Path::new(".").join(name))
+            let path = Path::new(".").join(name);
+            path.parent().map_or(Ok(()), |folder| create_folders(&context, folder))?;
+            rows.export(path)
         })
     }
 }
@@ -67,4 +69,21 @@ fn escaped(value: &Value) -> String {
         }
     }
     if name.is_empty() { "%".into() } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::prelude::*;
+
+    #[test]
+    fn a_name_that_cannot_be_written_makes_no_folder() -> crate::Result<()> {
+        let (job, folder) = (Context::builder().build()?, tempfile::tempdir().unwrap());
+        let zip = folder.path().join("out/{g}.zip").display().to_string();
+        for (template, problem) in [("ftp://bucket/{g}.csv", "is a URL"), (&zip, "writes no .zip")] {
+            let refusal = Table::from_rows(&job, ["g"], [["a"]])?.cursor().split(template).unwrap_err();
+            assert!(refusal.to_string().contains(problem), "{refusal}");
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+        Ok(())
+    }
 }

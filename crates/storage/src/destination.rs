@@ -8,7 +8,9 @@ use cursorx_core::{Error, Flow, IntoSortKey, Result, SortKey};
 use crate::Format;
 use crate::btx::BtxWriter;
 use crate::codec::Compression;
+use crate::format::{check_local, check_text_name};
 use crate::ipc::ArrowTarget;
+use crate::output::Durability;
 use crate::stored::{Claim, Mode, StoredTarget};
 use crate::text::TextTarget;
 
@@ -25,6 +27,7 @@ pub struct Destination {
     pub(crate) encoding: Option<String>,
     pub(crate) append: bool,
     pub(crate) keys: Vec<SortKey>,
+    pub(crate) durability: Durability,
 }
 
 impl Destination {
@@ -38,10 +41,11 @@ impl Destination {
             encoding: None,
             append: false,
             keys: Vec::new(),
+            durability: Durability::Synced,
         }
     }
 
-    /// Writes `format`, whatever the name.
+    /// Writes `format`, whatever the name. Only delimited text is refused under that of another format, such as `.zip`.
     pub fn format(self, format: Format) -> Self {
         Self { format: Some(format), ..self }
     }
@@ -67,6 +71,13 @@ impl Destination {
         Self { append: true, ..self }
     }
 
+    /// Whether the export waits until the file is on the disk, as it does by default.
+    ///
+    /// Without that the file is still complete or absent after an error or a kill, but not after a power cut.
+    pub fn sync(self, sync: bool) -> Self {
+        Self { durability: if sync { Durability::Synced } else { Durability::Cached }, ..self }
+    }
+
     /// Checks that the rows are in this order, and records it in a btx or ctx, which then keeps equal keys in one segment.
     pub fn ordered_by(self, keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Self> {
         Ok(Self { keys: sort_keys(keys)?, ..self })
@@ -74,7 +85,11 @@ impl Destination {
 
     /// It as the engine sees it.
     pub fn into_target(self) -> Result<impl Target> {
+        check_local(&self.path)?;
         let format = self.format.unwrap_or_else(|| Format::of(&self.path));
+        if format == Format::Text {
+            check_text_name(&self.path)?;
+        }
         let (is_text, is_stored) =
             (matches!(format, Format::Text | Format::JsonLines), matches!(format, Format::Btx | Format::Ctx));
         let refuse =
@@ -89,12 +104,14 @@ impl Destination {
         let mode = if self.append { Mode::Append } else { Mode::Create(Claim::Anything) };
         Ok(AnyTarget(match format {
             Format::Text | Format::JsonLines => Box::new(TextTarget::new(self, format)?),
-            Format::Btx => Box::new(StoredTarget::<BtxWriter>::new(&self.path, self.keys, mode)?),
-            Format::Arrow => Box::new(ArrowTarget(self.path)),
+            Format::Btx => Box::new(StoredTarget::<BtxWriter>::new(&self.path, self.keys, mode, self.durability)?),
+            Format::Arrow => Box::new(ArrowTarget(self)),
             #[cfg(feature = "parquet")]
-            Format::Ctx => Box::new(StoredTarget::<crate::parquet::CtxWriter>::new(&self.path, self.keys, mode)?),
+            Format::Ctx => {
+                Box::new(StoredTarget::<crate::parquet::CtxWriter>::new(&self.path, self.keys, mode, self.durability)?)
+            }
             #[cfg(feature = "parquet")]
-            Format::Parquet => Box::new(crate::parquet::ParquetTarget(self.path)),
+            Format::Parquet => Box::new(crate::parquet::ParquetTarget(self)),
             #[cfg(not(feature = "parquet"))]
             Format::Ctx | Format::Parquet => return Err(format.missing_feature(&self.path)),
         }))

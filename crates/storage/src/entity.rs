@@ -7,9 +7,11 @@ use cursorx_core::engine::{InputFile, nullable_field, schema_of};
 use cursorx_core::{Cursor, Error, Flow, Result, SortKey, Value, Verbs, col, lit};
 
 use crate::blocks::Blocks;
+use crate::format::check_local;
+use crate::output::{Durability, WriteLock};
 use crate::parquet::CtxWriter;
 use crate::recognise::{Found, recognise};
-use crate::stored::{Claim, Mode, StoredFile, StoredTarget, WriteLock};
+use crate::stored::{Claim, Mode, StoredFile, StoredTarget};
 use crate::{DataFile, Files, Format};
 
 /// A ctx: a Parquet file that is ordered by its keys. It holds no handle, so each call sees the file as it then is.
@@ -45,6 +47,7 @@ impl DataFile {
         fields: impl IntoIterator<Item = impl Into<String>>,
         overwrite: bool,
     ) -> Result<EntityTable> {
+        check_local(&self.path)?;
         if !overwrite && self.path.exists() {
             return Err(Error::bad_file(&self.path, "it exists already; create@y replaces it"));
         }
@@ -55,12 +58,13 @@ impl DataFile {
         let keys = keys.into_iter().map(|name| SortKey::rising(col(name))).collect();
         let mode = Mode::Create(if overwrite { Claim::Anything } else { Claim::Nothing });
         let no_rows = Cursor::from_batches(&self.context, fields, std::iter::empty())?;
-        no_rows.write_to(StoredTarget::<CtxWriter>::new(&self.path, keys, mode)?)?;
+        no_rows.write_to(StoredTarget::<CtxWriter>::new(&self.path, keys, mode, Durability::Synced)?)?;
         self.open_table()
     }
 
     /// The ctx that this file is.
     pub fn open_table(&self) -> Result<EntityTable> {
+        check_local(&self.path)?;
         let file = self.context.file(&self.path).format(Format::Ctx);
         let order = snapshot(&file)?.shape().order.clone();
         Ok(EntityTable { file, keys: order.iter().map(|key| key.expr.default_name()).collect(), order })
@@ -86,6 +90,11 @@ impl EntityTable {
         &self.keys
     }
 
+    /// Its keys, each with its direction.
+    pub fn order(&self) -> &[SortKey] {
+        &self.order
+    }
+
     /// Its file, on which fields and a segment can be picked.
     pub fn file(&self) -> DataFile {
         self.file.clone()
@@ -98,7 +107,12 @@ impl EntityTable {
 
     /// Adds `rows`, all or none. They must be in order, start no lower than the last row, and cast to its types without loss.
     pub fn append(&self, rows: Cursor) -> Result<()> {
-        rows.write_to(StoredTarget::<CtxWriter>::new(self.path(), self.order.clone(), Mode::Append)?)
+        rows.write_to(StoredTarget::<CtxWriter>::new(
+            self.path(),
+            self.order.clone(),
+            Mode::Append,
+            Durability::Synced,
+        )?)
     }
 
     /// The first row with these values of the leading keys, as a record.
@@ -124,6 +138,7 @@ impl EntityTable {
             self.path(),
             Vec::new(),
             Mode::Replace(old, lock),
+            Durability::Synced,
         )?)
     }
 }

@@ -11,6 +11,7 @@ use cursorx_core::engine::on_workers;
 use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, Verbs, conjx};
 use parking_lot::Mutex;
 
+use crate::format::{check_local, is_pipe};
 use crate::{FieldSpec, Format, Selection};
 
 /// Gives a job's files.
@@ -103,6 +104,9 @@ impl DataFile {
     }
 
     /// Reads only the `k`-th of `n` parts, from 1. Each row falls in exactly one.
+    ///
+    /// All parts of a text file have the same types, so each first checks the guessed ones against the whole file.
+    /// Declaring the [`fields`](Self::fields) saves that scan.
     pub fn segment(self, k: u64, n: u64) -> Self {
         Self { segment: Some(Segment { index: k.wrapping_sub(1), count: n }), ..self }
     }
@@ -165,6 +169,7 @@ impl DataFile {
 
     /// A cursor over its rows. Only the start of the file is read now, to learn its fields.
     pub fn cursor(&self) -> Result<Cursor> {
+        [&self.path].into_iter().chain(&self.text.rejects).try_for_each(|path| check_local(path))?;
         if let Some(Segment { index, count }) = self.segment.filter(|segment| segment.index >= segment.count) {
             return Err(Error::usage(format!(
                 "there is no segment {} of {count}: k runs from 1 to n",
@@ -209,7 +214,7 @@ impl DataFile {
         let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(|error| Error::bad_file(&self.path, error))?;
         paths.retain(|path| !path.is_dir());
         // A file of no bytes has no fields to match the others', and no rows to lose.
-        let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
+        let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() == 0) && !is_pipe(path);
         if !paths.iter().all(is_empty) {
             paths.retain(|path| !is_empty(path));
         }

@@ -26,7 +26,7 @@ pub(crate) struct Foreign {
 impl Foreign {
     pub fn new(context: &Context, raw: impl Origin + 'static) -> Result<Self> {
         let field = |raw: &FieldRef| {
-            let field = Field::new(raw.name(), types::logical(&types::canonical(raw.data_type())), true);
+            let field = Field::new(raw.name(), our_type(raw.data_type()), true);
             Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
         };
         Ok(Self {
@@ -41,6 +41,13 @@ impl Foreign {
     #[cfg(feature = "parquet")]
     pub fn keeping_dictionaries(self) -> Self {
         Self { keeps_dictionaries: true, ..self }
+    }
+}
+
+fn our_type(raw: &DataType) -> DataType {
+    match raw {
+        DataType::Dictionary(_, values) => our_type(values),
+        _ => types::logical(&types::canonical(raw)),
     }
 }
 
@@ -122,6 +129,19 @@ impl Origin for Foreign {
             .zip(settled.into_inner())
             .for_each(|(field, data_type)| *field = nullable_field(field.name(), data_type));
         Ok(true)
+    }
+}
+
+/// The types of the arrays within one of `data_type`. A dictionary's values lie apart, and are not among them.
+pub(crate) fn children(data_type: &DataType) -> Vec<&DataType> {
+    use DataType::*;
+    match data_type {
+        List(member) | LargeList(member) | ListView(member) | LargeListView(member) => vec![member.data_type()],
+        FixedSizeList(member, _) | Map(member, _) => vec![member.data_type()],
+        Struct(members) => members.iter().map(|member| member.data_type()).collect(),
+        Union(members, _) => members.iter().map(|(_, member)| member.data_type()).collect(),
+        RunEndEncoded(ends, values) => vec![ends.data_type(), values.data_type()],
+        _ => Vec::new(),
     }
 }
 

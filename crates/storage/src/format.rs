@@ -1,5 +1,8 @@
 //! File formats, and how a name tells them.
 
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use cursorx_core::{Error, Result};
@@ -8,6 +11,14 @@ use crate::codec::Compression;
 
 /// The name that stands for standard input or output.
 pub(crate) const STANDARD_STREAM: &str = "-";
+
+/// Extensions that promise what we do not write. Text under such a name would only fail in the next tool.
+const OTHER_FORMATS: &str = "7z accdb arrows avro br bson bz2 db dbf ddb docx dta duckdb gzip h5 hdf5 htm html ipc json \
+    lz lz4 lzma lzo mdb msgpack npy npz ods orc parq pdf pickle pkl pq rar rdata rds sas7bdat sav snappy sqlite sqlite3 \
+    sz tar tbz2 tgz txz xls xlsb xlsm xlsx xml xz yaml yml z zip zstd";
+
+/// No page is larger, and a page is the size that the files in `/sys` state.
+const MAX_NOMINAL_SIZE: u64 = 64 << 10;
 
 /// How rows are laid out in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +72,46 @@ impl Format {
 
 /// Whether an input can be read only once, and from its start.
 pub(crate) fn is_pipe(path: &Path) -> bool {
-    path == STANDARD_STREAM || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+    let is_stream = |found: Metadata| if found.is_file() { is_generated(path, &found) } else { !found.is_dir() };
+    path == STANDARD_STREAM || path.metadata().is_ok_and(is_stream)
+}
+
+/// Whether a file is made up as it is read, like those in `/proc`, so that its stated size means nothing.
+fn is_generated(path: &Path, stated: &Metadata) -> bool {
+    let has_other_size = || -> io::Result<bool> {
+        let file = File::open(path)?;
+        let found = io::copy(&mut (&file).take(stated.len() + 1), &mut io::sink())?;
+        // An ordinary file that has just been written to states its new size.
+        Ok(found != stated.len() && file.metadata()?.len() == stated.len())
+    };
+    stated.blocks() == 0 && stated.len() <= MAX_NOMINAL_SIZE && has_other_size().unwrap_or(false)
+}
+
+/// Refuses to write delimited text under the name of another format.
+pub(crate) fn check_text_name(path: &Path) -> Result<()> {
+    let extension = extension(path);
+    if OTHER_FORMATS.split(' ').any(|other| other == extension) {
+        return Err(Error::usage(format!(
+            "cannot write {}: cursorx writes no .{extension} files; \
+             use .csv, .txt or .jsonl (also with .gz or .zst), .btx, .ctx, .parquet or .arrow",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a URL, which the system would take for a folder. Only its scheme is shown, since it may hold a password.
+pub(crate) fn check_local(path: &Path) -> Result<()> {
+    let is_scheme = |text: &str| {
+        text.starts_with(|first: char| first.is_ascii_alphabetic())
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.:".contains(letter))
+    };
+    match path.to_string_lossy().split_once("://") {
+        Some((scheme, _)) if is_scheme(scheme) => {
+            Err(Error::usage(format!("{scheme}://… is a URL, but a file must be named by a local path")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The separator of a text file for which none was given.

@@ -38,6 +38,7 @@ mod output;
 mod parquet;
 mod recognise;
 mod stored;
+mod system;
 mod text;
 
 pub use self::destination::{Destination, Export};
@@ -47,3 +48,5 @@ pub use self::fields::{FieldSpec, FieldType};
 pub use self::file::{DataFile, Files};
 pub use self::format::Format;
 pub use self::iselect::Selection;
+#[doc(hidden)]
+pub use self::{output::create_folders, system::Blocking};

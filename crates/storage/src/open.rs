@@ -1,6 +1,5 @@
 //! Choosing the reader of one file.
 
-use std::io::BufRead;
 use std::sync::Arc;
 
 use cursorx_core::engine::{InputFile, Origin};
@@ -13,6 +12,7 @@ use crate::ipc::{ArrowFile, StreamOrigin};
 use crate::loose::{EsprocFile, LooseOrigin};
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
 use crate::stored::StoredFile;
+use crate::system::Blocking;
 use crate::text::TextOrigin;
 use crate::{DataFile, Format};
 
@@ -66,7 +66,8 @@ impl DataFile {
     }
 
     fn is_arrow_on_stdin(&self) -> Result<bool> {
-        let peek = || Ok(std::io::stdin().lock().fill_buf()?.starts_with(ARROW_STREAM_MAGIC));
+        // No text starts with these two bytes, and a writer that failed may have sent no more.
+        let peek = || Blocking(std::io::stdin()).starts_with(&ARROW_STREAM_MAGIC[..2]);
         Ok(*self.path == *STANDARD_STREAM && self.context.io(IoOperation::Read, "standard input".as_ref(), peek)?)
     }
 }

@@ -9,6 +9,8 @@ use crate::{Format, btx};
 pub(crate) const PARQUET_MAGIC: &[u8] = b"PAR1";
 pub(crate) const ARROW_STREAM_MAGIC: &[u8] = &[0xFF; 4];
 
+pub(crate) const ENCRYPTED: &str = "it is an encrypted Parquet file; decrypt it with the tool that wrote it";
+
 pub(crate) enum Found {
     /// A btx or ctx.
     Ours(Format),
@@ -18,7 +20,7 @@ pub(crate) enum Found {
     EsprocBtx,
 }
 
-/// `None` for text, and for anything unknown. esProc's ctx, which we cannot read, is an error.
+/// `None` for text, and for anything unknown. A format that we know and cannot read is an error.
 pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
     let mut start = vec![0; file.size().min(HEAD.end as u64) as usize];
     file.read_at(&mut start, 0)?;
@@ -33,6 +35,12 @@ pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
             file.path(),
             format!("it is a composite table of esProc; convert it in esProc, with {line}"),
         ));
+    }
+    if starts(b"FEA1") {
+        let problem = "it is a Feather file of version 1; save it again as version 2, which is Arrow";
+        return Err(Error::bad_file(file.path(), problem));
+    } else if starts(b"PARE") {
+        return Err(Error::bad_file(file.path(), ENCRYPTED));
     }
     Ok(match (starts(btx::MAGIC), starts(PARQUET_MAGIC)) {
         (true, _) => Some(if has_head { Found::Ours(Format::Btx) } else { Found::ArrowFile }),

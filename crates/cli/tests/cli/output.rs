@@ -50,3 +50,23 @@ fn a_seed_repeats_random_numbers() {
     assert_eq!(draw(1), draw(1));
     assert_ne!(draw(1), draw(2));
 }
+
+#[test]
+fn a_job_that_fails_fails_the_reader_of_its_arrow() {
+    let late = r#"cursorx eval 'file("a.txt").cursor().new(5\_1)'"#;
+    for writer in [late, "cursorx eval oops"] {
+        let reader = r#"cursorx eval 'file("-").cursor().skip()'"#;
+        let ran = Shell::new().run(&format!("seq 30000 -1 0 > a.txt; {writer} -f arrow 2> /dev/null | {reader}"));
+        assert!(ran.out.is_empty() && ran.err.contains("standard input") && ran.err.contains("cut short"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_log_behind_a_descriptor_is_added_to() {
+    let export = |name| format!(r#"cursorx eval 'file("{name}").export(create(n).record([1]))'"#);
+    for name in ["/dev/stderr", "/dev/fd/2", "link"] {
+        let command = format!("ln -s /dev/stderr link; (echo a >&2; {}; echo z >&2) 2> log; cat log", export(name));
+        assert_eq!(output_of(&command), "a\n1\nz\n", "{name}");
+    }
+    assert_eq!(output_of(&format!("echo a > log; {} 5>> log; cat log", export("/dev/fd/5"))), "a\n1\n");
+}

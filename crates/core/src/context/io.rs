@@ -119,6 +119,12 @@ impl InputFile {
         self.size
     }
 
+    /// The same file, taken to end after `size` bytes.
+    #[must_use]
+    pub fn with_size(self, size: u64) -> Self {
+        Self { size, ..self }
+    }
+
     /// An open handle, to be held briefly.
     pub fn handle(&self) -> Result<Arc<File>> {
         if let Some(file) = self.slot.lock().clone() {

@@ -4,11 +4,12 @@
 //! in parallel within the budget ([`scan`]) and cutting a stream into blocks ([`gather`]) are the same for all.
 
 mod gather;
-mod mapping;
+mod placed;
 mod prune;
 mod scan;
 mod segments;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -17,9 +18,9 @@ use cursorx_core::Result;
 use cursorx_core::engine::{Demand, InputFile, Origin, Shape, Stream, schema_of};
 
 pub(crate) use self::gather::{BlockSize, BlockWriter, Gather};
-pub(crate) use self::mapping::Mapping;
+pub(crate) use self::placed::{FieldReader, Placed};
 pub(crate) use self::prune::{Bounds, may_match};
-pub(crate) use self::scan::{Scan, compact};
+pub(crate) use self::scan::{Scan, compact, copy_rows};
 use crate::DataFile;
 use crate::fields::pick_stored;
 use crate::file::Segment;
@@ -55,16 +56,15 @@ pub(crate) trait Column: Send + Sync {
     /// About what that part takes in memory.
     fn decoded_bytes(&self, block: usize) -> usize;
 
-    /// Its values in a block. Where memory is short they should be `mapped`, if the format allows.
-    fn read(&self, block: usize, rows: usize, mapped: bool) -> Result<Values>;
+    /// Its values in a block. Unless the budget has room for them, they should stay in the file if the format allows.
+    fn read(&self, block: usize, rows: usize, has_room: bool) -> Result<Values>;
 }
 
 /// A column's values in one block.
-#[derive(Clone)]
-pub(crate) struct Values {
-    pub array: ArrayRef,
-    /// The part of the file that the array points into, if it does.
-    pub mapping: Option<Mapping>,
+pub(crate) enum Values {
+    Whole(ArrayRef),
+    /// Gives any rows, in buffers that hold little else.
+    OnDemand(Box<dyn Fn(Range<usize>) -> Result<ArrayRef> + Send>),
 }
 
 pub(crate) fn text_dictionary() -> DataType {

@@ -164,15 +164,20 @@ impl OpenBlock {
     /// Some `rows` of the column `at`, given what has been `read` of it.
     fn slice(&self, at: usize, read: &mut Option<Values>, rows: &Range<usize>) -> Result<ArrayRef> {
         let is_held = self.reservation.is_some();
-        let values = read.take().map_or_else(|| self.columns[at].read(self.index, self.rows, !is_held), Ok)?;
-        let mut slice = values.array.slice(rows.start, rows.len());
-        if values.mapping.is_some() || !(is_held && self.is_small) {
-            slice = make_array(compact(&[slice.to_data()])?);
-        }
-        values.mapping.iter().for_each(|mapping| mapping.release());
-        *read = (is_held || values.mapping.is_some()).then_some(values);
+        let values = read.take().map_or_else(|| self.columns[at].read(self.index, self.rows, is_held), Ok)?;
+        let slice = match &values {
+            Values::Whole(array) if is_held && self.is_small => array.slice(rows.start, rows.len()),
+            Values::Whole(array) => copy_rows(array, rows.clone())?,
+            Values::OnDemand(read_rows) => read_rows(rows.clone())?,
+        };
+        *read = (is_held || matches!(values, Values::OnDemand(_))).then_some(values);
         Ok(slice)
     }
+}
+
+/// Some `rows` of `array`, which do not keep the rest alive.
+pub(crate) fn copy_rows(array: &ArrayRef, rows: Range<usize>) -> Result<ArrayRef> {
+    Ok(make_array(compact(&[array.slice(rows.start, rows.len()).to_data()])?))
 }
 
 /// The rows of `parts` in new buffers that hold nothing else.

@@ -31,9 +31,14 @@ const MAX_BLOCK_VALUES: usize = 4096;
 
 /// One piece as an array of `data_type`.
 pub(crate) fn decode(bytes: &Buffer, dictionary: Option<ArrayRef>, data_type: &DataType) -> Result<ArrayRef, Problem> {
-    let Some(values) = dictionary else { return Ok(buffers::get(bytes, data_type)?) };
-    let keys = buffers::get(bytes, &DataType::Int32)?.as_primitive::<Int32Type>().clone();
-    Ok(Arc::new(dictionary_array(keys, values)?))
+    let stored = if dictionary.is_some() { &DataType::Int32 } else { data_type };
+    look_up(buffers::get(bytes, stored)?, dictionary)
+}
+
+/// A piece's `stored` values, which are keys if it has a dictionary.
+pub(crate) fn look_up(stored: ArrayRef, dictionary: Option<ArrayRef>) -> Result<ArrayRef, Problem> {
+    let Some(values) = dictionary else { return Ok(stored) };
+    Ok(Arc::new(dictionary_array(stored.as_primitive::<Int32Type>().clone(), values)?))
 }
 
 pub(crate) struct BtxWriter {

@@ -1,17 +1,20 @@
-//! Any Arrow IPC file, with its record batches as blocks. They may be of any size, so they are mapped.
+//! Any Arrow IPC file, with its record batches as blocks. They may be of any size, so they are read in slices.
 
-use std::ops::Range;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::ArrayRef;
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
-use arrow::ipc::reader::{FileDecoder, read_footer_length};
-use arrow::ipc::{Block, MetadataVersion, root_as_footer, root_as_message};
+use arrow::ipc::reader::{read_dictionary, read_footer_length};
+use arrow::ipc::{Block, MetadataVersion, root_as_footer};
 use cursorx_core::engine::{InputFile, Shape};
 use cursorx_core::{Error, Result};
 
-use crate::blocks::{Blocks, Column, Mapping, Values};
-use crate::foreign::{contained, foreign_shape};
+use super::message::{self, body, with_message};
+use crate::blocks::{Blocks, Column, FieldReader, Values, copy_rows};
+use crate::foreign::{children, contained, foreign_shape};
 
 /// The footer's length and the magic.
 const TRAILER: usize = 10;
@@ -33,8 +36,8 @@ impl ArrowFile {
         file.read_at(&mut trailer, footer_end)?;
         let start = read_footer_length(trailer).ok().and_then(|len| footer_end.checked_sub(len as u64));
         let start = start.ok_or_else(|| Error::bad_file(path, "it is cut short, or its footer is damaged"))?;
-        let footer = Mapping::new(&file, start..footer_end)?;
-        let footer = contained(path, || root_as_footer(footer.as_ref()))?;
+        let footer = message::read(&file, start..footer_end)?;
+        let footer = contained(path, || root_as_footer(&footer))?;
         let schema = footer.schema().filter(|schema| schema.endianness().equals_to_target_endianness());
         let schema =
             schema.ok_or_else(|| Error::bad_file(path, "it has no schema for a machine of this byte order"))?;
@@ -42,7 +45,7 @@ impl ArrowFile {
         let [dictionaries, batches] = [footer.dictionaries(), footer.recordBatches()]
             .map(|blocks| blocks.iter().flatten().copied().collect::<Vec<_>>());
         if !dictionaries.iter().chain(&batches).all(|block| {
-            block.metaDataLength() >= 8 && block.offset().min(block.bodyLength()) >= 0 && bytes(block).end <= start
+            block.metaDataLength() >= 8 && block.offset().min(block.bodyLength()) >= 0 && body(block).end <= start
         }) {
             return Err(Error::bad_file(path, "its footer is damaged"));
         }
@@ -57,19 +60,27 @@ impl ArrowFile {
     }
 
     fn rows(&self, block: &Block) -> Result<usize> {
-        let mut message = vec![0; block.metaDataLength() as usize];
-        self.file.read_at(&mut message, block.offset() as u64)?;
-        // Writers before Arrow 0.15 put no marker before the length.
-        let start = if message.starts_with(&[0xFF; 4]) { 8 } else { 4 };
-        let batch = contained(self.file.path(), || root_as_message(&message[start..]))?.header_as_record_batch();
-        let rows = batch.and_then(|batch| u32::try_from(batch.length()).ok());
-        rows.map(|rows| rows as usize).ok_or_else(|| Error::bad_file(self.file.path(), "a record batch is damaged"))
+        let rows =
+            with_message(&self.file, block, |message| u32::try_from(message.header_as_record_batch()?.length()).ok());
+        Ok(rows? as usize)
+    }
+
+    fn read_dictionaries(&self) -> Result<HashMap<i64, ArrayRef>> {
+        let mut dictionaries = HashMap::new();
+        for block in &self.dictionaries {
+            let bytes = Buffer::from_vec(message::read(&self.file, body(block))?);
+            let read = with_message(&self.file, block, |message| {
+                let batch = message.header_as_dictionary_batch()?;
+                Some(read_dictionary(&bytes, batch, &self.schema, &mut dictionaries, &message.version()))
+            });
+            read?.map_err(|problem| Error::bad_file(self.file.path(), problem))?;
+        }
+        Ok(dictionaries)
     }
 }
 
-fn bytes(block: &Block) -> Range<u64> {
-    let start = block.offset() as u64;
-    start..start.saturating_add(block.metaDataLength() as u64).saturating_add(block.bodyLength() as u64)
+fn has_dictionary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Dictionary(..)) || children(data_type).into_iter().any(has_dictionary)
 }
 
 impl Blocks for ArrowFile {
@@ -86,31 +97,23 @@ impl Blocks for ArrowFile {
     }
 
     fn column(&self, column: usize) -> Result<Box<dyn Column>> {
-        let mut decoder = FileDecoder::new(self.schema.clone(), self.version).with_projection(vec![column]);
-        let data_type = self.schema.field(column).data_type();
-        if data_type.is_nested() || matches!(data_type, arrow::datatypes::DataType::Dictionary(..)) {
-            for block in &self.dictionaries {
-                let mapping = Mapping::new(&self.file, bytes(block))?;
-                contained(self.file.path(), || decoder.read_dictionary(block, &mapping.buffer()))?;
-                mapping.release();
-            }
-        }
-        let (file, batches) = (self.file.clone(), self.batches.clone());
-        Ok(Box::new(ArrowColumn { file, batches, decoder, columns: self.schema.fields().len() as u64 }))
+        let field = self.schema.fields()[column].clone();
+        let dictionaries = if has_dictionary(field.data_type()) { self.read_dictionaries()? } else { HashMap::new() };
+        let reader = Arc::new(FieldReader { file: self.file.clone(), field, dictionaries, version: self.version });
+        Ok(Box::new(ArrowColumn { reader, schema: self.schema.clone(), column, batches: self.batches.clone() }))
     }
 }
 
 struct ArrowColumn {
-    file: InputFile,
+    reader: Arc<FieldReader>,
+    schema: SchemaRef,
+    column: usize,
     batches: Arc<[Block]>,
-    decoder: FileDecoder,
-    /// How many share each batch.
-    columns: u64,
 }
 
 impl Column for ArrowColumn {
     fn stored_bytes(&self, block: usize) -> u64 {
-        self.batches[block].bodyLength() as u64 / self.columns
+        self.batches[block].bodyLength() as u64 / self.schema.fields().len() as u64
     }
 
     fn decoded_bytes(&self, block: usize) -> usize {
@@ -118,12 +121,17 @@ impl Column for ArrowColumn {
     }
 
     fn read(&self, block: usize, rows: usize, _: bool) -> Result<Values> {
-        let (path, block) = (self.file.path(), &self.batches[block]);
-        let mapping = Mapping::new(&self.file, bytes(block))?;
-        let batch = contained(path, || self.decoder.read_record_batch(block, &mapping.buffer()))?;
-        let batch = batch
-            .filter(|batch| batch.num_rows() == rows)
-            .ok_or_else(|| Error::bad_file(path, "a record batch is damaged"))?;
-        Ok(Values { array: batch.column(0).clone(), mapping: Some(mapping) })
+        let (reader, block) = (self.reader.clone(), &self.batches[block]);
+        let (array, codec) = with_message(&reader.file, block, |message| {
+            let array = message::place(message, body(block), self.schema.fields(), self.column)?;
+            let codec = message.header_as_record_batch()?.compression().map(|compression| compression.codec());
+            (array.rows == rows).then_some((array, codec))
+        })?;
+        if codec.is_none() && array.can_be_cut() {
+            return Ok(Values::OnDemand(Box::new(move |rows| reader.read_rows(&array, rows))));
+        }
+        // It is kept even without room, since each batch would otherwise decode all of it again.
+        let whole = reader.read(&array, codec)?;
+        Ok(Values::OnDemand(Box::new(move |rows| copy_rows(&whole, rows))))
     }
 }

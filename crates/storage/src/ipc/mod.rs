@@ -1,6 +1,7 @@
 //! Plain Arrow IPC: files, and streams such as those on standard input and output.
 
 mod file;
+mod message;
 mod stream;
 mod write;
 

@@ -1,7 +1,7 @@
 //! An Arrow IPC stream, in a file or a pipe.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
@@ -15,8 +15,27 @@ use crate::codec::{FromOffset, Reader};
 use crate::fields::pick_stored;
 use crate::foreign::{contained, foreign_shape};
 use crate::format::STANDARD_STREAM;
+use crate::system::Blocking;
 
-type Batches = StreamReader<BufReader<Reader>>;
+type Batches = StreamReader<Bytes>;
+
+/// A stream may end between two messages, but Arrow's reader also lets it end within the first word of one.
+struct Bytes(BufReader<Reader>);
+
+impl Read for Bytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
+        use io::ErrorKind::{InvalidData, UnexpectedEof};
+        let kind = if !buffer.is_empty() && self.0.fill_buf()?.is_empty() { UnexpectedEof } else { InvalidData };
+        self.0.read_exact(buffer).map_err(|error| match error.kind() {
+            UnexpectedEof => io::Error::new(kind, "the Arrow stream is cut short; did its writer fail?"),
+            _ => error,
+        })
+    }
+}
 
 /// Gives columns in the stream's own types.
 pub(crate) struct StreamOrigin {
@@ -39,7 +58,7 @@ impl StreamOrigin {
         }
         let bytes: Reader = match &file {
             Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
-            None if is_stdin => Box::new(io::stdin()),
+            None if is_stdin => Box::new(Blocking(io::stdin())),
             None => Box::new(context.io(IoOperation::Open, &name, || File::open(&name))?),
         };
         let batches = start(&name, bytes)?;
@@ -50,7 +69,15 @@ impl StreamOrigin {
 }
 
 fn start(name: &Path, bytes: Reader) -> Result<Batches> {
-    contained(name, || StreamReader::try_new_buffered(bytes, None))
+    contained(name, || StreamReader::try_new(Bytes(BufReader::new(bytes)), None))
+}
+
+fn next_batch(name: &Path, batches: &mut Batches) -> Result<Option<RecordBatch>> {
+    let batch = contained(name, || batches.next().transpose())?;
+    if batch.is_none() && contained(name, || batches.get_mut().0.fill_buf().map(|rest| rest.starts_with(&[0xFF])))? {
+        return Err(Error::bad_file(name, "a second Arrow stream follows the first; give each a file of its own"));
+    }
+    Ok(batch)
 }
 
 impl Origin for StreamOrigin {
@@ -71,7 +98,7 @@ impl Origin for StreamOrigin {
         };
         let (context, name, schema, target) =
             (self.context.clone(), self.name.clone(), self.all.fields.clone(), demand.batch_bytes);
-        let batches = std::iter::from_fn(move || contained(&name, || batches.next().transpose()).transpose());
+        let batches = std::iter::from_fn(move || next_batch(&name, &mut batches).transpose());
         let slices = batches.flat_map(move |batch| -> Vec<Result<RecordBatch>> {
             let batch = match batch.and_then(|batch| new_batch(&schema, batch.columns().to_vec(), batch.num_rows())) {
                 Ok(batch) => batch,

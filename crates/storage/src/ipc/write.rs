@@ -1,7 +1,6 @@
 //! Writing an Arrow IPC file, or a stream where the output is a pipe.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -10,31 +9,33 @@ use arrow::ipc::writer::{FileWriter, StreamWriter};
 use cursorx_core::engine::{Input, Restart, Sink, Target};
 use cursorx_core::{Error, Result};
 
+use crate::Destination;
 use crate::blocks::{BlockSize, BlockWriter, Gather};
 use crate::output::Output;
+use crate::recognise::ARROW_STREAM_MAGIC;
 use crate::stored::written_fields;
 
-pub(crate) struct ArrowTarget(pub PathBuf);
+pub(crate) struct ArrowTarget(pub Destination);
 
 impl Target for ArrowTarget {
     fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
-        let (fields, out) =
-            (written_fields(&input.shape.fields), BufWriter::new(Bytes(Output::create(input.context, &self.0)?)));
-        let writer = match Output::is_direct(&self.0) {
-            true => StreamWriter::try_new(out, &fields).map(ArrowWriter::Stream),
-            false => FileWriter::try_new(out, &fields).map(ArrowWriter::File),
+        let fields = written_fields(&input.shape.fields);
+        let output = Output::create(input.context, &self.0.path, self.0.durability)?;
+        let writer = match Output::is_direct(&self.0.path) {
+            true => ArrowWriter::Stream(Stream::start(output, StreamWriter::try_new(Vec::new(), &fields)?)?),
+            false => ArrowWriter::File(FileWriter::try_new_buffered(Bytes(output), &fields).map_err(ours)?),
         };
-        Ok(Box::new(Gather::new(input.context, &fields, BlockSize::BATCH, writer.map_err(ours)?)))
+        Ok(Box::new(Gather::new(input.context, &fields, BlockSize::BATCH, writer)))
     }
 
     fn restart(&self) -> Restart {
-        if Output::is_direct(&self.0) { Restart::Impossible } else { Restart::FromTheTop }
+        if Output::is_direct(&self.0.path) { Restart::Impossible } else { Restart::FromTheTop }
     }
 }
 
 enum ArrowWriter {
     File(FileWriter<BufWriter<Bytes>>),
-    Stream(StreamWriter<BufWriter<Bytes>>),
+    Stream(Stream),
 }
 
 impl BlockWriter for ArrowWriter {
@@ -45,19 +46,55 @@ impl BlockWriter for ArrowWriter {
     }
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        let written = match self {
-            Self::File(writer) => writer.write(&batch),
-            Self::Stream(writer) => writer.write(&batch).and_then(|()| writer.flush()),
-        };
-        written.map_err(ours)
+        match self {
+            Self::File(writer) => writer.write(&batch).map_err(ours),
+            Self::Stream(stream) => stream.write(&batch),
+        }
     }
 
     fn finish(self) -> Result<()> {
-        let out = match self {
-            Self::File(writer) => writer.into_inner(),
-            Self::Stream(writer) => writer.into_inner(),
-        };
-        out.map_err(ours)?.into_inner().map_err(|error| ours(error.into_error().into()))?.0.commit()
+        match self {
+            Self::File(writer) => {
+                let buffered = writer.into_inner().map_err(ours)?;
+                buffered.into_inner().map_err(|error| ours(error.into_error().into()))?.0.commit()
+            }
+            Self::Stream(stream) => stream.finish(),
+        }
+    }
+}
+
+/// A stream that is never seen to stop between two messages, which any reader would take for its end.
+///
+/// Every message starts with the same marker, and so does the true end. Each write therefore ends with the marker of
+/// what comes next, and after a failure or a kill the stream is plainly cut short.
+struct Stream {
+    output: Output,
+    encoder: StreamWriter<Vec<u8>>,
+}
+
+impl Stream {
+    fn start(output: Output, encoder: StreamWriter<Vec<u8>>) -> Result<Self> {
+        let mut stream = Self { output, encoder };
+        stream.send(0, ARROW_STREAM_MAGIC).map(|()| stream)
+    }
+
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.encoder.write(batch)?;
+        self.send(ARROW_STREAM_MAGIC.len(), ARROW_STREAM_MAGIC)
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.encoder.finish()?;
+        self.send(ARROW_STREAM_MAGIC.len(), &[])
+    }
+
+    /// Writes what has been encoded, less the bytes that were `sent` ahead, and then `next`.
+    fn send(&mut self, sent: usize, next: &[u8]) -> Result<()> {
+        let encoded = self.encoder.get_mut();
+        encoded.extend(next);
+        self.output.write(&encoded[sent..])?;
+        encoded.clear();
+        Ok(())
     }
 }
 

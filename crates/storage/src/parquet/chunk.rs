@@ -140,7 +140,7 @@ fn flat_chunk(
         .set_dictionary_page_offset(distinct.map(|_| 0))
         .set_data_page_offset(data_offset as i64);
     if *field.data_type() != DataType::Null {
-        leaf = leaf.set_statistics(chunk_statistics(physical, &Summary::of(column, distinct)));
+        leaf = leaf.set_statistics(chunk_statistics(physical, column, distinct));
     }
     if physical == Physical::Text {
         leaf = leaf.set_unencoded_byte_array_data_bytes(Some(

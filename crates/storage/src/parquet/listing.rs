@@ -111,10 +111,22 @@ impl Footer {
         let mut bytes = self.entries;
         bytes.splice(..0, start);
         bytes.extend(self.after);
+        state_type_defined_orders(&mut bytes, self.schema.num_columns());
         let len = u32::try_from(bytes.len()).map_err(|_| Error::bad_file(&self.path, "its footer would pass 4 GiB"))?;
         bytes.extend(len.to_le_bytes().iter().chain(PARQUET_MAGIC));
         Ok(bytes)
     }
+}
+
+/// The `parquet` crate says that floats are in IEEE 754's total order, and readers that predate it then ignore their bounds.
+///
+/// An encoded footer ends with the order of each of its `leaves`: a union, whose first byte tells which it is.
+fn state_type_defined_orders(footer: &mut [u8], leaves: usize) {
+    const TYPE_DEFINED: [u8; 3] = [0x1C, 0, 0];
+    const TOTAL: [u8; 3] = [0x2C, 0, 0];
+    let Some((_stop, fields)) = footer.split_last_mut() else { return };
+    let orders = fields.as_rchunks_mut().1.iter_mut().rev().take(leaves);
+    orders.filter(|order| **order == TOTAL).for_each(|order| *order = TYPE_DEFINED);
 }
 
 /// In Thrift's compact protocol: the value of the field `num_rows`, and the next field's header, a list of structs.

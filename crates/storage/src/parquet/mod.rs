@@ -8,6 +8,7 @@ mod bits;
 mod chunk;
 mod decode;
 mod footer;
+mod interval;
 mod listing;
 mod pages;
 mod read;

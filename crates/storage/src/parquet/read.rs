@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, make_array};
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{
     Dealt, Demand, Halt, InputFile, Morsel, Origin, Pieces, Purpose, Reservation, Shape, Source, Stream, Ticket,
@@ -25,7 +25,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy};
 use parquet::file::reader::SerializedPageReader;
 
-use super::footer::{Chunks, is_dictionary, leaves, load};
+use super::footer::{Chunks, is_dictionary, leaves, load, or_encrypted};
+use super::interval;
 use super::statistics::ColumnStatistics;
 use crate::DataFile;
 use crate::blocks::may_match;
@@ -48,8 +49,8 @@ pub(crate) struct ParquetOrigin {
 
 impl ParquetOrigin {
     pub fn new(file: InputFile, request: &DataFile) -> Result<Self> {
-        let metadata = load(&file, PageIndexPolicy::Skip)?;
-        let shape = pick_stored(&request.fields, &foreign_shape(file.path(), metadata.schema())?)?;
+        let (metadata, fields) = load(&file, PageIndexPolicy::Skip)?;
+        let shape = pick_stored(&request.fields, &foreign_shape(file.path(), &fields)?)?;
         let total =
             metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
         Ok(Self { file, metadata, shape, rows: request.segment.map_or(0..total, |segment| segment.of(total)) })
@@ -78,7 +79,7 @@ impl Origin for ParquetOrigin {
                 .map(|field| field_index(self.metadata.schema(), field.name()))
                 .collect::<Result<_>>()?,
 
-            metadata: indexed.unwrap_or_else(|| self.metadata.clone()),
+            metadata: indexed.map_or_else(|| self.metadata.clone(), |(metadata, _)| metadata),
             schema: schema.clone(),
             demand: demand.clone(),
             progress: Mutex::default(),
@@ -270,10 +271,15 @@ impl Columns {
     fn decode(&self, Window { group, rows, reservation }: Window, ticket: &Ticket<'_>) -> Result<Pieces> {
         let starts = rows.clone().step_by(group.batch_rows);
         let mut batches = vec![Vec::new(); starts.len()];
-        for (reader, &root) in group.readers.iter().zip(&self.places) {
+        for ((reader, &root), field) in group.readers.iter().zip(&self.places).zip(self.schema.fields()) {
             reader.pass(ticket, |reader| {
                 for columns in &mut batches {
-                    columns.push(contained(self.file.path(), || self.next_array(reader, root, &group))?);
+                    let array = contained(self.file.path(), || self.next_array(reader, root, &group));
+                    let array = array.map_err(|error| or_encrypted(&self.file, error))?;
+                    columns.push(match array.data_type() == field.data_type() {
+                        true => array,
+                        false => make_array(interval::to_records(array.to_data(), field.data_type())?),
+                    });
                 }
                 reader.take_if(|_| rows.end == group.rows);
                 Ok(())

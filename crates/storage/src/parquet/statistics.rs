@@ -1,6 +1,6 @@
 //! Parquet's statistics: ours for other tools, and theirs as far as they prove anything.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type};
@@ -16,15 +16,15 @@ use super::pages::Physical;
 use crate::blocks::Bounds;
 use crate::stored::Summary;
 
-pub(super) fn chunk_statistics(physical: Physical, Summary { nulls, bounds }: &Summary) -> Statistics {
+/// Of `column`, whose `distinct` values may be known.
+pub(super) fn chunk_statistics(physical: Physical, column: &ArrayRef, distinct: Option<&ArrayRef>) -> Statistics {
     fn of<T>(bounds: &ArrayRef, nulls: usize, value: impl Fn(usize) -> Option<T>) -> ValueStatistics<T> {
         let (min, max) = (bounds.null_count() == 0).then(|| value(0).zip(value(1))).flatten().unzip();
         ValueStatistics::new(min, max, None, Some(nulls as u64), false)
     }
+    let Summary { nulls, bounds } = &Summary::of(column, distinct);
     match (physical, bounds.as_primitive_opt::<Float64Type>()) {
-        (_, Some(floats)) => {
-            Statistics::Double(of(bounds, *nulls, |at| Some(floats.value(at)).filter(|float| !float.is_nan())))
-        }
+        (_, Some(bounds)) => Statistics::Double(float_statistics(column.as_primitive(), bounds)),
         (Physical::Bool, _) => Statistics::Boolean(of(bounds, *nulls, |at| Some(bounds.as_boolean().value(at)))),
         (Physical::Bits32, _) => Statistics::Int32(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
         (Physical::Bits64, _) => Statistics::Int64(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
@@ -38,6 +38,22 @@ pub(super) fn chunk_statistics(physical: Physical, Summary { nulls, bounds }: &S
             Statistics::ByteArray(texts.with_min_is_exact(false).with_max_is_exact(false))
         }
     }
+}
+
+/// Both bounds are given even beside a NaN: DataFusion takes those of the other row groups for the whole file's.
+///
+/// The upper one is then NaN. Engines that put NaN above all numbers need that, and the format tells the rest to ignore it.
+fn float_statistics(column: &Float64Array, bounds: &Float64Array) -> ValueStatistics<f64> {
+    let [mut min, max] = [0, 1].map(|at| bounds.is_valid(at).then(|| bounds.value(at)));
+    let mut nans = 0;
+    if max.is_some_and(f64::is_nan) {
+        nans = column.iter().flatten().filter(|value| value.is_nan()).count();
+        min = column.iter().flatten().reduce(f64::min);
+    }
+    // The format wants bounds that take in both zeros.
+    let min = min.map(|min| if min == 0.0 { -0.0 } else { min });
+    let max = max.map(|max| if max == 0.0 { 0.0 } else { max });
+    ValueStatistics::new(min, max, None, Some(column.null_count() as u64), false).with_nan_count(Some(nans as u64))
 }
 
 /// The statistics of one flat column of any Parquet file.

@@ -1,7 +1,5 @@
 //! Placing row groups in a plain Parquet file or a ctx.
 
-use std::path::PathBuf;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use cursorx_core::Result;
@@ -9,30 +7,31 @@ use cursorx_core::engine::{Input, Restart, Sink, Target};
 
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
 use super::listing::Footer;
-use crate::Format;
 use crate::blocks::{BlockSize, BlockWriter, Gather};
 use crate::output::Output;
 use crate::recognise::PARQUET_MAGIC;
 use crate::stored::head::HEAD;
 use crate::stored::index::Piece;
 use crate::stored::{Layout, StoredFile, Writer, written_fields};
+use crate::{Destination, Format};
 
 /// Sixteen pages: enough rows to pay for a dictionary, and for an entry in the footer.
 const ROW_GROUP: BlockSize = BlockSize { rows: 16 * BlockSize::BATCH.rows, bytes: 32 << 20 };
 
-pub(crate) struct ParquetTarget(pub PathBuf);
+pub(crate) struct ParquetTarget(pub Destination);
 
 impl Target for ParquetTarget {
     fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
         let fields = written_fields(&input.shape.fields);
-        let (footer, mut output) = (Footer::new(&self.0, &fields)?, Output::create(input.context, &self.0)?);
+        let footer = Footer::new(&self.0.path, &fields)?;
+        let mut output = Output::create(input.context, &self.0.path, self.0.durability)?;
         output.write(PARQUET_MAGIC)?;
         let writer = ParquetWriter { output, position: PARQUET_MAGIC.len() as u64, footer };
         Ok(Box::new(Gather::new(input.context, &fields, ROW_GROUP, writer)))
     }
 
     fn restart(&self) -> Restart {
-        if Output::is_direct(&self.0) { Restart::Impossible } else { Restart::FromTheTop }
+        if Output::is_direct(&self.0.path) { Restart::Impossible } else { Restart::FromTheTop }
     }
 }
 

@@ -11,6 +11,9 @@ use arrow::error::ArrowError;
 use arrow::ipc;
 use bytes::{Buf, BufMut};
 
+use crate::blocks::Placed;
+use crate::foreign::children;
+
 const ALIGNMENT: usize = 16;
 
 /// A node's rows, and the bytes of its validity and of up to two more buffers.
@@ -64,9 +67,7 @@ pub(crate) fn get(bytes: &Buffer, data_type: &DataType) -> Result<ArrayRef, Arro
 }
 
 fn node(rest: &mut Buffer, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    let lengths = take(rest, LENGTHS)?;
-    let mut lengths = lengths.as_slice();
-    let [rows, lengths @ ..] = [(); 4].map(|()| lengths.get_u64_le() as usize);
+    let (rows, lengths) = take_lengths(rest)?;
     let [validity, first, second] = lengths.map(|len| take(rest, len));
     let validity = Some(validity?).filter(|bits| !bits.is_empty());
     let buffers = [first?, second?];
@@ -86,6 +87,37 @@ fn node(rest: &mut Buffer, data_type: &DataType) -> Result<ArrayRef, ArrowError>
     Ok(make_array(builder.align_buffers(true).build()?))
 }
 
+/// Where the array that `bytes` holds lies in a file, in which they end at `end`.
+pub(crate) fn place(bytes: &Buffer, end: u64, data_type: &DataType) -> Result<Placed, ArrowError> {
+    place_node(&mut bytes.clone(), end, data_type)
+}
+
+fn place_node(rest: &mut Buffer, end: u64, data_type: &DataType) -> Result<Placed, ArrowError> {
+    let (rows, lengths) = take_lengths(rest)?;
+    let mut buffers = Vec::new();
+    for len in lengths {
+        let start = end - rest.len() as u64;
+        take(rest, len)?;
+        buffers.push(start..start + len as u64);
+    }
+    let children = children(data_type).into_iter().map(|child| place_node(rest, end, child));
+    Ok(Placed {
+        data_type: data_type.clone(),
+        rows,
+        nulls: usize::from(!buffers[0].is_empty()),
+        buffers,
+        children: children.collect::<Result<_, _>>()?,
+    })
+}
+
+/// A node's rows, and the lengths of its buffers.
+fn take_lengths(rest: &mut Buffer) -> Result<(usize, [usize; 3]), ArrowError> {
+    let lengths = take(rest, LENGTHS)?;
+    let mut lengths = lengths.as_slice();
+    let [rows, lengths @ ..] = [(); 4].map(|()| lengths.get_u64_le() as usize);
+    Ok((rows, lengths))
+}
+
 fn rising_offsets(bytes: &Buffer, rows: usize) -> Option<OffsetBuffer<i32>> {
     let is_whole = bytes.len() / 4 > rows && bytes.as_ptr().cast::<i32>().is_aligned();
     let offsets = is_whole.then(|| ScalarBuffer::<i32>::new(bytes.clone(), 0, rows + 1))?;
@@ -99,13 +131,4 @@ fn take(rest: &mut Buffer, len: usize) -> Result<Buffer, ArrowError> {
     let taken = rest.slice_with_length(0, len);
     rest.advance(padded);
     Ok(taken)
-}
-
-fn children(data_type: &DataType) -> Vec<&DataType> {
-    use DataType::*;
-    match data_type {
-        List(member) | LargeList(member) | FixedSizeList(member, _) | Map(member, _) => vec![member.data_type()],
-        Struct(members) => members.iter().map(|member| member.data_type()).collect(),
-        _ => Vec::new(),
-    }
 }

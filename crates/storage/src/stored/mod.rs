@@ -8,7 +8,6 @@ pub(crate) mod buffers;
 mod distinct;
 pub(crate) mod head;
 pub(crate) mod index;
-mod lock;
 mod reader;
 mod target;
 mod writer;
@@ -17,8 +16,6 @@ pub(crate) use self::bounds::Summary;
 #[cfg(feature = "parquet")]
 pub(crate) use self::distinct::distinct;
 pub(crate) use self::distinct::{MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct_texts};
-#[cfg(feature = "parquet")]
-pub(crate) use self::lock::WriteLock;
 pub(crate) use self::reader::StoredFile;
 pub(crate) use self::target::{Layout, Mode, StoredTarget, written_fields};
 pub(crate) use self::writer::{Claim, Writer};

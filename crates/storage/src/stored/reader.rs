@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use cursorx_core::engine::{InputFile, Shape};
+use arrow::ipc::MetadataVersion;
+use cursorx_core::engine::{InputFile, Shape, nullable_field};
 use cursorx_core::{Error, IoOperation, Result};
 use parking_lot::Mutex;
 use rustix::buffer::spare_capacity;
@@ -16,7 +17,7 @@ use super::bounds::bounds_type;
 use super::buffers;
 use super::head::{Extent, Head};
 use super::index::{Manifest, Piece, Problem};
-use crate::blocks::{BlockSize, Blocks, Bounds, Column, Mapping, Values, text_dictionary};
+use crate::blocks::{BlockSize, Blocks, Bounds, Column, FieldReader, Values, text_dictionary};
 use crate::{Format, btx};
 
 /// Clones share the manifest.
@@ -57,7 +58,7 @@ impl StoredFile {
         }
         let parse = |bytes| {
             let piece = Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem))?;
-            // Their lengths are added up, mapped and shifted before any of them is read.
+            // Their lengths are added up and shifted before any of them is read.
             [piece.values, piece.dictionary]
                 .into_iter()
                 .try_for_each(|extent| check_within(&self.file, self.length, extent))?;
@@ -181,6 +182,20 @@ impl StoredColumn {
         }
         Ok(values)
     }
+
+    /// A piece of a btx, whose `bytes` have been verified and are read again as its rows are wanted.
+    fn left_in_file(&self, bytes: &Buffer, piece: &Piece, dictionary: Option<ArrayRef>) -> Result<Values> {
+        let file = self.stored.file.clone();
+        let data_type = if dictionary.is_some() { DataType::Int32 } else { self.given.clone() };
+        let array =
+            buffers::place(bytes, piece.values.range().end, &data_type).map_err(|problem| damaged(&file, problem))?;
+        let field = nullable_field("", data_type);
+        let reader = FieldReader { file, field, dictionaries: Default::default(), version: MetadataVersion::V5 };
+        Ok(Values::OnDemand(Box::new(move |rows| {
+            let values = reader.read_rows(&array, rows)?;
+            btx::look_up(values, dictionary.clone()).map_err(|problem| damaged(&reader.file, problem))
+        })))
+    }
 }
 
 impl Column for StoredColumn {
@@ -192,21 +207,19 @@ impl Column for StoredColumn {
         self.pieces[block].decoded_bytes as usize
     }
 
-    fn read(&self, block: usize, rows: usize, mapped: bool) -> Result<Values> {
-        let (StoredFile { file, format, .. }, piece) = (&self.stored, &self.pieces[block]);
-        let mapping =
-            (mapped && *format == Format::Btx).then(|| Mapping::new(file, piece.values.range())).transpose()?;
-        let bytes = match &mapping {
-            Some(mapping) => piece.values.verify(mapping.buffer(), file.path())?,
-            None => self.stored.read(piece.values)?,
-        };
+    fn read(&self, block: usize, rows: usize, has_room: bool) -> Result<Values> {
+        let (format, piece) = (self.stored.format, &self.pieces[block]);
+        let bytes = self.stored.read(piece.values)?;
         let dictionary = piece.has_dictionary().then(|| self.dictionary(piece)).transpose()?;
+        if format == Format::Btx && !has_room {
+            return self.left_in_file(&bytes, piece, dictionary);
+        }
         let array = match format {
             #[cfg(feature = "parquet")]
             Format::Ctx => crate::parquet::decode_page(bytes, piece, rows, dictionary, &self.given),
             _ => btx::decode(&bytes, dictionary, &self.given),
         };
-        Ok(Values { array: self.stored.checked(array, rows)?, mapping })
+        Ok(Values::Whole(self.stored.checked(array, rows)?))
     }
 }
 

@@ -13,11 +13,10 @@ use cursorx_core::engine::{
 use cursorx_core::{Context, Cursor, Error, ErrorKind, Expr, Result, SortKey};
 use cursorx_expr::types;
 
-use super::lock::WriteLock;
 use super::reader::StoredFile;
 use super::writer::{Claim, Writer};
 use crate::blocks::{BlockOrigin, BlockSize, BlockWriter, Blocks, Gather, Scan};
-use crate::output::Output;
+use crate::output::{Durability, Output, WriteLock};
 use crate::recognise::{Found, recognise};
 use crate::{Files, Format};
 
@@ -38,6 +37,7 @@ pub(crate) struct StoredTarget<L> {
     path: PathBuf,
     keys: Vec<SortKey>,
     mode: Mode,
+    durability: Durability,
     layout: PhantomData<fn() -> L>,
 }
 
@@ -52,12 +52,12 @@ pub(crate) enum Mode {
 }
 
 impl<L: Layout> StoredTarget<L> {
-    pub fn new(path: &Path, keys: Vec<SortKey>, mode: Mode) -> Result<Self> {
+    pub fn new(path: &Path, keys: Vec<SortKey>, mode: Mode, durability: Durability) -> Result<Self> {
         if Output::is_direct(path) {
             let problem = format!("{} must be a regular file: write Arrow or Parquet to a pipe", L::FORMAT.name());
             return Err(Error::bad_file(path, problem));
         }
-        Ok(Self { path: path.into(), keys, mode, layout: PhantomData })
+        Ok(Self { path: path.into(), keys, mode, durability, layout: PhantomData })
     }
 
     /// The file to append to, locked. One of no bytes has nothing to keep.
@@ -104,10 +104,12 @@ impl<L: Layout> StoredTarget<L> {
 
     fn append(&self, context: &Context, old: &StoredFile, lock: WriteLock, shape: &Shape) -> Result<Gather<L>> {
         let is_tidy = Writer::waste_after_append(old) <= TOLERATED_WASTE.max(old.length / 4);
-        if is_tidy && shape.fields == old.shape().fields && !old.block_rows()?.is_empty() {
-            return self.sink(context, Writer::extend(old, lock)?, Some(old));
+        let stays = is_tidy || !Output::can_replace(&self.path);
+        if stays && shape.fields == old.shape().fields && !old.block_rows()?.is_empty() {
+            return self.sink(context, Writer::extend(old, lock, self.durability)?, Some(old));
         }
-        let writer = Writer::create(context, &self.path, shape.clone(), Claim::Locked { _held: lock })?;
+        let writer =
+            Writer::create(context, &self.path, shape.clone(), Claim::Locked { _held: lock }, self.durability)?;
         let old_rows = Cursor::new(context, BlockOrigin::new(Arc::new(old.clone()), &context.file(&self.path))?)?;
         self.sink(context, writer, None)?.preceded_by(old_rows)
     }
@@ -118,8 +120,9 @@ impl<L: Layout> Target for StoredTarget<L> {
         let (context, fields) = (input.context, written_fields(&input.shape.fields));
         let mut shape = Shape { order: SortKey::resolve_all(&self.keys, &fields)?, fields };
         check_recordable(&shape.order)?;
-        let create =
-            |shape: &Shape, claim| self.sink(context, Writer::create(context, &self.path, shape.clone(), claim)?, None);
+        let create = |shape: &Shape, claim| {
+            self.sink(context, Writer::create(context, &self.path, shape.clone(), claim, self.durability)?, None)
+        };
         let mut last_row = None;
         let gather = match &self.mode {
             Mode::Create(claim) => create(&shape, claim.clone())?,
@@ -172,6 +175,7 @@ fn written_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Struct(members) => DataType::Struct(members.iter().map(member).collect()),
         DataType::List(members) => DataType::List(member(members)),
+        DataType::Dictionary(_, values) => written_type(values),
         DataType::BinaryView => DataType::Binary,
         other => types::logical(other),
     }

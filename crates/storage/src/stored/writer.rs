@@ -18,10 +18,10 @@ use super::bounds::{Summary, bounds_type};
 use super::buffers::Body;
 use super::head::{Extent, HEAD, Head};
 use super::index::{ColumnIndex, Manifest, Piece};
-use super::lock::WriteLock;
 use super::reader::StoredFile;
 use crate::blocks::{Blocks, compact};
-use crate::output::Output;
+use crate::output::{Durability, Output, WriteLock};
+use crate::system::WriteBack;
 
 /// Reading a block takes as long as reading about so many more bytes of each of its columns.
 const BLOCK_CHARGE: u64 = 256;
@@ -39,6 +39,8 @@ pub(crate) struct Writer {
     block_rows: Vec<u32>,
     columns: Vec<ColumnEntries>,
     claim: Claim,
+    durability: Durability,
+    write_back: WriteBack,
 }
 
 /// What a new file may take the place of.
@@ -57,6 +59,15 @@ enum Space {
     Old(Extension),
 }
 
+impl Space {
+    fn file(&self) -> &File {
+        match self {
+            Self::New(output) => output.file(),
+            Self::Old(extension) => extension.lock.file(),
+        }
+    }
+}
+
 /// The end of an old file. Dropping it takes back what lies beyond `committed`.
 struct Extension {
     lock: WriteLock,
@@ -66,7 +77,7 @@ struct Extension {
 impl Drop for Extension {
     fn drop(&mut self) {
         // If this fails the tail stays, which readers ignore and the next append drops.
-        let _ = self.lock.0.set_len(self.committed);
+        let _ = self.lock.file().set_len(self.committed);
     }
 }
 
@@ -78,22 +89,34 @@ struct ColumnEntries {
 
 impl Writer {
     /// An empty file, which takes its name when it is committed.
-    pub fn create(context: &Context, path: &Path, shape: Shape, claim: Claim) -> Result<Self> {
-        let space = Space::New(Output::create(context, path)?);
+    pub fn create(context: &Context, path: &Path, shape: Shape, claim: Claim, durability: Durability) -> Result<Self> {
+        let space = Space::New(Output::create(context, path, durability)?);
         let columns = shape.fields.fields().iter().map(|_| ColumnEntries::default()).collect();
         let (context, path) = (context.clone(), path.into());
-        Ok(Self { context, path, shape, space, position: 0, waste: 0, block_rows: Vec::new(), columns, claim })
+        Ok(Self {
+            context,
+            path,
+            shape,
+            space,
+            position: 0,
+            waste: 0,
+            block_rows: Vec::new(),
+            columns,
+            claim,
+            durability,
+            write_back: durability.write_back(0),
+        })
     }
 
     /// Goes on after the end of `old`.
-    pub fn extend(old: &StoredFile, lock: WriteLock) -> Result<Self> {
+    pub fn extend(old: &StoredFile, lock: WriteLock, durability: Durability) -> Result<Self> {
         let (context, path, shape) = (old.file().context().clone(), old.file().path().to_owned(), old.shape().clone());
         let entries =
             |at| Ok(ColumnEntries { pieces: old.pieces(at)?, bounds: vec![old.bound_pairs(at)?.into_data()] });
         let columns = (0..shape.fields.fields().len()).map(entries).collect::<Result<Vec<_>>>()?;
         let block_rows = old.block_rows()?.into_iter().map(|rows| rows as u32).collect();
         let waste = Self::waste_after_append(old);
-        context.io(IoOperation::Write, &path, || lock.0.set_len(old.length))?;
+        context.io(IoOperation::Write, &path, || lock.file().set_len(old.length))?;
         let space = Space::Old(Extension { lock: lock.clone(), committed: old.length });
         Ok(Self {
             context,
@@ -105,6 +128,8 @@ impl Writer {
             block_rows,
             columns,
             claim: Claim::Locked { _held: lock },
+            durability,
+            write_back: durability.write_back(old.length),
         })
     }
 
@@ -115,7 +140,7 @@ impl Writer {
 
     /// An empty file that will be committed instead of this one.
     pub fn successor(&self) -> Result<Self> {
-        Self::create(&self.context, &self.path, self.shape.clone(), self.claim.clone())
+        Self::create(&self.context, &self.path, self.shape.clone(), self.claim.clone(), self.durability)
     }
 
     pub fn path(&self) -> &Path {
@@ -134,15 +159,8 @@ impl Writer {
         &mut self.columns[column].pieces
     }
 
-    fn file(&self) -> &File {
-        match &self.space {
-            Space::New(output) => output.file(),
-            Space::Old(extension) => &extension.lock.0,
-        }
-    }
-
     fn io<T>(&self, operation: IoOperation, run: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
-        self.context.io(operation, &self.path, || run(self.file()))
+        self.context.io(operation, &self.path, || run(self.space.file()))
     }
 
     /// Writes at the end, and tells where that was.
@@ -150,6 +168,7 @@ impl Writer {
         let offset = self.position;
         self.io(IoOperation::Write, |file| file.write_all_at(bytes, offset))?;
         self.position += bytes.len() as u64;
+        self.write_back.advance(self.space.file(), self.position);
         Ok(offset)
     }
 
@@ -208,11 +227,21 @@ impl Writer {
         self.write_head(head)
     }
 
+    /// If the new head does not reach the disk the old one is put back, since the new blocks will be cut off.
+    fn replace_head(&self, file: &File, head: &Head) -> io::Result<()> {
+        let mut old = [0; HEAD.end - HEAD.start];
+        file.read_exact_at(&mut old, HEAD.start as u64)?;
+        let put = |bytes: &[u8]| file.write_all_at(bytes, HEAD.start as u64).and_then(|()| self.durability.sync(file));
+        put(&head.to_bytes()).inspect_err(|_| drop(put(&old)))
+    }
+
     fn write_head(mut self, head: Head) -> Result<()> {
         if matches!(self.space, Space::Old(_)) {
-            self.io(IoOperation::Flush, File::sync_data)?;
+            self.io(IoOperation::Flush, |file| self.durability.sync(file))?;
+            self.io(IoOperation::Write, |file| self.replace_head(file, &head))?;
+        } else {
+            self.io(IoOperation::Write, |file| file.write_all_at(&head.to_bytes(), HEAD.start as u64))?;
         }
-        self.io(IoOperation::Write, |file| file.write_all_at(&head.to_bytes(), HEAD.start as u64))?;
         if let Space::Old(extension) = &mut self.space {
             extension.committed = head.length;
         }

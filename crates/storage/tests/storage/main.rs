@@ -1,12 +1,19 @@
 //! Files as users read and write them.
 
 mod appends;
+#[cfg(all(feature = "gzip", feature = "zstd"))]
+mod compressed;
 mod damage;
 mod esproc;
 mod foreign;
 #[cfg(feature = "json")]
 mod json;
+mod outputs;
+#[cfg(feature = "parquet")]
+mod parquet_types;
 mod pruning;
 mod round_trips;
 mod rows;
+mod slices;
 mod text;
+mod text_appends;

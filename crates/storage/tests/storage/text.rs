@@ -293,3 +293,30 @@ fn a_glob_is_its_files_in_name_order() {
         folder.1.file(folder.path("*.csv")).cursor().unwrap().derive(["n + 1 != #:wrong"]).unwrap().collect().unwrap();
     assert_eq!((misplaced.len(), misplaced.select("wrong").unwrap().len()), (70, 0));
 }
+
+#[test]
+fn last_rows_of_nulls_read_back() {
+    let cases = [
+        ("s,n\nx,1\n,\n,\ny,2\n", "s,n\nx,1\n,\n,\"\"\n", "text\tinteger\ns\tn\nx\t1\nnull\tnull\nnull\tnull"),
+        ("s,t\nx,a\n, \ny,b\n", "s,t\nx,a\n,\" \"\n", "text\ttext\ns\tt\nx\ta\nnull\t "),
+        ("s,t\nx,a\n,\ny,b\n", "s,t\nx,a\n\"\",\n", "text\ttext\ns\tt\nx\ta\n\tnull"),
+        ("s\nx\n\ny\n", "s\nx\n\n", "text\ns\nx\nnull"),
+    ];
+    for folder in [Folder::plain(), Folder::new(3, 1)] {
+        for (text, written, read) in cases {
+            let path = folder.path("out.csv");
+            folder.file(text).cursor().unwrap().select(r#"s != "y""#).unwrap().export(&path).unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), written);
+            assert_eq!(show(folder.1.file(&path).import()), read);
+        }
+    }
+}
+
+#[test]
+fn every_segment_has_the_types_of_the_whole_file() {
+    let folder = Folder::plain();
+    for (last, expected) in [("word", "text\nx\nNA"), ("2.5", "float\nx\nnull"), ("7", "integer\nx\nnull")] {
+        let file = folder.file(format!("x\nNA\n{}{last}\n", "12345\n".repeat(20_000)));
+        assert_eq!(show(file.segment(1, 2).cursor().unwrap().limit(1).unwrap().collect()), expected);
+    }
+}

@@ -12,7 +12,7 @@ use super::careful::BadRow;
 use super::columns::{Parser, raw_lines};
 use super::reading::{NullWords, Reading};
 use super::source::{Scanner, Workspace};
-use crate::output::Output;
+use crate::output::{Durability, Output};
 use crate::text::write::write_quoted;
 
 /// A column to parse.
@@ -44,7 +44,8 @@ impl Batches {
         null_words: NullWords,
         rejects: Option<&Path>,
     ) -> Result<Self> {
-        let mut rejects = rejects.map(|path| Output::create(&scanner.input.context, path)).transpose()?;
+        let mut rejects =
+            rejects.map(|path| Output::create(&scanner.input.context, path, Durability::Synced)).transpose()?;
         rejects.iter_mut().try_for_each(|rejects| rejects.write(b"line,problem,row\n"))?;
         Ok(Self { scanner, columns, schema, null_words, rejects: rejects.map(|output| Turnstile::new(Some(output))) })
     }

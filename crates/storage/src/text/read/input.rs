@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 
 use crate::codec::{self, Compression, Decoding, FromOffset, Reader};
 use crate::format::{STANDARD_STREAM, is_pipe};
+use crate::output::open_committed;
+use crate::system::Blocking;
 
 /// Types are guessed from about so much of a file. A wrong guess in a pipe is final, so more is looked at there.
 const FILE_SAMPLE: usize = 64 << 10;
@@ -63,10 +65,10 @@ impl TextInput {
         let is_stdin = path == STANDARD_STREAM;
         let name = if is_stdin { Path::new("standard input") } else { path };
         let is_pipe = is_pipe(path);
-        let file = (!is_pipe).then(|| InputFile::open(context, path)).transpose()?;
+        let file = (!is_pipe).then(|| open_committed(context, path)).transpose()?;
         let raw: Reader = match &file {
             Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
-            None if is_stdin => Box::new(widened(io::stdin())),
+            None if is_stdin => Box::new(Blocking(widened(io::stdin()))),
             None => Box::new(widened(context.io(IoOperation::Open, path, || File::open(path))?)),
         };
         let mut transform = Transform {
@@ -76,7 +78,7 @@ impl TextInput {
         };
         let (mut text, mut offset) = (Vec::new(), 0);
         let (rest, is_everything) = context.io(IoOperation::Read, name, || {
-            let mut rest = transform.decompress(raw)?;
+            let mut rest = transform.decompress(context, raw)?;
             rest.by_ref().take(3).read_to_end(&mut text)?;
             transform.encoding = Encoding::for_bom(&text).map_or(transform.encoding, |(encoding, _)| encoding);
             if transform.encoding != UTF_8 {
@@ -147,8 +149,11 @@ impl TextInput {
             Access::Plain(file) => Ok(Box::new(FromOffset::new(file.clone(), 0))),
             Access::Transformed(file, transform) => {
                 let (raw, transform) = (Box::new(FromOffset::new(file.clone(), 0)), *transform);
+                let context = self.context.clone();
                 Ok(Box::new(Deferred(
-                    Some(Box::new(move || Ok(transform.mend_returns(transform.decode(transform.decompress(raw)?))))),
+                    Some(Box::new(move || {
+                        Ok(transform.mend_returns(transform.decode(transform.decompress(&context, raw)?)))
+                    })),
                     Box::new(io::empty()),
                 )))
             }
@@ -164,9 +169,9 @@ impl Transform {
         self.compression.is_none() && self.encoding == UTF_8 && !self.has_bare_returns
     }
 
-    fn decompress(&self, raw: Reader) -> io::Result<Reader> {
+    fn decompress(&self, context: &Context, raw: Reader) -> io::Result<Reader> {
         match self.compression {
-            Some(compression) => compression.decompress(raw),
+            Some(compression) => compression.decompress(context, raw),
             None => Ok(raw),
         }
     }

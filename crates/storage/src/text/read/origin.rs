@@ -53,6 +53,24 @@ struct TextField {
 
 impl TextOrigin {
     pub fn new(file: DataFile) -> Result<Self> {
+        let mut this = Self::of_sample(file)?;
+        this.settle_ambiguities()?;
+        if let Some(segment) = this.file.segment {
+            let plain = this.seekable("segments")?;
+            let share = segment.of(this.rows.end - this.rows.start);
+            let cut = |offset: u64| row_start(plain, &this.rows, &this.layout, this.rows.start + offset);
+            let start = cut(share.start)?;
+            let part = start..cut(share.end)?.max(start);
+            if part != this.rows {
+                this.confirm_guesses()?;
+            }
+            this.parts = Some(vec![part]);
+        }
+        Ok(this)
+    }
+
+    /// The file as its first rows show it. No more of it is scanned.
+    pub fn of_sample(file: DataFile) -> Result<Self> {
         let (input, sample) = TextInput::open(&file.context, &file.path, file.text.encoding.as_deref())?;
         let mut layout = Layout::of(&input, &sample, &file.text, &file.path)?;
         let (text, index) = sample_rows(&sample, &layout);
@@ -82,18 +100,6 @@ impl TextOrigin {
         };
         this.file.context.note_row(this.row_bytes);
         this.guess_types(cells, sample.is_everything)?;
-        if let Some(segment) = this.file.segment {
-            let plain = this.seekable("segments")?;
-            let cut = |part: u64| {
-                this.rows.start
-                    + (u128::from(this.rows.end - this.rows.start) * u128::from(part) / u128::from(segment.count))
-                        as u64
-            };
-            let [start, end] =
-                [segment.index, segment.index + 1].map(|part| row_start(plain, &this.rows, &this.layout, cut(part)));
-            let start = start?;
-            this.parts = Some(std::iter::once(start..end?.max(start)).collect());
-        }
         Ok(this)
     }
 
@@ -151,11 +157,18 @@ impl TextOrigin {
                     && field.evidence.as_ref().is_some_and(|evidence| !evidence.is_untidy)
         };
         self.is_tidy = self.fields.iter().all(is_tidy);
-        // Text that only looks ambiguous so far would sort and print as text, so it cannot wait for an error.
+        if is_everything {
+            self.fields.iter_mut().for_each(|field| field.evidence = None);
+        }
+        Ok(())
+    }
+
+    /// Text that only looks ambiguous so far would sort and print as text, so it cannot wait for an error.
+    fn settle_ambiguities(&mut self) -> Result<()> {
         let open: Vec<_> = (0..self.fields.len())
             .filter(|&at| self.fields[at].evidence.as_ref().is_some_and(Evidence::is_open))
             .collect();
-        if !is_everything && !open.is_empty() && !self.input.is_pipe() {
+        if !open.is_empty() && !self.input.is_pipe() {
             self.gather_evidence(&open, |evidence| !evidence.is_open())?;
             self.choose();
         }
@@ -163,8 +176,26 @@ impl TextOrigin {
             if field.is_declared && field.choice.is_ambiguous {
                 return Err(Error::bad_file(&self.input.name, &field.choice.metadata[HINT_KEY]));
             }
-            field.evidence.take_if(|evidence| is_everything || evidence.is_final());
+            field.evidence.take_if(|evidence| evidence.is_final());
         }
+        Ok(())
+    }
+
+    /// Holds the guessed types to the whole file. A segment's own rows would not show that its `NA` is text.
+    fn confirm_guesses(&mut self) -> Result<()> {
+        let is_guess = |field: &TextField| field.evidence.is_some() && !field.is_declared;
+        let mut guessed = Needs::none();
+        self.fields.iter().filter(|field| is_guess(field)).for_each(|field| guessed.add(&field.name, Needs::All));
+        if !self.fields.iter().any(is_guess) {
+            return Ok(());
+        }
+        // Reading under the guesses is several times as fast as gathering evidence, and mostly they hold.
+        let read_all =
+            || self.open_parts(&Demand::new(&self.file.context, guessed.clone()), None)?.drain(|_, _| Ok(()));
+        if self.file.text.rejects.is_some() || read_all().is_err() {
+            return self.settle(&guessed).map(drop);
+        }
+        self.fields.iter_mut().filter(|field| is_guess(field)).for_each(|field| field.evidence = None);
         Ok(())
     }
 

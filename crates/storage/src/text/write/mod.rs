@@ -1,27 +1,27 @@
 //! Writing text: workers print their own batches, and take turns only to write them.
 
+mod append;
+mod last_row;
 mod print;
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema};
-use cursorx_core::engine::{Dialect, Input, Origin, Pool, Restart, Sink, Target, Ticket, Turnstile};
-use cursorx_core::{Context, Error, IoOperation, Result};
+use arrow::datatypes::SchemaRef;
+use cursorx_core::engine::{Dialect, Input, Pool, Restart, Sink, Target, Ticket, Turnstile};
+use cursorx_core::{Context, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
+use self::last_row::LastRow;
 pub(crate) use self::print::write_quoted;
-use self::print::{Printer, column_names};
-use super::TextOrigin;
+use self::print::{Printer, columns};
 use crate::codec::{self, Compression};
 use crate::format::usual_separator;
-use crate::output::Output;
-use crate::{Destination, Files, Format};
+use crate::output::{Appender, Output, open_committed};
+use crate::{Destination, Format};
 
 pub(crate) struct TextTarget(Arc<Shared>);
 
@@ -62,14 +62,21 @@ impl Target for TextTarget {
 
     fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
         let (shared, context) = (self.0.clone(), input.context.clone());
-        let Destination { path, append, header, .. } = &shared.destination;
-        let (names, is_direct) = (column_names(&input.shape.fields), Output::is_direct(path));
-        let adds_to_old = *append && !is_direct && path.metadata().is_ok_and(|old| old.len() > 0);
+        let Destination { path, append, header, durability, .. } = &shared.destination;
+        let fields = input.shape.fields.clone();
+        let (names, types): (Vec<_>, Vec<_>) = columns(&fields).into_iter().unzip();
+        let is_direct = Output::is_direct(path);
+        let appends = *append && !is_direct;
+        let output = if appends && path.exists() {
+            if open_committed(&context, path)?.size() > 0 {
+                shared.check_old(&context, &fields)?;
+            }
+            Output::for_append(&context, path)?
+        } else {
+            Output::create(&context, path, *durability)?
+        };
         let mut start = Vec::new();
-        if adds_to_old {
-            shared.check_old_encoding(&context)?;
-            shared.check_old_fields(&context, &input.shape.fields)?;
-        } else if !(is_direct && shared.has_started.load(Relaxed)) {
+        if !(is_direct && shared.has_started.load(Relaxed)) {
             if shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
                 start.extend("\u{FEFF}".bytes());
             }
@@ -77,13 +84,14 @@ impl Target for TextTarget {
                 shared.printer.print_header(&names, &mut start);
             }
         }
-        let output = Turnstile::new((Output::create(&context, path)?, Some(start)));
-        let commit = match append {
-            false => Commit::Replace,
-            true if path.exists() => Commit::Append,
-            true => Commit::Create,
+        let start = shared.encode(&context, &start)?.into_owned();
+        let last_row = match &shared.printer {
+            Printer::Delimited(separator) => LastRow::new(separator, &types),
+            Printer::JsonLines => None,
         };
-        Ok(Box::new(Writing { shared, context, commit, output, buffers: Pool::default() }))
+        let append = appends.then(|| Append { start_len: start.len() as u64, fields: fields.clone() });
+        let progress = Turnstile::new(Progress { output, start, blank_line: None });
+        Ok(Box::new(Writing { shared, context, append, last_row, progress, buffers: Pool::default() }))
     }
 
     fn restart(&self) -> Restart {
@@ -96,94 +104,55 @@ impl Target for TextTarget {
 }
 
 impl Shared {
-    /// Checks that the file to be added to has as many fields as the `new` rows, under a header these very ones, and their spelling.
-    fn check_old_fields(&self, context: &Context, new: &Schema) -> Result<()> {
-        let names = &column_names(new)[..];
-        let (Printer::Delimited(separator), Destination { path, header, encoding, .. }) =
-            (&self.printer, &self.destination)
-        else {
-            return Ok(());
-        };
-        let old = context.file(path).header(*header).separator(String::from_utf8_lossy(separator));
-        let old = TextOrigin::new(encoding.iter().fold(old, |old, label| old.encoding(label)))?;
-        let fields = old.shape()?.fields;
-        let found: Vec<_> = fields.fields().iter().map(|field| field.name().as_str()).collect();
-        let is_text = |at: usize| new.fields().get(at).is_some_and(|field| *field.data_type() == DataType::Utf8);
-        if let Some(at) = old.fields_in_other_spellings().find(|&at| !is_text(at)) {
-            let problem = format!(
-                "its field {} is not spelled as new values would be; append them as text, made by string(x,format)",
-                found[at]
-            );
-            return Err(Error::bad_file(path, problem));
-        } else if found.len() == names.len() && (!header || found == names) {
-            return Ok(());
-        }
-        Err(Error::bad_file(
-            path,
-            format!("its fields are {}, but the rows to append have {}", found.join(", "), names.join(", ")),
-        ))
-    }
-
-    /// Checks that the file to be added to has no byte order mark of another encoding.
-    fn check_old_encoding(&self, context: &Context) -> Result<()> {
-        let (path, mut start) = (&self.destination.path, Vec::new());
-        context.io(IoOperation::Read, path, || File::open(path)?.take(3).read_to_end(&mut start))?;
-        match Encoding::for_bom(&start) {
-            Some((old, _)) if old != self.encoding => Err(Error::bad_file(
-                path,
-                format!("it is in {0}; to append to it, name that encoding, as in file(path:\"{0}\")", old.name()),
-            )),
-            _ => Ok(()),
-        }
-    }
-
     /// `text` as it goes into the file.
-    fn encode<'a>(&self, text: &'a [u8]) -> io::Result<std::borrow::Cow<'a, [u8]>> {
-        let encoded = codec::encode(text, self.encoding)?;
-        self.compression.map_or(Ok(encoded.clone()), |compression| Ok(compression.compress(&encoded)?.into()))
-    }
-
-    /// A newline, if the text in `old` does not end in one.
-    fn missing_newline(&self, old: &File) -> io::Result<Vec<u8>> {
-        let newline = codec::encode(b"\n", self.encoding)?;
-        let mut end = vec![0; newline.len()];
-        match self.compression {
-            _ if old.metadata()?.len() == 0 => return Ok(Vec::new()),
-            None => old.read_exact_at(&mut end, old.metadata()?.len().saturating_sub(newline.len() as u64))?,
-            Some(compression) => {
-                let (mut text, mut piece) =
-                    (compression.decompress(Box::new(File::open(&self.destination.path)?))?, Vec::new());
-                while text.by_ref().take(1 << 20).read_to_end(&mut piece)? > 0 {
-                    end = piece.split_off(piece.len().saturating_sub(newline.len()));
-                    piece.clear();
-                }
+    ///
+    /// A last newline is compressed on its own, so that an append can see it without decompressing the file.
+    fn encode<'a>(&self, context: &Context, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let encode = || {
+            let Some(compression) = self.compression else { return codec::encode(text, self.encoding) };
+            let mut stored = Vec::new();
+            let (lines, newline) = text.split_at(text.len() - usize::from(text.ends_with(b"\n")));
+            for part in [lines, newline].into_iter().filter(|part| !part.is_empty()) {
+                stored.append(&mut compression.compress(&codec::encode(part, self.encoding)?)?);
             }
-        }
-        Ok(if end == *newline { Vec::new() } else { self.encode(b"\n")?.into() })
+            Ok(stored.into())
+        };
+        encode().or_else(|error| context.io(IoOperation::Write, &self.destination.path, || Err(error)))
     }
-}
-
-enum Commit {
-    Replace,
-    /// An append to no file, which must not take the place of another's that ends sooner.
-    Create,
-    Append,
 }
 
 struct Writing {
     shared: Arc<Shared>,
     context: Context,
-    commit: Commit,
-    /// The output, and what goes before the first rows. That waits for them, so an early error prints nothing.
-    output: Turnstile<(Output, Option<Vec<u8>>)>,
+    append: Option<Append>,
+    last_row: Option<LastRow>,
+    progress: Turnstile<Progress>,
     buffers: Pool<Vec<u8>>,
 }
 
-impl Writing {
-    fn encode<'a>(&self, text: &'a [u8]) -> Result<std::borrow::Cow<'a, [u8]>> {
-        self.shared
-            .encode(text)
-            .or_else(|error| self.context.io(IoOperation::Write, &self.shared.destination.path, || Err(error)))
+/// An append is staged as a whole file would be. Only at its end is it known whether other rows have come before.
+struct Append {
+    /// The bytes before the rows.
+    start_len: u64,
+    fields: SchemaRef,
+}
+
+struct Progress {
+    output: Output,
+    /// What goes before the first rows. It waits for them, so an early error prints nothing.
+    start: Vec<u8>,
+    /// The latest row if it is blank, until it is known whether it is the last.
+    blank_line: Option<Vec<u8>>,
+}
+
+impl Progress {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() { Ok(()) } else { self.output.write(bytes) }
+    }
+
+    fn write_start(&mut self) -> Result<()> {
+        let start = std::mem::take(&mut self.start);
+        self.write(&start)
     }
 }
 
@@ -191,32 +160,55 @@ impl Sink for Writing {
     type Output = ();
 
     fn push(&self, batch: RecordBatch, ticket: &Ticket<'_>) -> Result<()> {
-        if batch.num_rows() == 0 && !ticket.last {
-            return self.output.pass(ticket, |_| Ok(()));
+        let Self { shared, context, .. } = self;
+        if batch.num_rows() == 0 {
+            return self.progress.pass(ticket, |_| Ok(()));
         }
         self.buffers.with(Vec::new, |buffer| {
-            let bytes = self.encode(self.shared.printer.print(&batch, buffer)?)?;
-            self.output.pass(ticket, |(output, start)| {
-                if let Some(start) = start.take().filter(|start| !start.is_empty()) {
-                    output.write(&self.encode(&start)?)?;
+            let text = shared.printer.print(&batch, buffer)?;
+            let blank = self.last_row.as_ref().and_then(|last_row| last_row.blank_line(text));
+            let bytes = shared.encode(context, &text[..blank.unwrap_or(text.len())])?;
+            self.progress.pass(ticket, |progress| {
+                progress.write_start()?;
+                shared.has_started.store(true, Relaxed);
+                let earlier = std::mem::replace(&mut progress.blank_line, blank.map(|start| text[start..].to_vec()));
+                let rows = usize::from(earlier.is_some()) + batch.num_rows() - usize::from(blank.is_some());
+                shared.rows_written.fetch_add(rows as u64, Relaxed);
+                if let Some(line) = earlier {
+                    progress.write(&shared.encode(context, &line)?)?;
                 }
-                self.shared.has_started.store(true, Relaxed);
-                self.shared.rows_written.fetch_add(batch.num_rows() as u64, Relaxed);
-                output.write(&bytes)
+                progress.write(&bytes)
             })?;
             drop(bytes);
             buffer.clear();
-            buffer.shrink_to(8 * self.context.batch_bytes());
+            buffer.shrink_to(8 * context.batch_bytes());
             Ok(())
         })
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let (output, _) = self.output.into_inner();
-        match self.commit {
-            Commit::Replace => output.commit(),
-            Commit::Create => output.commit_as_first(),
-            Commit::Append => output.commit_to_end(|old| self.shared.missing_newline(old)),
+        let Self { shared, context, append, last_row, progress, .. } = *self;
+        let Destination { path, durability, .. } = &shared.destination;
+        let mut progress = progress.into_inner();
+        progress.write_start()?;
+        if let Some((last_row, line)) = last_row.zip(progress.blank_line.take()) {
+            progress.write(&shared.encode(&context, &last_row.respell(&line))?)?;
         }
+        if let Some(compression) = shared.compression.filter(|_| progress.output.len() == 0 && append.is_none()) {
+            // To other tools, a file of no bytes is not compressed text.
+            progress.write(&context.io(IoOperation::Write, path, || compression.compress(&[]))?)?;
+        }
+        let output = progress.output;
+        let Some(Append { start_len, fields }) = append else { return output.commit() };
+        if output.is_staged() && !path.exists() {
+            return output.commit_as_first();
+        }
+        let old = Appender::open(&context, path, *durability)?;
+        if old.is_empty() {
+            return old.append(&[], &output, 0);
+        }
+        shared.check_old(&context, &fields)?;
+        let lead = shared.missing_newline(&context, &old)?;
+        old.append(&lead, &output, start_len)
     }
 }

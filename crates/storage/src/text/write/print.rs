@@ -14,19 +14,19 @@ pub(super) enum Printer {
     JsonLines,
 }
 
-/// The names of the columns of delimited text: a record's members are `F.G`.
-pub(super) fn column_names(schema: &Schema) -> Vec<String> {
-    fn add(fields: &Fields, prefix: &str, names: &mut Vec<String>) {
+/// The names and types of the columns of delimited text: a record's members are `F.G`.
+pub(super) fn columns(schema: &Schema) -> Vec<(String, &DataType)> {
+    fn add<'a>(fields: &'a Fields, prefix: &str, columns: &mut Vec<(String, &'a DataType)>) {
         for field in fields {
             match field.data_type() {
-                DataType::Struct(members) => add(members, &format!("{prefix}{}.", field.name()), names),
-                _ => names.push(format!("{prefix}{}", field.name())),
+                DataType::Struct(members) => add(members, &format!("{prefix}{}.", field.name()), columns),
+                other => columns.push((format!("{prefix}{}", field.name()), other)),
             }
         }
     }
-    let mut names = Vec::new();
-    add(schema.fields(), "", &mut names);
-    names
+    let mut columns = Vec::new();
+    add(schema.fields(), "", &mut columns);
+    columns
 }
 
 fn flatten(column: &ArrayRef, columns: &mut Vec<ArrayRef>) -> Result<()> {

@@ -1,11 +1,16 @@
 //! Compression and character encodings around text.
 
+#[cfg(feature = "gzip")]
+mod gzip;
+#[cfg(feature = "zstd")]
+mod zstd;
+
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use cursorx_core::engine::InputFile;
-use cursorx_core::{Error, Result};
+use cursorx_core::{Context, Error, Result};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 pub(crate) type Reader = Box<dyn Read + Send>;
@@ -48,13 +53,13 @@ impl Compression {
         }
     }
 
-    pub fn decompress(self, compressed: Reader) -> io::Result<Reader> {
+    pub fn decompress(self, _context: &Context, compressed: Reader) -> io::Result<Reader> {
         let _compressed = BufReader::with_capacity(64 << 10, compressed);
         match self {
             #[cfg(feature = "gzip")]
-            Self::Gzip => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(_compressed))),
+            Self::Gzip => Ok(Box::new(gzip::Members::new(_compressed))),
             #[cfg(feature = "zstd")]
-            Self::Zstd => Ok(Box::new(zstd::Decoder::with_buffer(_compressed)?)),
+            Self::Zstd => Ok(Box::new(zstd::Frames::new(_context, _compressed)?)),
             #[allow(unreachable_patterns, reason = "it is reached without the features")]
             _ => Err(self.missing_feature()),
         }
@@ -71,7 +76,7 @@ impl Compression {
             }
             #[cfg(feature = "zstd")]
             Self::Zstd => {
-                let mut compressor = zstd::bulk::Compressor::new(0)?;
+                let mut compressor = ::zstd::bulk::Compressor::new(0)?;
                 compressor.include_checksum(true)?;
                 compressor.compress(_bytes)
             }

@@ -1,0 +1,57 @@
+//! Parquet's intervals, as records of their three numbers.
+//!
+//! Without an Arrow schema to go by, the `parquet` crate drops an interval's months. So we have it decode the twelve
+//! bytes as they are.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, FixedSizeBinaryArray, Int64Array, StructArray};
+use arrow::datatypes::{DataType, Fields};
+use arrow::error::ArrowError;
+use cursorx_core::engine::nullable_field;
+use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{Type, TypePtr};
+
+use crate::foreign::children;
+
+const BYTES: i32 = 12;
+
+fn members() -> Fields {
+    ["months", "days", "milliseconds"].map(|name| nullable_field(name, DataType::Int64)).into()
+}
+
+pub(super) fn record_type() -> DataType {
+    DataType::Struct(members())
+}
+
+/// `node` of a schema, with plain bytes in place of intervals.
+pub(super) fn as_bytes(node: &TypePtr) -> Result<TypePtr, ParquetError> {
+    let mut changed = Type::clone(node);
+    match &mut changed {
+        Type::GroupType { fields, .. } => *fields = fields.iter().map(as_bytes).collect::<Result<_, _>>()?,
+        Type::PrimitiveType { basic_info, .. } if basic_info.converted_type() == ConvertedType::INTERVAL => {
+            let bytes = Type::primitive_type_builder(node.name(), Physical::FIXED_LEN_BYTE_ARRAY);
+            changed = bytes.with_length(BYTES).with_repetition(basic_info.repetition()).build()?;
+        }
+        Type::PrimitiveType { .. } => {}
+    }
+    Ok(Arc::new(changed))
+}
+
+/// `decoded` as the type `to`, which has records where it has the bytes of intervals.
+pub(super) fn to_records(decoded: ArrayData, to: &DataType) -> Result<ArrayData, ArrowError> {
+    if decoded.data_type() == to {
+        return Ok(decoded);
+    } else if *decoded.data_type() != DataType::FixedSizeBinary(BYTES) {
+        let members = decoded.child_data().iter().zip(children(to)).map(|(member, to)| to_records(member.clone(), to));
+        let members = members.collect::<Result<_, _>>()?;
+        return decoded.into_builder().data_type(to.clone()).child_data(members).build();
+    }
+    let intervals = FixedSizeBinaryArray::from(decoded);
+    let member = |at: usize| -> ArrayRef {
+        let number = |bytes: &[u8]| i64::from(u32::from_le_bytes(bytes.as_chunks().0[at]));
+        Arc::new(intervals.iter().map(|bytes| bytes.map(number)).collect::<Int64Array>())
+    };
+    Ok(StructArray::try_new(members(), (0..3).map(member).collect(), intervals.nulls().cloned())?.into_data())
+}
