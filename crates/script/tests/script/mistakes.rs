@@ -94,7 +94,7 @@ fn what_would_be_silently_wrong_is_refused() {
     let wide = r#">file("DIR/a.csv":"UTF-16").export@tc(A1)|>file("DIR/a.csv").export@atc(A1)"#;
     let days = r#">file("DIR/a.csv").export@tc(create(d).record(["01/02/2013"]))|=file("DIR/a.csv").cursor@tc().select(d>"2013-01-01")"#;
     let spelled = r#">file("DIR/a.csv").export@tc(create(d).record(["25/02/2013"]))|>file("DIR/a.csv").export@atc(create(d).record([date(2013,2,26)]))"#;
-    let twice = r#"=A1.cursor()|=channel(A3)|>file("DIR/a.csv").export@atc(B3)|>file("DIR/a.csv").export@atc(A3)"#;
+    let twice = r#"=A1.cursor()|=channel(A3)|>file("DIR/a.btx").export@b(A1)|>file("DIR/a.btx").export@ab(B3)|>file("DIR/a.btx").export@ab(A3)"#;
     for (grid, words) in [
         ("=A1.cursor()|=joinx(A3:a,Id;A3:b,Id)", "input of another"),
         ("=A1.run(Amount=ifn(Amount,Amount[-1]))", "use derive"),
@@ -105,7 +105,7 @@ fn what_would_be_silently_wrong_is_refused() {
         (wide, "UTF-16LE"),
         (days, "MM/dd/yyyy"),
         (spelled, "not spelled as"),
-        (twice, "exists"),
+        (twice, "change it twice"),
     ] {
         let error = run(&format!("{SHOP}{grid}")).expect_err(grid).to_string();
         assert!(error.contains(words), "{grid}: {error}");
