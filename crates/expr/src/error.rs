@@ -208,6 +208,12 @@ impl Error {
         if let ErrorKind::TooLarge { bytes } = self.0.kind { Some(bytes) } else { None }
     }
 
+    /// Whether the expression is well formed, and it is its values or their types that are at fault.
+    pub(crate) fn is_about_values(&self) -> bool {
+        use ErrorKind::*;
+        matches!(self.0.kind, Type { .. } | Overflow { .. } | DivisionByZero | Conversion { .. } | Pattern { .. })
+    }
+
     /// Whether columns of other types might have been accepted.
     pub fn is_type_error(&self) -> bool {
         matches!(self.0.kind, ErrorKind::Type { .. })

@@ -36,7 +36,7 @@ mod value;
 
 pub use error::{Error, ErrorKind, Result, nearest};
 pub use eval::Bound;
-pub use functions::{AGGREGATES, is_function};
+pub use functions::{AGGREGATES, FunctionKind, function_kind, function_names, is_function};
 pub use syntax::{
     Args, BinaryOp, Call, Expr, ExprKind, IntoExpr, IntoNamed, MAX_HEIGHT, MAX_NESTING, Named, Needs, Scope, Span,
     UnaryOp, call, col, count_rows, lit, top_rows,

@@ -9,6 +9,7 @@ use arrow::compute::take;
 use arrow::datatypes::*;
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 
+use crate::size::stored_bytes;
 use crate::spelling;
 use crate::types::{self, Kind};
 
@@ -88,7 +89,8 @@ impl Value {
             Self::Time(micros) => Arc::new(Time64MicrosecondArray::from_value(*micros, len)),
             Self::List(members) => {
                 let offsets = OffsetBuffer::from_lengths([members.len()]);
-                repeat(&ListArray::new(types::member_field(members.data_type()), offsets, members.clone(), None))
+                let list = ListArray::new(types::member_field(members.data_type()), offsets, members.clone(), None);
+                if len == 1 { Arc::new(list) } else { repeat(&list) }
             }
             Self::Record(record) => repeat(record),
             Self::Other(row) => repeat(row),
@@ -128,10 +130,28 @@ impl Value {
         let number = match *self {
             Self::Int(value) => return Some(value),
             Self::Float(value) => types::Decimal::from_float(value)?,
-            Self::Decimal { digits, scale } => types::Decimal { digits, scale },
-            _ => return None,
+            _ => self.as_exact()?,
         };
         number.exactly(0)?.try_into().ok()
+    }
+
+    /// An integer or a decimal, as a decimal.
+    pub(crate) fn as_exact(&self) -> Option<types::Decimal> {
+        match *self {
+            Self::Int(value) => Some(types::Decimal { digits: value.into(), scale: 0 }),
+            Self::Decimal { digits, scale } => Some(types::Decimal { digits, scale }),
+            _ => None,
+        }
+    }
+
+    /// The bytes of its text, members or fields, without those of a larger array that it may be a slice of.
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::List(array) | Self::Other(array) => stored_bytes(array, 0..array.len()),
+            Self::Record(record) => stored_bytes(record, 0..record.len()),
+            _ => 0,
+        }
     }
 
     /// The float nearest to this number.

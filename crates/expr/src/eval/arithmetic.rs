@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 
-use super::{Cost, Node, loops, mismatch};
+use super::{Cost, Node, Operand, loops, mismatch};
 use crate::BinaryOp::{self, Add, Div, IntDiv, Mul, Rem, Sub};
 use crate::spelling::MICROS_PER_DAY;
 use crate::types::{self, DATETIME, Decimal, Kind, MAX_DIGITS, Rounding};
@@ -77,7 +77,8 @@ pub(crate) fn move_days(moment: Node, days: Node, direction: i64) -> Node {
 /// A datetime moved by `count` times `unit` microseconds.
 pub(crate) fn move_micros(moment: Node, count: Node, unit: i64) -> Node {
     Node::strict(Cost::High, [moment, count], DATETIME, move |[moment, count], rows| {
-        let (moment, count) = (moment.values::<TimestampMicrosecondType>(), count.ints());
+        let moment = moment.values::<TimestampMicrosecondType>();
+        let count = count.ints();
         rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
             moment(row).checked_add(count(row).checked_mul(unit)?)
         })
@@ -88,13 +89,25 @@ fn floats(op: BinaryOp, left: Node, right: Node) -> Node {
     let operands = [left, right].map(|operand| operand.convert(&DataType::Float64));
     Node::strict(Cost::Low, operands, DataType::Float64, move |operands, rows| {
         Ok(match op {
-            Add => loops::floats(operands, rows, |a, b| a + b),
-            Sub => loops::floats(operands, rows, |a, b| a - b),
-            Mul => loops::floats(operands, rows, |a, b| a * b),
-            Div => loops::floats(operands, rows, |a, b| a / b),
-            _ => loops::floats(operands, rows, |a, b| a % b),
+            // Each loop is compiled for its own operator.
+            Add => loops::floats(operands, rows, |a, b| float_op(Add, a, b)),
+            Sub => loops::floats(operands, rows, |a, b| float_op(Sub, a, b)),
+            Mul => loops::floats(operands, rows, |a, b| float_op(Mul, a, b)),
+            Div => loops::floats(operands, rows, |a, b| float_op(Div, a, b)),
+            _ => loops::floats(operands, rows, |a, b| float_op(Rem, a, b)),
         })
     })
+}
+
+#[inline(always)]
+pub(super) fn float_op(op: BinaryOp, a: f64, b: f64) -> f64 {
+    match op {
+        Add => a + b,
+        Sub => a - b,
+        Mul => a * b,
+        Div => a / b,
+        _ => a % b,
+    }
 }
 
 fn integers(op: BinaryOp, left: Node, right: Node) -> Node {
@@ -103,25 +116,41 @@ fn integers(op: BinaryOp, left: Node, right: Node) -> Node {
     let is_safe_divisor = matches!(op, IntDiv | Rem) && matches!(right.value(), Some(Value::Int(1..)));
     let cost = if is_safe_divisor { Cost::Low } else { Cost::High };
     Node::strict(cost, [left, right], DataType::Int64, move |operands, rows| match op {
-        // Unlike `overflowing_add`, these tests of the sign bits vectorise.
-        Add => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| {
-            let sum = a.wrapping_add(b);
-            (sum, (a ^ sum) & (b ^ sum) < 0)
-        }),
-        Sub => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| {
-            let difference = a.wrapping_sub(b);
-            (difference, (a ^ b) & (a ^ difference) < 0)
-        }),
-        Mul => loops::checked::<I, I, I>(&operands, rows, INT, i64::overflowing_mul),
+        Add => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Add, a, b)),
+        Sub => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Sub, a, b)),
+        Mul => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Mul, a, b)),
         _ => {
-            let (dividend, divisor) = (operands[0].ints(), operands[1].ints());
-            rows.try_values::<I>(INT, |row| match (dividend(row), divisor(row)) {
-                (_, 0) => Err(ErrorKind::DivisionByZero.into()),
-                (a, b) if op == Rem => Ok(Some(a.wrapping_rem(b))),
-                (a, b) => a.checked_div(b).map(Some).ok_or_else(|| Error::overflow(INT)),
-            })
+            let [dividend, divisor] = operands.each_ref().map(Operand::ints);
+            rows.try_values::<I>(INT, |row| divide_integers(op, dividend(row), divisor(row)).map(Some))
         }
     })
+}
+
+/// `+ - *` with wrapping, and whether it overflowed.
+#[inline(always)]
+pub(super) fn integer_op(op: BinaryOp, a: i64, b: i64) -> (i64, bool) {
+    match op {
+        // Unlike `overflowing_add`, these tests of the sign bits vectorise.
+        Add => {
+            let sum = a.wrapping_add(b);
+            (sum, (a ^ sum) & (b ^ sum) < 0)
+        }
+        Sub => {
+            let difference = a.wrapping_sub(b);
+            (difference, (a ^ b) & (a ^ difference) < 0)
+        }
+        _ => a.overflowing_mul(b),
+    }
+}
+
+/// `\` or `%`.
+#[inline(always)]
+pub(super) fn divide_integers(op: BinaryOp, dividend: i64, divisor: i64) -> Result<i64> {
+    match op {
+        _ if divisor == 0 => Err(ErrorKind::DivisionByZero.into()),
+        Rem => Ok(dividend.wrapping_rem(divisor)),
+        _ => dividend.checked_div(divisor).ok_or_else(|| Error::overflow(&DataType::Int64)),
+    }
 }
 
 /// `\` on numbers that are not both integers.

@@ -32,7 +32,7 @@ enum Scope {
 }
 
 /// Where the forms that look at neighbouring rows may stand.
-pub(crate) const ALONG_AN_ORDER: &str = "in the verbs of a cursor or table, such as select, new and derive";
+pub(crate) const WHERE_WINDOWS_STAND: &str = "in the verbs of a cursor or table, such as select, new and derive";
 
 impl<'a> Binder<'a> {
     pub(super) fn new(fields: &'a Fields, limit: Limit) -> Self {
@@ -46,6 +46,7 @@ impl<'a> Binder<'a> {
     pub(crate) fn bind(&mut self, expr: &Expr) -> Result<Node> {
         let mut node = deeper(|| self.bind_form(expr)).map_err(|error| error.at(expr))?;
         node.span = node.span.or_else(|| expr.span.clone());
+        // An error in a constant is raised now if every row would raise it, and is otherwise left to the rows.
         // A column of nulls passes for a constant, but its errors are still those of rows, of which there may be none.
         let is_certain = || self.branches == 0 && self.inputs.iter().all(|input| !input.field().data_type().is_null());
         let node = match node.folded_within(self.limit) {
@@ -66,6 +67,24 @@ impl<'a> Binder<'a> {
         let node = self.bind(expr);
         self.branches -= 1;
         node
+    }
+
+    /// Binds a branch. If it `is_skipped` in every row, it is null where its values or types would be an error.
+    ///
+    /// So `p=="all" || v>p` serves a parameter of either type. A misspelt name is still an error.
+    pub(crate) fn unless_skipped(
+        &mut self,
+        is_skipped: bool,
+        bind: impl FnOnce(&mut Self) -> Result<Node>,
+    ) -> Result<Node> {
+        let scopes = self.scopes.len();
+        match bind(self) {
+            Err(error) if is_skipped && error.is_about_values() => {
+                self.scopes.truncate(scopes);
+                Ok(Node::null(&DataType::Null))
+            }
+            bound => bound,
+        }
     }
 
     /// Lets `body` use `value` several times while it is computed once.
@@ -118,10 +137,11 @@ impl<'a> Binder<'a> {
             ExprKind::Name(name) => self.name(name),
             ExprKind::Position(position) => self.position(*position),
             ExprKind::Row => Ok(self.row()),
-            ExprKind::RowNumber => {
-                self.current().and_then(|(_, position)| position).ok_or_else(|| Error::misplaced("`#`", ALONG_AN_ORDER))
-            }
-            ExprKind::Offset(..) => Err(Error::misplaced("`x[k]`", ALONG_AN_ORDER)),
+            ExprKind::RowNumber => self
+                .current()
+                .and_then(|(_, position)| position)
+                .ok_or_else(|| Error::misplaced("`#`", WHERE_WINDOWS_STAND)),
+            ExprKind::Offset(..) => Err(Error::misplaced("`x[k]`", WHERE_WINDOWS_STAND)),
             ExprKind::Marked(name) => Err(Error::misplaced(format!("`#{name}`"), "to mark a key in create")),
             ExprKind::Star => Err(Error::misplaced("`*`", "in a list of fields")),
             ExprKind::Assign(..) => {
@@ -153,8 +173,11 @@ impl<'a> Binder<'a> {
         use BinaryOp::*;
         let left = self.bind(left)?;
         match op {
-            And => Ok(branch::and(left, self.bind_branch(right)?)),
-            Or => Ok(branch::or(left, self.bind_branch(right)?)),
+            And | Or => {
+                let is_skipped = left.truth() == Some(op == Or);
+                let right = self.unless_skipped(is_skipped, |binder| binder.bind_branch(right))?;
+                Ok(if op == And { branch::and(left, right) } else { branch::or(left, right) })
+            }
             Eq | Ne | Lt | Le | Gt | Ge => compare::bind(op, left, self.bind(right)?),
             Add | Sub | Mul | Div | IntDiv | Rem => arithmetic::bind(op, left, self.bind(right)?),
         }
@@ -162,10 +185,15 @@ impl<'a> Binder<'a> {
 
     fn sequence(&mut self, steps: &[Expr]) -> Result<Node> {
         let outer = self.scopes.len();
-        let (mut locals, mut last) = (Vec::new(), Node::null(&DataType::Null));
-        for step in steps {
+        let mut locals = Vec::new();
+        let mut last = Node::null(&DataType::Null);
+        for (index, step) in steps.iter().enumerate() {
             let (name, value) = match &step.kind {
                 ExprKind::Assign(name, value) => (Some(name), &**value),
+                _ if index + 1 < steps.len() => {
+                    let error = Error::arguments("(a=x, y)", "an assignment in every step but the last").at(step);
+                    return Err(error.with_hint("`&&` joins conditions, and `[a,b]` is a list"));
+                }
                 _ => (None, step),
             };
             let value = self.bind(value)?;

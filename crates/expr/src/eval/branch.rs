@@ -2,7 +2,7 @@
 
 use arrow::array::*;
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::FilterBuilder;
+use arrow::compute::{FilterBuilder, concat};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 
 use super::limit::is_fixed;
@@ -22,8 +22,8 @@ pub(crate) fn and(left: Node, right: Node) -> Node {
 
 pub(crate) fn or(left: Node, right: Node) -> Node {
     Node::computed(Cost::Low, &[left.clone(), right.clone()], DataType::Boolean, move |frame| {
-        let settled = left.test(frame)?;
-        Ok(booleans(&settled | &right.test_where(frame, &!&settled)?))
+        let decided = left.test(frame)?;
+        Ok(booleans(&decided | &right.test_where(frame, &!&decided)?))
     })
 }
 
@@ -38,8 +38,32 @@ pub(crate) fn choose(function: &str, arms: Vec<(Node, Node)>, default: Option<No
         for (condition, value) in conditions.iter().zip(&values) {
             let rows = condition.test_where(frame, &choice.open)?;
             if rows.has_true() {
-                choice.settle(value.operand_where(frame, &rows)?, rows);
+                choice.fill(value.operand_where(frame, &rows)?, rows);
             }
+        }
+        choice.finish(frame.limit())
+    }))
+}
+
+/// The one of `values` at each row's `position`, from 1. The last is for the rows in which that is null.
+pub(crate) fn choose_by_position(function: &str, position: Node, values: Vec<Node>) -> Result<Node> {
+    let (values, data_type) = unify(function, values)?;
+    let constants: Option<Vec<_>> = values.iter().map(|value| value.as_constant().map(AsRef::as_ref)).collect();
+    let constants = constants.map(|constants: Vec<&dyn Array>| concat(&constants)).transpose()?;
+    let operands: Vec<_> = values.iter().chain([&position]).cloned().collect();
+    Ok(Node::computed(Cost::High, &operands, data_type, move |frame| {
+        let positions = position.array(frame)?;
+        let arm = |position: Option<i64>| position.unwrap_or(values.len() as i64) as u32 - 1;
+        let arms = UInt32Array::from_iter_values(positions.as_primitive::<Int64Type>().iter().map(arm));
+        if let Some(constants) = &constants {
+            return frame.limit().take(constants, &arms);
+        }
+        // Only the arms that some row takes are evaluated.
+        let mut choice = Choice::new(frame.len);
+        while let Some(first) = choice.first_open() {
+            let arm = arms.value(first);
+            let rows = BooleanBuffer::collect_bool(frame.len, |row| arms.values()[row] == arm);
+            choice.fill(values[arm as usize].operand_where(frame, &rows)?, rows);
         }
         choice.finish(frame.limit())
     }))
@@ -59,10 +83,10 @@ pub(crate) fn first_usable(
             if choice.open.has_true() {
                 let value = value.operand_where(frame, &choice.open)?;
                 let rows = &usable(&value, frame.len) & &choice.open;
-                choice.settle(value, rows);
+                choice.fill(value, rows);
             }
         }
-        choice.settle(null.clone(), choice.open.clone());
+        choice.fill(null.clone(), choice.open.clone());
         choice.finish(frame.limit())
     }))
 }
@@ -117,19 +141,23 @@ impl Choice {
     /// `chosen` in `rows`, and `other` in the rest.
     pub(crate) fn between(rows: BooleanBuffer, chosen: Operand, other: Operand, limit: Limit) -> Result<ArrayRef> {
         let mut choice = Self::new(rows.len());
-        choice.settle(chosen, rows);
-        choice.settle(other, choice.open.clone());
+        choice.fill(chosen, rows);
+        choice.fill(other, choice.open.clone());
         choice.finish(limit)
     }
 
-    fn settle(&mut self, values: Operand, rows: BooleanBuffer) {
+    fn first_open(&self) -> Option<usize> {
+        self.open.set_indices().next()
+    }
+
+    fn fill(&mut self, values: Operand, rows: BooleanBuffer) {
         if rows.has_true() {
             self.open ^= &rows;
             self.parts.push((values, rows));
         }
     }
 
-    /// Every row must be settled.
+    /// Every row must be filled.
     fn finish(self, limit: Limit) -> Result<ArrayRef> {
         let len = self.open.len();
         let first = &self.parts[0].0;
@@ -151,9 +179,10 @@ impl Choice {
 
     fn blend<T: ArrowPrimitiveType>(&self) -> ArrayRef {
         let len = self.open.len();
-        let (mut blended, mut valid) = (vec![T::Native::default(); len], BooleanBuffer::new_unset(len));
+        let mut blended = vec![T::Native::default(); len];
+        let mut valid = BooleanBuffer::new_unset(len);
         for (values, rows) in &self.parts {
-            loops::blend(&mut blended, rows, values.lane::<T>());
+            loops::blend(&mut blended, rows, values.typed::<T>());
             valid |= &(rows & &values.validity(len));
         }
         let nulls = valid.has_false().then(|| valid.into());

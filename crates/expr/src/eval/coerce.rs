@@ -44,7 +44,9 @@ impl Node {
         if self.data_type() == to {
             return self;
         }
-        let (from, hint, target) = (self.kind(), self.hint.clone(), to.clone());
+        let from = self.kind();
+        let hint = self.hint.clone();
+        let target = to.clone();
         let node = match Kind::of(to) {
             Kind::Float if from.is_number() => {
                 Node::strict(Cost::Low, [self], target, |[x], _| types::to_float(&x.array))

@@ -62,8 +62,8 @@ fn null_test(x: Node, wants_null: bool) -> Node {
 /// Checks that the operands can be compared, and gives them one type where that changes no answer.
 pub(crate) fn align(operation: &str, left: Node, right: Node) -> Result<[Node; 2]> {
     let (left, right) = decimal_constants(left, right);
-    let (left, right) = (read_beside(left, &right)?, right);
-    let right = read_beside(right, &left)?;
+    let left = read_beside(left, &right);
+    let right = read_beside(right, &left);
     let is_foreign = left.kind() == Kind::Other || right.kind() == Kind::Other;
     if is_foreign || types::common(left.data_type(), right.data_type()).is_none() {
         return Err(mismatch(operation, [&left, &right]));
@@ -85,12 +85,12 @@ pub(crate) fn align(operation: &str, left: Node, right: Node) -> Result<[Node; 2
     })
 }
 
-/// Text beside a date, datetime or time is read as one: a constant at once, and a column row by row.
-fn read_beside(text: Node, other: &Node) -> Result<Node> {
+/// Text beside a date, datetime or time is read as one. Text that is none fails only in a row that reaches it.
+fn read_beside(text: Node, other: &Node) -> Node {
     match (text.kind(), other.kind()) {
-        (Kind::Text, Kind::Date | Kind::DateTime) => text.convert(&DATETIME).folded(),
-        (Kind::Text, Kind::Time) => text.convert(&types::TIME).folded(),
-        _ => Ok(text),
+        (Kind::Text, Kind::Date | Kind::DateTime) => text.convert(&DATETIME),
+        (Kind::Text, Kind::Time) => text.convert(&types::TIME),
+        _ => text,
     }
 }
 
@@ -162,7 +162,7 @@ impl Pair<'_> {
     }
 
     fn ordered<T: ArrowPrimitiveType>(self) -> BooleanBuffer {
-        let (left, right) = (self.left.lane::<T>(), self.right.lane::<T>());
+        let (left, right) = (self.left.typed::<T>(), self.right.typed::<T>());
         match self.wanted {
             Ordering::Equal => loops::bitmap(left, right, self.len, |a, b| a == b),
             _ => loops::bitmap(left, right, self.len, |a, b| a < b),
@@ -170,10 +170,10 @@ impl Pair<'_> {
     }
 
     fn floats(self) -> BooleanBuffer {
-        let (left, right) = (self.left.lane::<Float64Type>(), self.right.lane::<Float64Type>());
+        let (left, right) = (self.left.typed::<Float64Type>(), self.right.typed::<Float64Type>());
         match self.wanted {
-            Ordering::Equal => loops::bitmap(left, right, self.len, |a, b| (a == b) | (a.is_nan() & b.is_nan())),
-            _ => loops::bitmap(left, right, self.len, |a, b| (a < b) | (!a.is_nan() & b.is_nan())),
+            Ordering::Equal => loops::bitmap(left, right, self.len, floats_equal),
+            _ => loops::bitmap(left, right, self.len, floats_less),
         }
     }
 
@@ -211,14 +211,28 @@ impl Pair<'_> {
     }
 }
 
+#[inline(always)]
+pub(super) fn floats_equal(a: f64, b: f64) -> bool {
+    (a == b) | (a.is_nan() & b.is_nan())
+}
+
+#[inline(always)]
+pub(super) fn floats_less(a: f64, b: f64) -> bool {
+    (a < b) | (!a.is_nan() & b.is_nan())
+}
+
 /// Compares the length and the first eight bytes without a branch, which settles nearly every row.
 fn equal_to_text(texts: &StringArray, wanted: &str) -> BooleanBuffer {
-    let (offsets, bytes, wanted) = (texts.value_offsets(), texts.value_data(), wanted.as_bytes());
+    let offsets = texts.value_offsets();
+    let bytes = texts.value_data();
+    let wanted = wanted.as_bytes();
     let head_len = wanted.len().min(8);
-    let (mut head, mut mask) = ([0; 8], [0; 8]);
+    let mut head = [0; 8];
+    let mut mask = [0; 8];
     head[..head_len].copy_from_slice(&wanted[..head_len]);
     mask[..head_len].fill(0xff);
-    let (head, mask) = (u64::from_ne_bytes(head), u64::from_ne_bytes(mask));
+    let head = u64::from_ne_bytes(head);
+    let mask = u64::from_ne_bytes(mask);
     BooleanBuffer::collect_bool(texts.len(), |row| {
         let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
         let Some(found) = bytes[start..].first_chunk() else { return bytes[start..end] == *wanted };

@@ -10,31 +10,33 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Float64Type};
 use fearless_simd::{Level, dispatch};
 
-use super::operand::Lane;
+use super::operand::Values;
 use super::{Operand, Rows};
 use crate::{Error, Result};
 
 /// The rows in a word of a bitmap.
 const WORD: usize = 64;
 
-impl<T: Copy> Lane<'_, T> {
+impl<T: Copy> Values<'_, T> {
     #[inline(always)]
     fn get(self, row: usize) -> T {
         match self {
-            Lane::Column(values) => values[row],
-            Lane::Scalar(value) => value,
+            Values::Column(values) => values[row],
+            Values::Scalar(value) => value,
         }
     }
 }
 
 /// Calls `step` with each element of `out` and the operands' values in its row.
 #[inline(always)]
-fn zip_into<A: Copy, B: Copy, O>(out: &mut [O], left: Lane<A>, right: Lane<B>, mut step: impl FnMut(&mut O, A, B)) {
+fn zip_into<A: Copy, B: Copy, O>(out: &mut [O], left: Values<A>, right: Values<B>, mut step: impl FnMut(&mut O, A, B)) {
     match (left, right) {
-        (Lane::Column(a), Lane::Column(b)) => out.iter_mut().zip(a).zip(b).for_each(|((out, a), b)| step(out, *a, *b)),
-        (Lane::Column(a), Lane::Scalar(b)) => out.iter_mut().zip(a).for_each(|(out, a)| step(out, *a, b)),
-        (Lane::Scalar(a), Lane::Column(b)) => out.iter_mut().zip(b).for_each(|(out, b)| step(out, a, *b)),
-        (Lane::Scalar(a), Lane::Scalar(b)) => out.iter_mut().for_each(|out| step(out, a, b)),
+        (Values::Column(a), Values::Column(b)) => {
+            out.iter_mut().zip(a).zip(b).for_each(|((out, a), b)| step(out, *a, *b))
+        }
+        (Values::Column(a), Values::Scalar(b)) => out.iter_mut().zip(a).for_each(|(out, a)| step(out, *a, b)),
+        (Values::Scalar(a), Values::Column(b)) => out.iter_mut().zip(b).for_each(|(out, b)| step(out, a, *b)),
+        (Values::Scalar(a), Values::Scalar(b)) => out.iter_mut().for_each(|out| step(out, a, b)),
     }
 }
 
@@ -45,7 +47,7 @@ pub(crate) fn checked<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrim
     data_type: &DataType,
     op: impl Fn(A::Native, B::Native) -> (O::Native, bool),
 ) -> Result<ArrayRef> {
-    let (left, right) = (left.lane::<A>(), right.lane::<B>());
+    let (left, right) = (left.typed::<A>(), right.typed::<B>());
     let mut values = vec![O::Native::default(); rows.len];
     let any_overflowed = dispatch!(Level::new(), _ => {
         let mut any_overflowed = false;
@@ -64,20 +66,21 @@ pub(crate) fn checked<A: ArrowPrimitiveType, B: ArrowPrimitiveType, O: ArrowPrim
 
 /// Applies `op`, over the values of an operand that nothing else holds if there is one.
 pub(crate) fn floats([left, right]: [Operand; 2], rows: Rows, op: impl Fn(f64, f64) -> f64) -> ArrayRef {
-    let unused = Lane::Scalar(());
+    let unused = Values::Scalar(());
     let values = match into_floats(left) {
         Ok(mut values) => {
-            let right = right.lane::<Float64Type>();
+            let right = right.typed::<Float64Type>();
             dispatch!(Level::new(), _ => zip_into(&mut values, unused, right, |a, (), b| *a = op(*a, b)));
             values
         }
-        Err(left) => match (left.lane::<Float64Type>(), into_floats(right)) {
+        Err(left) => match (left.typed::<Float64Type>(), into_floats(right)) {
             (left, Ok(mut values)) => {
                 dispatch!(Level::new(), _ => zip_into(&mut values, left, unused, |b, a, ()| *b = op(a, *b)));
                 values
             }
             (left, Err(right)) => {
-                let (mut values, right) = (vec![0.0; rows.len], right.lane::<Float64Type>());
+                let mut values = vec![0.0; rows.len];
+                let right = right.typed::<Float64Type>();
                 dispatch!(Level::new(), _ => zip_into(&mut values, left, right, |out, a, b| *out = op(a, b)));
                 values
             }
@@ -98,8 +101,8 @@ fn into_floats(operand: Operand) -> Result<Vec<f64>, Operand> {
 
 /// The rows in which `holds` is true of the two values.
 pub(crate) fn bitmap<T: Copy>(
-    left: Lane<T>,
-    right: Lane<T>,
+    left: Values<T>,
+    right: Values<T>,
     len: usize,
     holds: impl Fn(T, T) -> bool,
 ) -> BooleanBuffer {
@@ -107,22 +110,22 @@ pub(crate) fn bitmap<T: Copy>(
     dispatch!(Level::new(), _ => {
         let out = words.iter_mut();
         match (left, right) {
-            (Lane::Column(a), Lane::Column(b)) => {
+            (Values::Column(a), Values::Column(b)) => {
                 for ((word, a), b) in out.zip(a.as_chunks::<WORD>().0).zip(b.as_chunks::<WORD>().0) {
                     *word = pack(|bit| holds(a[bit], b[bit]));
                 }
             }
-            (Lane::Column(a), Lane::Scalar(b)) => {
+            (Values::Column(a), Values::Scalar(b)) => {
                 for (word, a) in out.zip(a.as_chunks::<WORD>().0) {
                     *word = pack(|bit| holds(a[bit], b));
                 }
             }
-            (Lane::Scalar(a), Lane::Column(b)) => {
+            (Values::Scalar(a), Values::Column(b)) => {
                 for (word, b) in out.zip(b.as_chunks::<WORD>().0) {
                     *word = pack(|bit| holds(a, b[bit]));
                 }
             }
-            (Lane::Scalar(a), Lane::Scalar(b)) => out.for_each(|word| *word = pack(|_| holds(a, b))),
+            (Values::Scalar(a), Values::Scalar(b)) => out.for_each(|word| *word = pack(|_| holds(a, b))),
         }
     });
     for row in len / WORD * WORD..len {
@@ -142,16 +145,16 @@ fn pack(bit: impl Fn(usize) -> bool) -> u64 {
 }
 
 /// Overwrites the rows of `out` that are set in `rows` with those of `values`, without a branch for each.
-pub(crate) fn blend<T: Copy>(out: &mut [T], rows: &BooleanBuffer, values: Lane<T>) {
+pub(crate) fn blend<T: Copy>(out: &mut [T], rows: &BooleanBuffer, values: Values<T>) {
     let bits: [u64; WORD] = array::from_fn(|index| 1 << index);
     let chunks = rows.bit_chunks();
     dispatch!(Level::new(), _ => {
         for (index, (out, word)) in out.chunks_mut(WORD).zip(chunks.iter_padded()).enumerate() {
             let values = match values {
-                Lane::Column(values) => Lane::Column(&values[index * WORD..]),
+                Values::Column(values) => Values::Column(&values[index * WORD..]),
                 scalar => scalar,
             };
-            zip_into(out, values, Lane::Column(&bits), |out, value, bit| {
+            zip_into(out, values, Values::Column(&bits), |out, value, bit| {
                 *out = std::hint::select_unpredictable(word & bit != 0, value, *out);
             });
         }

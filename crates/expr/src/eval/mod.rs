@@ -14,8 +14,9 @@ pub(crate) mod nested;
 mod node;
 mod operand;
 mod rows;
+mod scalar;
 
-pub(crate) use binder::{ALONG_AN_ORDER, Binder};
+pub(crate) use binder::{Binder, WHERE_WINDOWS_STAND};
 pub use bound::Bound;
 pub(crate) use coerce::{mismatch, unify};
 pub(crate) use frame::{Frame, Slot};

@@ -201,6 +201,11 @@ impl Node {
         self.as_constant().map(|row| Value::from_array(row, 0))
     }
 
+    /// Whether the node holds as a condition, if it is a constant.
+    pub(crate) fn truth(&self) -> Option<bool> {
+        self.as_constant().map(|row| Operand::scalar(row.clone()).truth(1).value(0))
+    }
+
     /// Whether the node is known to be null in every row.
     pub(crate) fn is_null(&self) -> bool {
         self.kind() == Kind::Null || self.as_constant().is_some_and(|row| row.logical_null_count() > 0)

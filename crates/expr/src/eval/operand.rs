@@ -20,7 +20,7 @@ pub(crate) struct Operand {
 
 /// The values of a primitive operand.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane<'a, T> {
+pub(crate) enum Values<'a, T> {
     Column(&'a [T]),
     Scalar(T),
 }
@@ -59,9 +59,9 @@ impl Operand {
         limit.repeat(&self.array, len)
     }
 
-    pub(crate) fn lane<T: ArrowPrimitiveType>(&self) -> Lane<'_, T::Native> {
+    pub(crate) fn typed<T: ArrowPrimitiveType>(&self) -> Values<'_, T::Native> {
         let values = self.array.as_primitive::<T>().values();
-        if self.is_scalar() { Lane::Scalar(values[0]) } else { Lane::Column(values) }
+        if self.is_scalar() { Values::Scalar(values[0]) } else { Values::Column(values) }
     }
 
     pub(crate) fn values<T: ArrowPrimitiveType>(&self) -> impl Fn(usize) -> T::Native {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use arrow::array::{ArrowPrimitiveType, AsArray};
 use arrow::datatypes::*;
 
-use super::{Site, dates};
+use super::{CallSite, dates};
 use crate::eval::{Cost, Node, mismatch};
 use crate::spelling::{self, MICROS_PER_DAY, NumberPattern, Pattern, days_from_civil, split_micros, time_of_day};
 use crate::types::{self, DATETIME, Decimal, Kind, Rounding, TIME};
@@ -14,7 +14,7 @@ use crate::{Error, Result, Value};
 /// The scale of `decimal(x)` where `x` is a column of floats or texts, which does not say how many places it has.
 const DEFAULT_SCALE: i8 = 16;
 
-pub(super) fn int(site: &mut Site) -> Result<Node> {
+pub(super) fn int(site: &mut CallSite) -> Result<Node> {
     let [x] = site.exactly()?;
     let truncate = |number: Decimal| i64::try_from(number.rounded(0, Rounding::TowardZero)?).ok();
     Ok(match x.kind() {
@@ -24,7 +24,8 @@ pub(super) fn int(site: &mut Site) -> Result<Node> {
             rows.values::<Int64Type>(|row| Some(flags.value(row).into()))
         }),
         Kind::Float => Node::strict(Cost::High, [x], DataType::Int64, |[x], rows| {
-            let (x, range) = (x.values::<Float64Type>(), i64::MIN as f64..i64::MAX as f64);
+            let x = x.values::<Float64Type>();
+            let range = i64::MIN as f64..i64::MAX as f64;
             rows.checked::<Int64Type>(&DataType::Int64, |row| range.contains(&x(row)).then(|| x(row) as i64))
         }),
         Kind::Decimal(_) => Node::strict(Cost::High, [x], DataType::Int64, move |[x], rows| {
@@ -42,24 +43,23 @@ pub(super) fn int(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn float(site: &mut Site) -> Result<Node> {
+pub(super) fn float(site: &mut CallSite) -> Result<Node> {
     let [x] = site.exactly()?;
     if x.kind() == Kind::Text { Ok(read_floats(x)) } else { x.float("float") }
 }
 
-pub(super) fn number(site: &mut Site) -> Result<Node> {
+pub(super) fn number(site: &mut CallSite) -> Result<Node> {
     let ([x], format) = site.with_optional()?;
-    match format {
-        _ if x.kind().is_number() => Ok(x),
-        Some(format) => {
-            let pattern = NumberPattern::new(&site.constant_text(&format, "the format")?)?;
-            Ok(read::<Float64Type>(x.text("number")?, DataType::Float64, move |text| Ok(pattern.parse(text))))
-        }
-        None => Ok(read_floats(x.text("number")?)),
-    }
+    let pattern = format.map(|format| NumberPattern::new(&site.constant_text(&format, "the format")?)).transpose()?;
+    Ok(match pattern {
+        // A reader may have recognised the column already, so that there is nothing left to parse.
+        _ if x.kind().is_number() => x,
+        Some(pattern) => read::<Float64Type>(x.text("number")?, DataType::Float64, move |text| Ok(pattern.parse(text))),
+        None => read_floats(x.text("number")?),
+    })
 }
 
-pub(super) fn decimal(site: &mut Site) -> Result<Node> {
+pub(super) fn decimal(site: &mut CallSite) -> Result<Node> {
     let ([x], places) = site.with_optional()?;
     let places = places.map(|places| site.places(&places, 0)).transpose()?;
     let x = x.beside_decimal();
@@ -95,7 +95,7 @@ pub(super) fn decimal(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn string(site: &mut Site) -> Result<Node> {
+pub(super) fn string(site: &mut CallSite) -> Result<Node> {
     let ([x], format) = site.with_optional()?;
     let format = format.map(|format| site.constant_text(&format, "the format")).transpose()?;
     Ok(match (x.kind(), format) {
@@ -110,7 +110,8 @@ pub(super) fn string(site: &mut Site) -> Result<Node> {
         (kind, Some(format)) if kind.is_number() => {
             let pattern = NumberPattern::new(&format)?;
             Node::strict(Cost::High, [x], DataType::Utf8, move |[x], rows| {
-                let (floats, exact) = (x.array.as_primitive_opt::<Float64Type>(), x.decimals());
+                let floats = x.array.as_primitive_opt::<Float64Type>();
+                let exact = x.decimals();
                 rows.texts(|row, out| {
                     match floats.map_or_else(|| Some(exact(row)), |x| Decimal::nearest_to_float(x.value(row))) {
                         Some(number) => pattern.write(out, number),
@@ -132,31 +133,32 @@ pub(super) fn spelled(x: Node) -> Node {
     node.folded().unwrap_or(node)
 }
 
-pub(super) fn date(site: &mut Site) -> Result<Node> {
+pub(super) fn date(site: &mut CallSite) -> Result<Node> {
     match &site.all()?[..] {
         [x] if x.kind() == Kind::Date => Ok(x.clone()),
         [year, month, day] => date_of("date", [year, month, day]),
-        args => dates::days("date", moment(site, args)?),
+        args => dates::days("date", moment(site, args, Kind::Date)?),
     }
 }
 
-pub(super) fn datetime(site: &mut Site) -> Result<Node> {
+pub(super) fn datetime(site: &mut CallSite) -> Result<Node> {
     let (date, time) = match &site.all()?[..] {
         [date, time] if time.kind() == Kind::Time => (dates::days("datetime", date.clone())?, time.clone()),
         [year, month, day, hour, minute, second] => {
             (date_of("datetime", [year, month, day])?, time_of("datetime", [hour, minute, second])?)
         }
-        args => return moment(site, args),
+        args => return moment(site, args, Kind::DateTime),
     };
     Ok(Node::strict(Cost::High, [date, time], DATETIME, |[date, time], rows| {
-        let (date, time) = (date.values::<Date32Type>(), time.values::<Time64MicrosecondType>());
+        let date = date.values::<Date32Type>();
+        let time = time.values::<Time64MicrosecondType>();
         rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
             i64::from(date(row)).checked_mul(MICROS_PER_DAY)?.checked_add(time(row))
         })
     }))
 }
 
-pub(super) fn time(site: &mut Site) -> Result<Node> {
+pub(super) fn time(site: &mut CallSite) -> Result<Node> {
     match &site.all()?[..] {
         [x] if x.kind() == Kind::Time => Ok(x.clone()),
         [x] if x.kind() == Kind::Text => Ok(read::<Time64MicrosecondType>(x.clone(), TIME, |text| {
@@ -167,14 +169,15 @@ pub(super) fn time(site: &mut Site) -> Result<Node> {
             }))
         })),
         [hour, minute, second] => time_of("time", [hour, minute, second]),
-        args => Ok(dates::map::<TimestampMicrosecondType, Time64MicrosecondType>(moment(site, args)?, |micros| {
-            split_micros(micros).1
-        })),
+        args => Ok(dates::map::<TimestampMicrosecondType, Time64MicrosecondType>(
+            moment(site, args, Kind::Time)?,
+            |micros| split_micros(micros).1,
+        )),
     }
 }
 
 /// The datetime that `x` or `s,format` stands for; a number counts milliseconds since 1970.
-fn moment(site: &Site, args: &[Node]) -> Result<Node> {
+fn moment(site: &CallSite, args: &[Node], result: Kind) -> Result<Node> {
     type T = TimestampMicrosecondType;
     match args {
         // A field with advice holds dates that are spelled in another way, which would all become null.
@@ -186,7 +189,10 @@ fn moment(site: &Site, args: &[Node]) -> Result<Node> {
             Ok(crate::eval::arithmetic::move_micros(epoch, x.clone().integer(site.name())?, 1000))
         }
         // A reader may have recognised the column already, so that there is nothing left to parse.
-        [x, _] if x.kind().is_temporal() => dates::micros(site.name(), x.clone()),
+        [x, format] if x.kind().is_temporal() => {
+            check_spells(site, &site.constant_text(format, "the format")?, x.kind(), result)?;
+            dates::micros(site.name(), x.clone())
+        }
         [x] => dates::micros(site.name(), x.clone()),
         [text, format] => {
             let pattern = Pattern::new(&site.constant_text(format, "the format")?)?;
@@ -194,6 +200,30 @@ fn moment(site: &Site, args: &[Node]) -> Result<Node> {
         }
         _ => Err(site.usage()),
     }
+}
+
+/// Checks a `format` that is given with a `value` which is no longer text.
+///
+/// It changes nothing, which is right only if reading by it would have given the same `result`. Anything else, such
+/// as a zone or "yyyy-MM", was meant to convert the value.
+fn check_spells(site: &CallSite, format: &str, value: Kind, result: Kind) -> Result<()> {
+    /// 2013-02-25 15:28, in which no part is at its default.
+    const SAMPLE: i64 = 1_361_806_080 * spelling::MICROS_PER_SECOND;
+    let read_back = Pattern::new(format).ok().and_then(|pattern| {
+        let mut text = Vec::new();
+        pattern.write(&mut text, SAMPLE);
+        pattern.parse(&text)
+    });
+    let (day, time) = split_micros(SAMPLE);
+    let is_needed = |other_part| value != other_part && result != other_part;
+    let keeps = |(read_day, read_time)| {
+        (read_day == day || !is_needed(Kind::Time)) && (read_time == time || !is_needed(Kind::Date))
+    };
+    if read_back.map(split_micros).is_some_and(keeps) {
+        return Ok(());
+    }
+    let error = Error::arguments(site.name(), format!("text to read by \"{format}\", and this value is read already"));
+    Err(error.with_hint("string(x,format) writes by a format, and pdate(x) finds the start of a period"))
 }
 
 /// A datetime in the standard spelling, or with slashes or without leading zeros.

@@ -6,7 +6,7 @@ use arrow::array::{ArrowPrimitiveType, AsArray};
 use arrow::datatypes::{DataType, Date32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType};
 use chrono::Utc;
 
-use super::Site;
+use super::CallSite;
 use crate::eval::arithmetic::{self, move_days, move_micros};
 use crate::eval::{Cost, Node, mismatch};
 use crate::spelling::{
@@ -25,7 +25,7 @@ enum Unit {
     Micros(i64),
 }
 
-fn unit(site: &Site) -> Result<Unit> {
+fn unit(site: &CallSite) -> Result<Unit> {
     if site.has('m') && site.has('s') {
         return site.one_of("yqws").map(|_| Unit::Micros(1000));
     }
@@ -39,11 +39,11 @@ fn unit(site: &Site) -> Result<Unit> {
     })
 }
 
-pub(super) fn year(site: &mut Site) -> Result<Node> {
+pub(super) fn year(site: &mut CallSite) -> Result<Node> {
     date_part(site, |date| civil_from_days(date).0.into())
 }
 
-pub(super) fn month(site: &mut Site) -> Result<Node> {
+pub(super) fn month(site: &mut CallSite) -> Result<Node> {
     if !site.has('y') {
         return date_part(site, |date| civil_from_days(date).1.into());
     }
@@ -53,7 +53,7 @@ pub(super) fn month(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn day(site: &mut Site) -> Result<Node> {
+pub(super) fn day(site: &mut CallSite) -> Result<Node> {
     if site.has('w') {
         date_part(site, |date| i64::from(weekday(date)) + 1)
     } else {
@@ -61,23 +61,23 @@ pub(super) fn day(site: &mut Site) -> Result<Node> {
     }
 }
 
-fn date_part(site: &mut Site, part: impl Fn(i32) -> i64 + Send + Sync + 'static) -> Result<Node> {
+fn date_part(site: &mut CallSite, part: impl Fn(i32) -> i64 + Send + Sync + 'static) -> Result<Node> {
     let [date] = site.exactly()?;
     Ok(map::<Date32Type, Int64Type>(days(site.name(), date)?, part))
 }
 
 /// The hour, minute or second, for `PART` 0, 1 or 2.
-pub(super) fn clock_part<const PART: usize>(site: &mut Site) -> Result<Node> {
+pub(super) fn clock_part<const PART: usize>(site: &mut CallSite) -> Result<Node> {
     let [moment] = site.exactly()?;
     Ok(map::<Timestamp, Int64Type>(micros(site.name(), moment)?, |micros| clock(micros)[PART].into()))
 }
 
-pub(super) fn now(site: &mut Site) -> Result<Node> {
+pub(super) fn now(site: &mut CallSite) -> Result<Node> {
     let [] = site.exactly()?;
     Ok(Node::literal(Utc::now().naive_utc()))
 }
 
-pub(super) fn age(site: &mut Site) -> Result<Node> {
+pub(super) fn age(site: &mut CallSite) -> Result<Node> {
     let ([birth], on) = site.with_optional()?;
     let precision = site.one_of("ym")?;
     let on = on.unwrap_or_else(|| Node::literal(Utc::now().date_naive()));
@@ -93,7 +93,7 @@ pub(super) fn age(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn interval(site: &mut Site) -> Result<Node> {
+pub(super) fn interval(site: &mut CallSite) -> Result<Node> {
     let [from, to] = site.exactly()?;
     match unit(site)? {
         Unit::Days(1) => between_days("interval", from, to, |from, to| i64::from(to) - i64::from(from)),
@@ -115,24 +115,31 @@ pub(super) fn interval(site: &mut Site) -> Result<Node> {
     }
 }
 
-pub(super) fn elapse(site: &mut Site) -> Result<Node> {
+pub(super) fn elapse(site: &mut CallSite) -> Result<Node> {
     let [moment, count] = site.exactly()?;
-    let (moment, count) = (moment.read_as_temporal(), count.integer("elapse")?);
+    let moment = moment.read_as_temporal();
+    let count = count.integer("elapse")?;
     let times = |len: i64| arithmetic::bind(BinaryOp::Mul, count.clone(), Node::literal(len));
     let keeps_month_end = !site.has('e');
-    Ok(match (moment.kind(), unit(site)?) {
+    let unit = unit(site)?;
+    if site.has('e') && !matches!(unit, Unit::Months(_)) {
+        return Err(site.needless('e', "@y, @q or @m"));
+    }
+    Ok(match (moment.kind(), unit) {
         (Kind::Null, _) => moment,
         (Kind::Date | Kind::DateTime, Unit::Micros(len)) => move_micros(moment.convert(&DATETIME), count, len),
         (Kind::Date | Kind::DateTime, Unit::Days(len)) => move_days(moment, times(len)?, 1),
         (Kind::Date, Unit::Months(len)) => {
             Node::strict(Cost::High, [moment, times(len)?], DataType::Date32, move |[date, months], rows| {
-                let (date, months) = (date.values::<Date32Type>(), months.ints());
+                let date = date.values::<Date32Type>();
+                let months = months.ints();
                 rows.checked::<Date32Type>(&DataType::Date32, |row| add_months(date(row), months(row), keeps_month_end))
             })
         }
         (Kind::DateTime, Unit::Months(len)) => {
             Node::strict(Cost::High, [moment, times(len)?], DATETIME, move |[moment, months], rows| {
-                let (moment, months) = (moment.values::<Timestamp>(), months.ints());
+                let moment = moment.values::<Timestamp>();
+                let months = months.ints();
                 rows.checked::<Timestamp>(&DATETIME, |row| {
                     let (date, time) = split_micros(moment(row));
                     let date = add_months(date, months(row), keeps_month_end)?;
@@ -145,10 +152,11 @@ pub(super) fn elapse(site: &mut Site) -> Result<Node> {
 }
 
 /// `pdate`: the first day of the date's week, month, quarter or year, or with `@e` the last.
-pub(super) fn period(site: &mut Site) -> Result<Node> {
+pub(super) fn period(site: &mut CallSite) -> Result<Node> {
     let [date] = site.exactly()?;
     site.one_of("yqmw")?.ok_or_else(|| site.usage())?;
-    let (unit, wants_end) = (unit(site)?, site.has('e'));
+    let unit = unit(site)?;
+    let wants_end = site.has('e');
     let boundary = move |date: i32| match unit {
         Unit::Months(len) => {
             let (year, month) = year_and_month((month_number(date).div_euclid(len) + i64::from(wants_end)) * len)?;

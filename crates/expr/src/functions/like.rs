@@ -4,15 +4,17 @@ use arrow::array::{Array, AsArray, BooleanBufferBuilder, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use memchr::memmem::Finder;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
-use super::Site;
+use super::call_site::{CallSite, compile};
 use crate::eval::{Cost, Node, Operand, Rows, booleans};
 use crate::{Error, Result, Value};
 
-pub(super) fn like(site: &mut Site) -> Result<Node> {
+pub(super) fn like(site: &mut CallSite) -> Result<Node> {
     let [text, pattern] = site.exactly()?;
-    let (text, pattern, ignores_case) = (text.text("like")?, pattern.text("like")?, site.has('c'));
+    let text = text.text("like")?;
+    let pattern = pattern.text("like")?;
+    let ignores_case = site.has('c');
     if let Some(Value::Text(pattern)) = pattern.value() {
         let matcher = Matcher::new(&pattern, ignores_case)?;
         let cost = if matches!(matcher, Matcher::Regex(_)) { Cost::High } else { Cost::Low };
@@ -38,7 +40,9 @@ enum Matcher {
 
 impl Matcher {
     fn new(pattern: &str, ignores_case: bool) -> Result<Self> {
-        let (mut words, mut word, mut regex) = (Vec::new(), String::new(), String::new());
+        let mut words = Vec::new();
+        let mut word = String::new();
+        let mut regex = String::new();
         let mut needs_regex = ignores_case;
         let mut chars = pattern.chars();
         while let Some(c) = chars.next() {
@@ -59,7 +63,7 @@ impl Matcher {
             }
         }
         if needs_regex {
-            let regex = RegexBuilder::new(&format!("(?s)^{regex}$")).case_insensitive(ignores_case).build();
+            let regex = compile(&format!("(?s)^{regex}$"), ignores_case);
             return regex.map(Self::Regex).map_err(|error| Error::pattern(pattern, error));
         }
         let mut words = words.into_iter();

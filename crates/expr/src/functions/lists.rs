@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt32Type, i256};
 
-use super::{Site, misplaced_aggregate};
+use super::{CallSite, misplaced_aggregate};
 use crate::eval::branch::Choice;
 use crate::eval::{Cost, Limit, Members, Node, Operand, Rows, compare, mismatch, nested, unify};
 use crate::types::{self, Decimal, Kind};
@@ -18,7 +18,7 @@ pub(super) fn len(list: Node) -> Node {
     })
 }
 
-pub(super) fn member(site: &mut Site) -> Result<Node> {
+pub(super) fn member(site: &mut CallSite) -> Result<Node> {
     let [list, position] = site.exactly()?;
     nested::index(list, position)
 }
@@ -39,7 +39,7 @@ pub(super) fn join(list: &Node, separator: Node) -> Result<Node> {
     }))
 }
 
-pub(super) fn count(site: &mut Site) -> Result<Node> {
+pub(super) fn count(site: &mut CallSite) -> Result<Node> {
     let (list, _) = only_list(site)?;
     Ok(fold(list, DataType::Int64, |lists, rows| {
         let counts = lists.values.truth(lists.values.array.len());
@@ -47,7 +47,7 @@ pub(super) fn count(site: &mut Site) -> Result<Node> {
     }))
 }
 
-pub(super) fn sum(site: &mut Site) -> Result<Node> {
+pub(super) fn sum(site: &mut CallSite) -> Result<Node> {
     let (list, member_type) = only_list(site)?;
     Ok(match Kind::of(&member_type) {
         Kind::Null => Node::null(&member_type),
@@ -63,7 +63,7 @@ pub(super) fn sum(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn avg(site: &mut Site) -> Result<Node> {
+pub(super) fn avg(site: &mut CallSite) -> Result<Node> {
     let (list, member_type) = only_list(site)?;
     Ok(match Kind::of(&member_type) {
         Kind::Null => Node::null(&member_type),
@@ -88,7 +88,7 @@ pub(super) fn avg(site: &mut Site) -> Result<Node> {
 }
 
 /// `min` for `Less` and `max` for `Greater`, of a list or of several arguments.
-pub(super) fn extreme(site: &mut Site, wanted: Ordering) -> Result<Node> {
+pub(super) fn extreme(site: &mut CallSite, wanted: Ordering) -> Result<Node> {
     let is_unordered = |data_type: &DataType| matches!(Kind::of(data_type), Kind::List | Kind::Record | Kind::Other);
     if site.call.receiver.is_none() && site.exprs()?.len() > 1 {
         let (values, data_type) = unify(site.name(), site.all()?)?;
@@ -129,7 +129,7 @@ fn better(best: Operand, next: Operand, len: usize, wanted: Ordering, limit: Lim
 }
 
 /// The one argument, which must be a list, and the type of its members. Anything else makes the call an aggregate.
-fn only_list(site: &mut Site) -> Result<(Node, DataType)> {
+fn only_list(site: &mut CallSite) -> Result<(Node, DataType)> {
     let [list] = site.exactly()?;
     if list.kind() != Kind::List && site.call.receiver.is_none() {
         return Err(misplaced_aggregate(site.name()));

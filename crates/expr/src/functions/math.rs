@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 
-use super::Site;
+use super::CallSite;
 use crate::Result;
 use crate::eval::{Cost, Node, loops, mismatch};
 use crate::types::{self, Decimal, Kind, MAX_DIGITS, Rounding, power_of_ten};
 
 /// `round`, `floor` and `ceil`, which keep the type. A decimal also loses the places that were rounded away.
-pub(super) fn round(site: &mut Site, rounding: Rounding) -> Result<Node> {
+pub(super) fn round(site: &mut CallSite, rounding: Rounding) -> Result<Node> {
     let ([x], places) = site.with_optional()?;
     let places = places.map_or(Ok(0), |places| site.places(&places, -MAX_DIGITS))?;
     let round_exact = move |number: Decimal| match places {
@@ -60,7 +60,7 @@ fn round_float(value: f64, places: i8, rounding: Rounding) -> f64 {
     unscaled(inner + f64::from(moves_outward && !is_exact)).copysign(value) + 0.0
 }
 
-pub(super) fn abs(site: &mut Site) -> Result<Node> {
+pub(super) fn abs(site: &mut CallSite) -> Result<Node> {
     let [x] = site.exactly()?;
     Ok(match x.kind() {
         Kind::Null => x,
@@ -77,12 +77,12 @@ pub(super) fn abs(site: &mut Site) -> Result<Node> {
     })
 }
 
-pub(super) fn of_float(site: &mut Site, function: fn(f64) -> f64) -> Result<Node> {
+pub(super) fn of_float(site: &mut CallSite, function: fn(f64) -> f64) -> Result<Node> {
     let [x] = site.exactly()?;
     Ok(map_floats(x.float(site.name())?, function))
 }
 
-pub(super) fn power(site: &mut Site) -> Result<Node> {
+pub(super) fn power(site: &mut CallSite) -> Result<Node> {
     let ([base], exponent) = site.with_optional()?;
     let operands = [base.float("power")?, exponent.unwrap_or_else(|| Node::literal(2)).float("power")?];
     Ok(Node::strict(Cost::High, operands, DataType::Float64, |values, rows| Ok(loops::floats(values, rows, f64::powf))))

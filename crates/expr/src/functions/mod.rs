@@ -1,47 +1,65 @@
 //! The table of functions. Each checks its arguments and chooses a kernel when it is bound.
 
+mod call_site;
 mod choice;
+mod constants;
 mod convert;
 mod dates;
 mod like;
 mod lists;
 mod math;
 mod membership;
-mod site;
 mod split;
 mod text;
 
 use std::cmp::Ordering;
+use std::sync::LazyLock;
 
-use site::Site;
+use call_site::CallSite;
+use foldhash::HashMap;
 
-use crate::eval::{ALONG_AN_ORDER, Binder, Node, nested};
+use crate::eval::{Binder, Node, WHERE_WINDOWS_STAND, nested};
 use crate::types::{Kind, Rounding};
 use crate::{Call, Error, Result};
 
-/// The functions that, without a receiver, fold many rows into one value. Verbs evaluate them.
-pub const AGGREGATES: [&str; 12] =
-    ["sum", "count", "avg", "min", "max", "icount", "median", "first", "last", "top", "maxp", "minp"];
+/// What a function's value depends on. Verbs evaluate all but scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    /// Its arguments in the one row.
+    Scalar,
+    /// Many rows, which it folds into one value. Some are scalars too, when they are given a list.
+    Aggregate,
+    /// The row's place among the others.
+    Window,
+    /// Chance: no two calls give the same value.
+    Random,
+}
 
-/// The functions whose value depends on the row's place among the others. Verbs evaluate them too.
-const ORDERED: [&str; 5] = ["cum", "seq", "rank", "ranki", "rand"];
+type Bind = fn(&mut CallSite) -> Result<Node>;
 
 struct Function {
     name: &'static str,
+    kind: FunctionKind,
     /// The letters allowed after `@`.
     options: &'static str,
     /// The forms of a call, for the message about a wrong one.
     usage: &'static str,
-    bind: fn(&mut Site) -> Result<Node>,
+    /// How it is computed within one row, if it can be.
+    bind: Option<Bind>,
 }
 
-const fn function(
-    name: &'static str,
-    options: &'static str,
-    usage: &'static str,
-    bind: fn(&mut Site) -> Result<Node>,
-) -> Function {
-    Function { name, options, usage, bind }
+const fn function(name: &'static str, options: &'static str, usage: &'static str, bind: Bind) -> Function {
+    Function { name, kind: FunctionKind::Scalar, options, usage, bind: Some(bind) }
+}
+
+/// An aggregate that also folds the list in a row.
+const fn fold(name: &'static str, usage: &'static str, bind: Bind) -> Function {
+    Function { kind: FunctionKind::Aggregate, ..function(name, "", usage, bind) }
+}
+
+/// A function that only verbs evaluate, and whose arguments they check.
+const fn of_verbs(name: &'static str, kind: FunctionKind) -> Function {
+    Function { name, kind, options: "", usage: "", bind: None }
 }
 
 const FUNCTIONS: &[Function] = &[
@@ -94,32 +112,62 @@ const FUNCTIONS: &[Function] = &[
     function("split", "c", "s.split() or s.split(separator)", split::split),
     function("regex", "c", "s.regex(pattern)", split::captures),
     function("m", "", "list.m(i)", lists::member),
-    function("count", "", "list.count()", lists::count),
-    function("sum", "", "list.sum()", lists::sum),
-    function("avg", "", "list.avg()", lists::avg),
-    function("min", "", "list.min() or min(a,b,…)", |site| lists::extreme(site, Ordering::Less)),
-    function("max", "", "list.max() or max(a,b,…)", |site| lists::extreme(site, Ordering::Greater)),
+    fold("count", "list.count()", lists::count),
+    fold("sum", "list.sum()", lists::sum),
+    fold("avg", "list.avg()", lists::avg),
+    fold("min", "list.min() or min(a,b,…)", |site| lists::extreme(site, Ordering::Less)),
+    fold("max", "list.max() or max(a,b,…)", |site| lists::extreme(site, Ordering::Greater)),
+    of_verbs("icount", FunctionKind::Aggregate),
+    of_verbs("median", FunctionKind::Aggregate),
+    of_verbs("first", FunctionKind::Aggregate),
+    of_verbs("last", FunctionKind::Aggregate),
+    of_verbs("top", FunctionKind::Aggregate),
+    of_verbs("maxp", FunctionKind::Aggregate),
+    of_verbs("minp", FunctionKind::Aggregate),
+    of_verbs("cum", FunctionKind::Window),
+    of_verbs("seq", FunctionKind::Window),
+    of_verbs("rank", FunctionKind::Window),
+    of_verbs("ranki", FunctionKind::Window),
+    of_verbs("rand", FunctionKind::Random),
 ];
+
+/// The names of the functions whose kind is [`FunctionKind::Aggregate`].
+pub static AGGREGATES: LazyLock<Vec<&str>> =
+    LazyLock::new(|| function_names().filter(|name| function_kind(name) == Some(FunctionKind::Aggregate)).collect());
+
+fn find(name: &str) -> Option<&'static Function> {
+    static BY_NAME: LazyLock<HashMap<&str, &Function>> =
+        LazyLock::new(|| FUNCTIONS.iter().map(|function| (function.name, function)).collect());
+    BY_NAME.get(name).copied()
+}
+
+/// The kind of the function `name`, if the language has one.
+pub fn function_kind(name: &str) -> Option<FunctionKind> {
+    find(name).map(|function| function.kind)
+}
 
 /// Whether `name` is a function of the language, aggregates included.
 pub fn is_function(name: &str) -> bool {
-    names().any(|known| known == name)
+    find(name).is_some()
 }
 
-fn names() -> impl Iterator<Item = &'static str> {
-    FUNCTIONS.iter().map(|function| function.name).chain(AGGREGATES).chain(ORDERED)
+/// The names of all functions.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(|function| function.name)
 }
 
 pub(crate) fn bind(binder: &mut Binder, call: &Call) -> Result<Node> {
     let name = call.name.as_str();
-    match FUNCTIONS.iter().find(|function| function.name == name) {
-        Some(function) => {
+    let Some(function) = find(name) else {
+        return index_by_name(binder, call)?.ok_or_else(|| Error::unknown_function(name, function_names()));
+    };
+    match (function.bind, function.kind) {
+        (Some(bind), _) => {
             call.check_options(function.options)?;
-            (function.bind)(&mut Site { binder, call, function })
+            bind(&mut CallSite { binder, call, function })
         }
-        None if AGGREGATES.contains(&name) => Err(misplaced_aggregate(name)),
-        None if ORDERED.contains(&name) => Err(Error::misplaced(format!("`{name}`"), ALONG_AN_ORDER)),
-        None => index_by_name(binder, call)?.ok_or_else(|| Error::unknown_function(name, names())),
+        (None, FunctionKind::Aggregate) => Err(misplaced_aggregate(name)),
+        (None, _) => Err(Error::misplaced(format!("`{name}`"), WHERE_WINDOWS_STAND)),
     }
 }
 

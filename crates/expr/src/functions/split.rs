@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayBuilder, ArrayRef, StringBuilder};
 use arrow::datatypes::DataType;
 
-use super::Site;
+use super::CallSite;
 use crate::eval::{Cost, Limit, Members, Node, Rows};
 use crate::{Result, types};
 
-pub(super) fn split(site: &mut Site) -> Result<Node> {
+pub(super) fn split(site: &mut CallSite) -> Result<Node> {
     let ([text], separator) = site.with_optional()?;
     let separator = match (separator, site.has('c')) {
         (Some(_), true) => return Err(site.usage()),
@@ -18,7 +18,8 @@ pub(super) fn split(site: &mut Site) -> Result<Node> {
     };
     let operands = [text.text("split")?, separator];
     Ok(Node::strict(Cost::High, operands, types::list(&DataType::Utf8), |[text, separator], rows| {
-        let (text, separator) = (text.texts(), separator.texts());
+        let text = text.texts();
+        let separator = separator.texts();
         lists_of_text(rows, |row, parts| {
             match (text(row), separator(row)) {
                 ("", _) => {}
@@ -31,12 +32,13 @@ pub(super) fn split(site: &mut Site) -> Result<Node> {
 }
 
 /// `s.regex(p)`: the groups of the first match, or the match itself if the pattern has none.
-pub(super) fn captures(site: &mut Site) -> Result<Node> {
+pub(super) fn captures(site: &mut CallSite) -> Result<Node> {
     let [text, pattern] = site.exactly()?;
     let regex = site.regex(&pattern)?;
     Ok(Node::strict(Cost::High, [text.text("regex")?], types::list(&DataType::Utf8), move |[text], rows| {
         // A clone has its own search cache, for which threads then do not compete.
-        let (text, regex) = (text.texts(), regex.clone());
+        let text = text.texts();
+        let regex = regex.clone();
         let mut groups = regex.capture_locations();
         let wanted = usize::from(groups.len() > 1)..groups.len();
         lists_of_text(rows, |row, parts| {

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, StringArray};
 use arrow::datatypes::{DataType, Int64Type};
 use regex::Regex;
 
-use super::{Site, convert, lists, membership};
+use super::{CallSite, convert, lists, membership};
 use crate::eval::{Cost, Node, Operand, Rows};
 use crate::types::Kind;
 use crate::{Error, Result};
@@ -15,22 +15,24 @@ use crate::{Error, Result};
 /// The widest text that `pad` makes; more is a slip, which would fill the memory.
 const MAX_PADDED: usize = 1 << 16;
 
-pub(super) fn left(site: &mut Site) -> Result<Node> {
+pub(super) fn left(site: &mut CallSite) -> Result<Node> {
     let [text, count] = site.exactly()?;
     slice("left", text, count, |text, count| &text[..cut(text, count.unsigned_abs(), count < 0)])
 }
 
-pub(super) fn right(site: &mut Site) -> Result<Node> {
+pub(super) fn right(site: &mut CallSite) -> Result<Node> {
     let [text, count] = site.exactly()?;
     slice("right", text, count, |text, count| &text[cut(text, count.unsigned_abs(), count >= 0)..])
 }
 
-pub(super) fn mid(site: &mut Site) -> Result<Node> {
+pub(super) fn mid(site: &mut CallSite) -> Result<Node> {
     let ([text, start], count) = site.with_optional()?;
     let count = count.unwrap_or_else(|| Node::literal(i64::MAX));
     let operands = [text.text("mid")?, start.integer("mid")?, count.integer("mid")?];
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, |[text, start, count], rows| {
-        let (text, start, count) = (text.texts(), start.ints(), count.ints());
+        let text = text.texts();
+        let start = start.ints();
+        let count = count.ints();
         rows.texts(|row, out| {
             let rest = from_position(text(row), start(row));
             out.extend_from_slice(&rest.as_bytes()[..cut(rest, count(row).max(0).unsigned_abs(), false)]);
@@ -46,7 +48,8 @@ fn slice(
 ) -> Result<Node> {
     let operands = [text.text(function)?, count.integer(function)?];
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, count], rows| {
-        let (text, count) = (text.texts(), count.ints());
+        let text = text.texts();
+        let count = count.ints();
         rows.texts(|row, out| out.extend_from_slice(part(text(row), count(row)).as_bytes()))
     }))
 }
@@ -68,7 +71,7 @@ fn from_position(text: &str, position: i64) -> &str {
     &text[cut(text, position.max(1).unsigned_abs() - 1, false)..]
 }
 
-pub(super) fn len(site: &mut Site) -> Result<Node> {
+pub(super) fn len(site: &mut CallSite) -> Result<Node> {
     let [x] = site.exactly()?;
     if x.kind() == Kind::List {
         return Ok(lists::len(x));
@@ -84,16 +87,19 @@ pub(super) fn len(site: &mut Site) -> Result<Node> {
     }))
 }
 
-pub(super) fn pos(site: &mut Site) -> Result<Node> {
+pub(super) fn pos(site: &mut CallSite) -> Result<Node> {
     let ([text, part], start) = site.with_optional()?;
     if text.kind() == Kind::List && start.is_none() {
         return membership::position(site.binder, text, part);
     }
     let operands = [text.text("pos")?, part.text("pos")?, start.unwrap_or_else(|| Node::literal(1)).integer("pos")?];
     Ok(Node::strict(Cost::High, operands, DataType::Int64, |[text, part, start], rows| {
-        let (text, part, start) = (text.texts(), part.texts(), start.ints());
+        let text = text.texts();
+        let part = part.texts();
+        let start = start.ints();
         rows.values::<Int64Type>(|row| {
-            let (text, rest) = (text(row), from_position(text(row), start(row)));
+            let text = text(row);
+            let rest = from_position(text, start(row));
             let at = text.len() - rest.len() + rest.find(part(row))?;
             Some(text[..at].chars().count() as i64 + 1)
         })
@@ -101,7 +107,7 @@ pub(super) fn pos(site: &mut Site) -> Result<Node> {
 }
 
 /// `upper` and `lower`. ASCII keeps its length, so it is converted as one buffer.
-pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Result<Node> {
+pub(super) fn recase(site: &mut CallSite, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Result<Node> {
     let [text] = site.exactly()?;
     Ok(Node::strict(Cost::High, [text.text(site.name())?], DataType::Utf8, move |[text], rows| {
         let texts = text.array.as_string::<i32>();
@@ -109,7 +115,8 @@ pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) ->
             // Looking a character up is slow, and a column uses few, so the last one of each slot is remembered.
             let mut recent: [(char, String); 128] = std::array::from_fn(|_| Default::default());
             return rows.texts(|row, out| {
-                let (mut rest, start) = (texts.value(row), out.len());
+                let mut rest = texts.value(row);
+                let start = out.len();
                 while let Some(at) = rest.bytes().position(|byte| !byte.is_ascii()) {
                     out.extend_from_slice(&rest.as_bytes()[..at]);
                     let (letter, after) = rest[at..].split_at(rest.ceil_char_boundary(at + 1) - at);
@@ -138,7 +145,7 @@ pub(super) fn recase(site: &mut Site, ascii: fn(&mut [u8]), unicode: fn(&str) ->
     }))
 }
 
-pub(super) fn trim(site: &mut Site) -> Result<Node> {
+pub(super) fn trim(site: &mut CallSite) -> Result<Node> {
     let [text] = site.exactly()?;
     let trim = match (site.has('l'), site.has('r')) {
         (true, false) => str::trim_start,
@@ -148,12 +155,14 @@ pub(super) fn trim(site: &mut Site) -> Result<Node> {
     slice("trim", text, Node::literal(0), move |text, _| trim(text))
 }
 
-pub(super) fn pad(site: &mut Site) -> Result<Node> {
+pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
     let [text, filler, width] = site.exactly()?;
     let operands = [text.text("pad")?, filler.text("pad")?, width.integer("pad")?];
     let on_right = site.has('r');
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, filler, width], rows| {
-        let (text, filler, width) = (text.texts(), filler.texts(), width.ints());
+        let text = text.texts();
+        let filler = filler.texts();
+        let width = width.ints();
         let width = |row| usize::try_from(width(row)).unwrap_or(0);
         if rows.valid().any(|row| width(row) > MAX_PADDED) {
             return Err(Error::arguments("pad", format!("a width of at most {MAX_PADDED}")));
@@ -186,14 +195,17 @@ pub(super) fn pad(site: &mut Site) -> Result<Node> {
     }))
 }
 
-pub(super) fn replace(site: &mut Site) -> Result<Node> {
+pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
     let [text, old, new] = site.exactly()?;
-    let (text, new) = (text.text("replace")?, new.text("replace")?);
+    let text = text.text("replace")?;
+    let new = new.text("replace")?;
     if site.has('r') {
         return Ok(replace_matches(text, site.regex(&old)?, new));
     }
     Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
-        let (text, old, new) = (text.texts(), old.texts(), new.texts());
+        let text = text.texts();
+        let old = old.texts();
+        let new = new.texts();
         let with_matches = |row, count: usize| text(row).len() + count * new(row).len().saturating_sub(old(row).len());
         let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
         rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
@@ -212,7 +224,9 @@ pub(super) fn replace(site: &mut Site) -> Result<Node> {
 fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {
     Node::strict(Cost::High, [text, new], DataType::Utf8, move |[text, new], rows| {
         // A clone has its own search cache, for which threads then do not compete.
-        let (text, new, regex) = (text.texts(), new.texts(), regex.clone());
+        let text = text.texts();
+        let new = new.texts();
+        let regex = regex.clone();
         // A match becomes the template, in which each `$` may stand for as much as the match itself.
         let with_matches = |row, count: usize, matched: usize| {
             let groups = new(row).bytes().filter(|byte| *byte == b'$').count();
@@ -247,7 +261,7 @@ fn with_braces(template: &str) -> String {
     template.split("$$").map(brace).collect::<Vec<_>>().join("$$")
 }
 
-pub(super) fn concat(site: &mut Site) -> Result<Node> {
+pub(super) fn concat(site: &mut CallSite) -> Result<Node> {
     let parts = site.all()?;
     let is_list = |x: &Node| x.kind() == Kind::List || (x.kind() == Kind::Null && site.call.receiver.is_some());
     match &parts[..] {

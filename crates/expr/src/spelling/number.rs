@@ -27,7 +27,9 @@ pub fn parse_float(text: &[u8]) -> Option<f64> {
 #[inline]
 pub fn parse_decimal(text: &[u8]) -> Option<(i128, i8)> {
     let (is_negative, text) = split_sign(text);
-    let (mut short, mut point, mut len) = (0_u64, None, 0);
+    let mut short = 0_u64;
+    let mut point = None;
+    let mut len = 0;
     for &byte in text {
         match byte {
             b'0'..=b'9' => short = short.wrapping_mul(10).wrapping_add((byte - b'0').into()),

@@ -99,7 +99,9 @@ impl Pattern {
     /// The microseconds since 1970-01-01 00:00, which also supplies the parts that the pattern lacks.
     pub fn parse(&self, mut text: &[u8]) -> Option<i64> {
         let (mut year, mut month, mut day, mut hour, mut minute, mut second) = (1970, 1, 1, 0, 0, 0);
-        let (mut fraction, mut offset, mut half_day) = (0, 0, None);
+        let mut fraction = 0;
+        let mut offset = 0;
+        let mut half_day = None;
         for (index, part) in self.parts.iter().enumerate() {
             let is_number = |index: usize| self.parts.get(index).is_some_and(|part| part.is_number());
             let is_packed = is_number(index + 1) || is_number(index.wrapping_sub(1));

@@ -90,6 +90,7 @@ impl Parser {
                 (Some(op), _) if op.precedence() >= loosest => {
                     self.next += 1;
                     let right = self.expression(op.precedence() + 1)?;
+                    check_alternative(op, &left, &right)?;
                     self.node(start, ExprKind::Binary(op, left.into(), right.into()))?
                 }
                 (None, Some(update)) if loosest == precedence::ASSIGN => {
@@ -307,4 +308,16 @@ impl Parser {
             _ => error,
         }
     }
+}
+
+/// `x=="a" || "b"` reads well, but is true in every row.
+fn check_alternative(op: BinaryOp, left: &Expr, right: &Expr) -> Result<()> {
+    let is_logical = matches!(op, BinaryOp::And | BinaryOp::Or);
+    let is_comparison = matches!(left.kind, ExprKind::Binary(BinaryOp::Eq | BinaryOp::Ne, ..));
+    let is_value = matches!(right.kind, ExprKind::Literal(Value::Text(_) | Value::Int(_) | Value::Float(_)));
+    if !(is_logical && is_comparison && is_value) {
+        return Ok(());
+    }
+    let error = Error::new(ErrorKind::Syntax { expected: "a condition", found: format!("the constant {right}") });
+    Err(error.at(right).with_hint("compare again, or write [a,b].contain(x)"))
 }

@@ -91,7 +91,8 @@ fn walk<E>(
         }
         let kind = match &node.kind {
             ExprKind::Sequence(steps) => {
-                let (outer, mut rewritten) = (scope.assignments.len(), Vec::new());
+                let outer = scope.assignments.len();
+                let mut rewritten = Vec::new();
                 for step in steps {
                     let step = walk(step, scope, replace)?;
                     scope.assignments.extend(matches!(step.kind, ExprKind::Assign(..)).then(|| step.clone()));
@@ -101,7 +102,8 @@ fn walk<E>(
                 ExprKind::Sequence(rewritten)
             }
             ExprKind::Map(list, body) => {
-                let (list, outer) = (walk(list, scope, replace)?, std::mem::replace(&mut scope.is_in_map, true));
+                let list = walk(list, scope, replace)?;
+                let outer = std::mem::replace(&mut scope.is_in_map, true);
                 let body = walk(body, scope, replace)?;
                 scope.is_in_map = outer;
                 ExprKind::Map(list.into(), body.into())

@@ -232,3 +232,70 @@ fn a_fields_hint_follows_its_errors() {
     );
     assert!(evaluate("month(d)", &rows).unwrap_err().is_type_error());
 }
+
+#[test]
+fn operators_on_values_agree_with_their_kernels() {
+    use cursorx_expr::BinaryOp::*;
+    let ints = [0, -1, 7, -7, 1 << 53, (1 << 53) + 1, i64::MAX, i64::MIN].map(Value::Int);
+    let floats = [0.0, -0.0, 7.0, 2.5, 2f64.powi(53), 2f64.powi(63), f64::NAN, f64::INFINITY].map(Value::Float);
+    let decimals = [(250, 2), (7, 0)].map(|(digits, scale)| Value::Decimal { digits, scale });
+    let others = ["a".into(), "é".into(), Value::Date(3), Value::DateTime(3), Value::Time(3), Value::Null];
+    let values = [&ints[..], &floats, &decimals, &others].concat();
+    let mut applied = 0;
+    for op in [Add, Sub, Mul, Div, IntDiv, Rem, Eq, Ne, Lt, Le, Gt, Ge] {
+        for (left, right) in values.iter().flat_map(|left| values.iter().map(move |right| (left, right))) {
+            let Some(found) = op.apply(left, right) else { continue };
+            let row = crate::batch([("a", left.to_array(1)), ("b", right.to_array(1))]);
+            let expected = crate::evaluate(&format!("a{}b", op.symbol()), &row).unwrap();
+            assert_eq!(format!("{found:?}"), format!("{:?}", expected[0]), "{left} {op:?} {right}");
+            applied += 1;
+        }
+    }
+    assert!(applied > 2000, "{applied}");
+}
+
+#[test]
+fn long_constant_lists_agree_with_comparing_each_member() {
+    let numbers = Int64Array::from_iter((-3..40).map(Some).chain([None]));
+    let rows = crate::batch([("i", std::sync::Arc::new(numbers))]);
+    let kinds = [
+        ("i", "N*3"),
+        ("i", "N*1.5"),
+        ("i", "decimal(N*1.5)"),
+        ("i/2", "N"),
+        ("i*-0.0", "N-3.0"),
+        ("i/0", "(N-3)/0"),
+        ("decimal(i/4,2)", "N*0.125"),
+        ("decimal(i,2)", "decimal(N*7,3)"),
+        ("date(2020,1,1)+i", "date(2020,1,N*2)"),
+        ("date(2020,1,1)+i", "datetime(2020,1,N,N%2,0,0)"),
+        ("date(2020,1,1)+i", "string(date(2020,1,N))"),
+        ("string(date(2020,1,1)+i)", "date(2020,1,N)"),
+        ("datetime(date(2020,1,1)+i)", "date(2020,1,N)"),
+        ("time(1,i,0)", "time(1,N,0)"),
+        ("string(i)", "string(N%5)"),
+        ("i>3", "N>0"),
+        ("[i,1]", "[N,1]"),
+        ("[i/2]", "[N/1]"),
+    ];
+    for (wanted, member) in kinds {
+        let mut members: Vec<_> = (1..=9).map(|n| member.replace('N', &n.to_string())).collect();
+        members.insert(4, "null".into());
+        let arms = |arm: &dyn Fn(usize, &String) -> String| {
+            members.iter().enumerate().map(|(at, member)| arm(at + 1, member)).collect::<Vec<_>>().join(",")
+        };
+        let shown = |text: String| crate::evaluate(&text, &rows).unwrap_or_else(|error| panic!("{text}: {error}"));
+        let position = format!("if({})", arms(&|at, member| format!("({wanted})==({member}):{at}")));
+        let list = members.join(",");
+        assert_eq!(shown(format!("[{list}].pos({wanted})")), shown(position.clone()), "{wanted} in {member}");
+        assert_eq!(shown(format!("[{list}].contain({wanted})")), shown(format!("{position}!=null")), "{member}");
+        let constant_arms = arms(&|at, member| format!("{member}:{at}"));
+        assert_eq!(shown(format!("case({wanted},{constant_arms})")), shown(position.clone()), "{member}");
+        let computed_arms = arms(&|at, member| format!("{member}:{at}+i"));
+        assert_eq!(
+            shown(format!("case({wanted},{computed_arms};i)")),
+            shown(format!("ifn({position},0)+i")),
+            "{member}"
+        );
+    }
+}

@@ -75,7 +75,7 @@ fn comparisons_and_choices() {
         if(false,1,1\0) => error: division by zero
         if(false,1) => null
         if(1>2:"a",2>1:"b";"c") => b
-        if(true,1,"a") => error: a number (integer) and text
+        ifn(1,"a") => error: a number (integer) and text
         if(true) => error: if(c,a)
         case(3,1:"a",2:"b";"c") => c
         ifn(null,2,1\0) => 2
@@ -189,5 +189,47 @@ fn errors_say_what_to_do() {
         (1+ => error: found the end at column 4
         "abc => error: closing quote
     "#,
+    );
+}
+
+#[test]
+fn what_would_be_ignored_is_an_error() {
+    crate::check(
+        &crate::one_row(),
+        r#"
+        datetime(datetime(2026,3,6,14,30,0),"America/New_York") => error: `datetime`
+        datetime(datetime(2026,3,6,14,30,0),"yyyy-MM-dd") => error: read already
+        date(date(2026,3,6),"yyyy-MM") => error: pdate
+        date(date(2026,3,6),"dd/MM/yyyy") => 2026-03-06
+        date(datetime(2026,3,6,14,30,0),"yyyy-MM-dd") => 2026-03-06
+        time(time(14,30,0),"HH:mm") => 14:30:00
+        time(time(14,30,0),5) => error: constant text
+        number(2.5,2) => error: constant text
+        elapse@e(date(2026,3,6),1) => error: with @e
+        between@l(1,:5) => error: with @l
+        between@r(1,0:) => error: with @r
+        (1>2,1<2) => error: `&&` joins
+        1==2||3 => error: contain
+        "#,
+    );
+}
+
+#[test]
+fn a_branch_that_is_not_taken_raises_no_error() {
+    let column = arrow::array::Int64Array::from(vec![1, 2]);
+    crate::check(
+        &crate::batch([("v", std::sync::Arc::new(column))]),
+        r#"
+        "all"=="all" || v>"all" => true|true
+        false && v+"a">1 => false|false
+        if(true,v,v+"a") => 1|2
+        if(false,"none",v) => 1|2
+        if(true,v,2.5) => 1.0|2.0
+        case(2,1:v+"a",2:v;"other") => 1|2
+        if(v>5,date(2020,1,v)<"soon",false) => false|false
+        if(v>1,date(2020,1,v)<"soon",false) => error: "soon"
+        if(v>1,v+"a",0) => error: cannot apply
+        if(true,v,w) => error: unknown field
+        "#,
     );
 }

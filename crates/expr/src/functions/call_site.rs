@@ -1,6 +1,8 @@
 //! A call that is being bound, and the ways to read its arguments.
 
 use std::array;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 
 use regex::{Regex, RegexBuilder};
 
@@ -9,13 +11,13 @@ use crate::eval::{Binder, Node};
 use crate::{Call, Error, Expr, Result, Value};
 
 /// A call of a known function. A receiver counts as the first argument, so `s.len()` is `len(s)`.
-pub(super) struct Site<'a, 'b> {
+pub(super) struct CallSite<'a, 'b> {
     pub(super) binder: &'a mut Binder<'b>,
     pub(super) call: &'a Call,
     pub(super) function: &'static Function,
 }
 
-impl<'a> Site<'a, '_> {
+impl<'a> CallSite<'a, '_> {
     pub(super) fn name(&self) -> &'static str {
         self.function.name
     }
@@ -27,6 +29,11 @@ impl<'a> Site<'a, '_> {
     /// The error that shows how the function is called.
     pub(super) fn usage(&self) -> Error {
         Error::arguments(self.name(), self.function.usage)
+    }
+
+    /// The error for an `option` that would change nothing without what it `needs`.
+    pub(super) fn needless(&self, option: char, needs: &str) -> Error {
+        Error::arguments(self.name(), format!("{needs} with @{option}"))
     }
 
     /// The one option among `letters` that the call has, if any.
@@ -64,8 +71,7 @@ impl<'a> Site<'a, '_> {
     /// An argument that must be a regular expression; the option `@c` makes it ignore case.
     pub(super) fn regex(&self, node: &Node) -> Result<Regex> {
         let pattern = self.constant_text(node, "the pattern")?;
-        let regex = RegexBuilder::new(&pattern).case_insensitive(self.has('c')).build();
-        regex.map_err(|error| Error::pattern(&pattern, error))
+        compile(&pattern, self.has('c')).map_err(|error| Error::pattern(&pattern, error))
     }
 
     /// An argument that must be the same text in every row, such as a format.
@@ -82,4 +88,20 @@ impl<'a> Site<'a, '_> {
         let expected = || Error::arguments(self.name(), format!("a constant number of places from {least} to 38"));
         places.filter(|places| (least..=crate::types::MAX_DIGITS).contains(places)).ok_or_else(expected)
     }
+}
+
+/// Compiles a regular expression, or finds it among the last few. A script's loop binds the same call for each row.
+pub(super) fn compile(pattern: &str, ignores_case: bool) -> Result<Regex, regex::Error> {
+    const REMEMBERED: usize = 8;
+    thread_local!(static RECENT: RefCell<VecDeque<(Regex, bool)>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((regex, _)) = recent.iter().find(|(regex, case)| regex.as_str() == pattern && *case == ignores_case)
+        {
+            return Ok(regex.clone());
+        }
+        let regex = RegexBuilder::new(pattern).case_insensitive(ignores_case).build()?;
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front((regex.clone(), ignores_case));
+        Ok(regex)
+    })
 }
