@@ -2,9 +2,10 @@
 
 use cursorx::{Cursor, Table, Value};
 
-use crate::Session;
 use crate::error::Result;
+use crate::grid::Code;
 use crate::object::Object;
+use crate::{Script, Session};
 
 /// A script's result, or one member of a list that is.
 #[derive(Debug)]
@@ -24,6 +25,21 @@ pub enum Answer {
 
 type Receive<'a> = dyn FnMut(Answer) -> cursorx::Result<()> + 'a;
 
+impl Script {
+    /// Fails if the cell at `at` gives, as the script's last word, a cursor whose rows are gone.
+    ///
+    /// A cursor in an earlier cell is the answer only for want of another, after a loop has read it.
+    pub(crate) fn check_answer(&self, at: usize, answer: &Object) -> Result<()> {
+        let is_last = self.cells[at + 1..].iter().all(|cell| matches!(cell.code, Code::Constant | Code::Comment));
+        match answer {
+            Object::Cursor(cursor) if is_last || matches!(self.cells[at].code, Code::Return(_)) => {
+                Ok(cursor.check_live()?)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Session {
     pub(crate) fn answer(&self, result: Object, receive: &mut Receive<'_>) -> Result<()> {
         match result {
@@ -39,7 +55,7 @@ impl Session {
         let answer = match object {
             Object::Cursor(cursor) => {
                 let must_finish = self.exports.iter().any(|(_, export)| !export.is_ready());
-                Answer::Cursor { cursor: cursor.take_to_read(None), must_finish }
+                Answer::Cursor { cursor: cursor.take_rest(None), must_finish }
             }
             _ if object.has_records() => Answer::Table(object.to_table(&self.context)?),
             Object::Value(value) => Answer::Value(value),

@@ -1,11 +1,12 @@
 //! Makes a verb's argument an expression over rows alone, by putting in the values of the cells that it names.
 
 use cursorx::arrow::datatypes::{DataType, Fields, Schema};
-use cursorx::expr::{self, ExprKind, is_function};
-use cursorx::{Expr, Join, Named, Table, Verbs, lit};
+use cursorx::expr::{self, ExprKind, FunctionKind, function_kind, is_function};
+use cursorx::{Expr, Join, Named, Table, Value, Verbs, lit};
 
 use crate::Session;
-use crate::calls::is_script_function;
+use crate::branches::Branches;
+use crate::calls::{is_script_function, unknown_function};
 use crate::error::{Fault, Result};
 use crate::evaluate::{deeper, receiver_of, with_children};
 use crate::names::Scope;
@@ -62,8 +63,39 @@ impl<'a> Capture<'a> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
+    /// An expression that is meant to read the row, so that a field's name in double quotes is a slip.
+    pub fn key(&mut self, key: &Expr) -> Result<Expr> {
+        self.check_unquoted(key)?;
+        self.expr(key)
+    }
+
+    pub fn keys<'e>(&mut self, keys: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Expr>> {
+        keys.into_iter().map(|key| self.key(key)).collect()
+    }
+
+    pub fn condition(&mut self, condition: &Expr) -> Result<Expr> {
+        if matches!(condition.kind, ExprKind::Literal(Value::Text(_))) {
+            let message = "this condition is a text constant, which always holds: write it without the quotes";
+            return Err(Fault::usage(message).at(condition));
+        }
+        self.expr(condition)
+    }
+
+    fn check_unquoted(&self, expr: &Expr) -> Result<()> {
+        match &expr.kind {
+            ExprKind::Literal(Value::Text(name)) if self.fields.contains(name) => {
+                let message = format!("{expr} is a text constant: the field is written {}", cursorx::col(name));
+                Err(Fault::usage(message).at(expr))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The field keeps the name that it had as written.
     pub fn field(&mut self, field: &Named) -> Result<Named> {
+        if field.name.is_none() {
+            self.check_unquoted(&field.expr)?;
+        }
         let expr = self.expr(&field.expr)?;
         Ok(if expr == field.expr { field.clone() } else { expr.named(field.name()) })
     }
@@ -74,12 +106,14 @@ impl<'a> Capture<'a> {
 
     /// Captures expressions that are evaluated for each member of a list.
     pub fn for_members<T>(&mut self, capture: impl FnOnce(&mut Self) -> T) -> T {
-        let (fields, lookups, is_open) =
-            (self.fields.len(), self.lookups.take(), std::mem::replace(&mut self.is_open, true));
+        let fields = self.fields.len();
+        let lookups = self.lookups.take();
+        let is_open = std::mem::replace(&mut self.is_open, true);
         self.fields.extend(self.members.clone());
         let captured = capture(self);
         self.fields.truncate(fields);
-        (self.lookups, self.is_open) = (lookups, is_open);
+        self.lookups = lookups;
+        self.is_open = is_open;
         captured
     }
 
@@ -167,6 +201,14 @@ impl<'a> Capture<'a> {
                     };
                 } else if is_script_function(&call.name) {
                     return self.outside_rows(|session| session.evaluate(expr)).map(Chain::Known);
+                } else if !self.is_open && self.row_names().all(|known| *known != call.name) {
+                    return Err(unknown_function(&call.name).at(expr));
+                }
+            }
+            ExprKind::Call(call) if function_kind(&call.name) == Some(FunctionKind::Aggregate) => {
+                // `max(a,"b")` compares with a constant.
+                if let Some(&[only]) = call.args.plain().as_deref() {
+                    self.check_unquoted(only)?;
                 }
             }
             ExprKind::Marked(_) => return self.session.evaluate(expr).map(Chain::Known),
@@ -176,7 +218,8 @@ impl<'a> Capture<'a> {
             ExprKind::Assign(..) | ExprKind::Sequence(_) => return self.expr(expr).map(Chain::PerRow),
             _ => {}
         }
-        with_children(expr, |child| self.expr(child)).map(Chain::PerRow)
+        let mut branches = Branches::of(expr);
+        with_children(expr, |child| branches.next(self.expr(child))).map(Chain::PerRow)
     }
 
     /// The cell or variable `name`, unless a field or a local hides it.

@@ -1,13 +1,14 @@
 //! Runs statements: cells, branches and loops.
 
-use cursorx::expr::Args;
-use cursorx::{Cursor, Expr, Tappable, Value};
+use cursorx::expr::{Args, Call, ExprKind};
+use cursorx::{Expr, Tappable, Value};
 
 use crate::calls::{Arguments, Portion};
 use crate::error::{Fault, Result};
+use crate::evaluate::check_condition;
 use crate::grid::{Block, Cell, Code, Statement};
 use crate::object::Object;
-use crate::shared::{SharedChannel, SharedCursor};
+use crate::shared::{End, SharedChannel, SharedCursor};
 use crate::{Script, Session};
 
 /// The rows in each turn of `for cs`, as in esProc.
@@ -51,6 +52,7 @@ impl Session {
 
     fn enter<'a>(&mut self, script: &'a Script, at: usize) -> Result<&'a Cell> {
         self.running = at;
+        self.progress.cell.set(script.cells[at].address);
         self.context.check_cancelled()?;
         Ok(&script.cells[at])
     }
@@ -60,20 +62,20 @@ impl Session {
             Code::Compute(expr) => {
                 self.result = None;
                 let value = self.evaluate(expr)?;
-                self.keep(cell, value);
+                self.keep(cell, value)?;
             }
             Code::Query { database, sql, args } => {
                 let value = self.query(database.as_deref(), sql, args)?;
-                self.keep(cell, value);
+                self.keep(cell, value)?;
             }
             Code::Do(expr) => {
                 self.result = None;
-                self.evaluate(expr)?;
+                self.run_for_effect(expr)?;
             }
             Code::Return(args) => {
                 let values = self.evaluate_list(args)?;
                 let value = if args.exprs().count() == 1 { values.member_at(0)? } else { values };
-                self.keep(cell, value);
+                self.keep(cell, value)?;
                 return Ok(Some(Jump::Return));
             }
             Code::Break(target) => return Ok(Some(Jump::Break(target.as_deref()))),
@@ -83,17 +85,36 @@ impl Session {
         Ok(None)
     }
 
-    fn keep(&mut self, cell: &Cell, value: Object) {
-        self.names.assign(&cell.name, value.clone());
+    /// Evaluates `expr` and drops its value. That is a slip if it ends in a verb whose only effect is that value.
+    fn run_for_effect(&mut self, expr: &Expr) -> Result<()> {
+        let ExprKind::Call(call @ Call { receiver: Some(receiver), .. }) = &expr.kind else {
+            return self.evaluate(expr).map(drop);
+        };
+        let before = self.evaluate(receiver)?;
+        let after = self.apply(before.clone(), expr).map_err(|fault| fault.at(expr))?;
+        let made = match (&before, &after) {
+            (Object::Table(before), Object::Table(after)) if !before.is(after) => "table",
+            (Object::Cursor(before), Object::Cursor(after)) if !before.is(after) => "cursor",
+            _ => return Ok(()),
+        };
+        let name = &call.name;
+        Err(Fault::usage(format!("`{name}` gives a new {made}, which nothing keeps: assign it, as in x = x.{name}(…)"))
+            .at(expr))
+    }
+
+    fn keep(&mut self, cell: &Cell, value: Object) -> Result<()> {
+        self.assign(&cell.name, value.clone())?;
         self.result = Some((self.running, value));
+        Ok(())
     }
 
     fn run_if<'a>(&mut self, script: &'a Script, branches: &[(usize, Block)]) -> Result<Option<Jump<'a>>> {
         for (at, body) in branches {
             let cell = self.enter(script, *at)?;
             if let Code::If(condition) | Code::Else(Some(condition)) = &cell.code {
+                check_condition(condition)?;
                 let value = self.evaluate(condition)?;
-                self.names.assign(&cell.name, value.clone());
+                self.assign(&cell.name, value.clone())?;
                 if !value.is_true() {
                     continue;
                 }
@@ -114,7 +135,7 @@ impl Session {
         let mut channels = Vec::new();
         for (at, body) in branches {
             let cell = self.enter(script, *at)?;
-            let channel = SharedChannel::new(source.change(Cursor::channel)?);
+            let channel = SharedChannel::new(source.extend(Tappable::channel)?);
             self.names.assign(&cell.name, Object::Channel(channel.clone()));
             let exports = self.exports.len();
             if let Some(jump) = self.run_block(script, body)? {
@@ -123,11 +144,11 @@ impl Session {
             channels.push((*at, Some(channel).filter(|_| self.exports.len() == exports)));
         }
         self.enter(script, first)?;
-        source.take_to_read(None).count()?;
+        source.take_to_read(None)?.count()?;
         for (at, channel) in channels {
             let cell = self.enter(script, at)?;
             let result = channel.map(|channel| channel.result(|rows| self.share(rows))).transpose()?;
-            self.keep(cell, result.into());
+            self.keep(cell, result.into())?;
         }
         Ok(None)
     }
@@ -135,7 +156,8 @@ impl Session {
     fn run_loop<'a>(&mut self, script: &'a Script, at: usize, body: &Block) -> Result<Option<Jump<'a>>> {
         let cell = self.enter(script, at)?;
         let Code::For(args) = &cell.code else { return Ok(None) };
-        let (mut turns, turn_name) = (self.turns(args)?, format!("#{}", cell.name));
+        let mut turns = self.turns(args)?;
+        let turn_name = format!("#{}", cell.name);
         let is_meant = |target: Option<&str>| target.is_none_or(|target| target == cell.name);
         let mut jump = None;
         self.loops += 1;
@@ -144,7 +166,7 @@ impl Session {
             // The last turn's rows are freed before the next are fetched.
             self.names.assign(&cell.name, Object::NULL);
             let Some(item) = self.next_turn(&mut turns)? else { break };
-            self.names.assign(&cell.name, item);
+            self.assign(&cell.name, item)?;
             self.names.assign(&turn_name, Object::count(turn));
             match self.run_block(script, body)? {
                 None => {}
@@ -170,6 +192,7 @@ impl Session {
         args.at_most(if matches!(object, Object::Cursor(_)) || object.is_null() { 2 } else { 1 })?;
         Ok(match (&object, rest) {
             (Object::Cursor(cursor), [] | [_]) => {
+                cursor.check_loop()?;
                 let portion = self.portion(cursor, rest.first().copied(), args)?;
                 Turns::Fetches(cursor.clone(), portion.unwrap_or(Portion::Rows(ROWS_A_TURN)))
             }
@@ -191,7 +214,13 @@ impl Session {
     fn next_turn(&mut self, turns: &mut Turns<'_>) -> Result<Option<Object>> {
         Ok(match turns {
             Turns::Members(members) => members.next(),
-            Turns::Fetches(cursor, portion) => self.fetch(cursor, portion)?.map(Into::into),
+            Turns::Fetches(cursor, portion) => {
+                let rows = self.fetch(cursor, portion)?;
+                if rows.is_none() {
+                    cursor.end(End::Read);
+                }
+                rows.map(Into::into)
+            }
             Turns::While(condition, first) => {
                 let holds = first.take().map_or_else(|| self.evaluate(condition).map(|value| value.is_true()), Ok)?;
                 holds.then(|| Value::Bool(true).into())

@@ -21,19 +21,23 @@
 //! table becomes the library's verb, and operators and functions on values are the expression crate's own.
 
 mod answer;
+mod branches;
 mod calls;
 mod capture;
 mod error;
 mod evaluate;
 mod execute;
 mod grid;
+mod list;
 mod lookup;
 mod map;
+mod memory;
 mod names;
 mod object;
 mod rows;
 mod session;
 mod shared;
+mod table;
 
 pub use self::answer::Answer;
 pub use self::error::{Error, Excerpt};

@@ -1,8 +1,9 @@
 //! `T.find(k)` and `T.select@1(K==x)` inside a verb, as a join that runs before it.
 
-use cursorx::expr::{BinaryOp, ExprKind};
+use cursorx::expr::{BinaryOp, ExprKind, FunctionKind, function_kind};
 use cursorx::{Expr, Join, Table, Verbs, col};
 
+use crate::calls::{Role, role};
 use crate::capture::Capture;
 use crate::error::{Fault, Result};
 use crate::evaluate::deeper;
@@ -11,18 +12,21 @@ use crate::object::Object;
 /// The two sides of the equalities that a match must meet.
 #[derive(Default)]
 struct Keys {
-    ours: Vec<Expr>,
-    theirs: Vec<Expr>,
+    /// On the rows of the verb.
+    probe: Vec<Expr>,
+    /// On the table.
+    build: Vec<Expr>,
 }
 
 impl Capture<'_> {
     /// The hidden field that will hold the record that `link` finds in `table`, if it is a lookup.
     pub(crate) fn lookup(&mut self, table: &Object, link: &Expr) -> Result<Option<Expr>> {
         let ExprKind::Call(call) = &link.kind else { return Ok(None) };
-        let (mut table, mut keys) = (table.to_table(&self.session.context)?, Keys::default());
-        match (&*call.name, &*call.options, call.args.plain().as_deref()) {
-            ("find", "", Some(values)) => keys.ours = self.exprs(values.iter().copied())?,
-            ("select", "1", Some([condition])) => {
+        let mut table = table.to_table(&self.session.context)?;
+        let mut keys = Keys::default();
+        match (role(call), &*call.options, call.args.plain().as_deref()) {
+            (Some(Role::KeyLookup), "", Some(values)) => keys.probe = self.exprs(values.iter().copied())?,
+            (Some(Role::Filter), "1", Some([condition])) => {
                 for term in terms(condition) {
                     let Some(rest) = self.add_term(table, term, &mut keys)? else { return Ok(None) };
                     table = rest;
@@ -30,11 +34,11 @@ impl Capture<'_> {
             }
             _ => return Ok(None),
         }
-        let ours = keys.ours.iter().map(|key| without_locals(key, &self.locals)).collect::<Result<Vec<_>>>()?;
+        let probe = keys.probe.iter().map(|key| without_locals(key, &self.locals)).collect::<Result<Vec<_>>>()?;
         let misplaced = || Fault::usage("a table cannot be looked up here: derive the value in a step of its own");
         let lookups = self.lookups.as_mut().ok_or_else(|| misplaced().at(link))?;
         let field = format!("\0lookup {}", lookups.len() + 1);
-        lookups.push((field.clone(), table, Join::on(ours, keys.theirs)?.record(&field).first_match()));
+        lookups.push((field.clone(), table, Join::on(probe, keys.build)?.record(&field).first_match()));
         Ok(Some(Expr { span: link.span.clone(), ..col(field) }))
     }
 
@@ -44,11 +48,11 @@ impl Capture<'_> {
             return Ok(Some(table.select(filter)?));
         }
         let ExprKind::Binary(BinaryOp::Eq, left, right) = &term.kind else { return Ok(None) };
-        for (theirs, ours) in [(left, right), (right, left)] {
-            let reads_table = table.schema().fields().iter().any(|field| ours.needs().contains(field.name()));
-            if !reads_table && let Some(theirs) = self.on_table_alone(&table, theirs)? {
-                keys.ours.push(self.expr(ours)?);
-                keys.theirs.push(theirs);
+        for (build, probe) in [(left, right), (right, left)] {
+            let reads_table = table.schema().fields().iter().any(|field| probe.needs().contains(field.name()));
+            if !reads_table && let Some(build) = self.on_table_alone(&table, build)? {
+                keys.probe.push(self.expr(probe)?);
+                keys.build.push(build);
                 return Ok(Some(table));
             }
         }
@@ -86,6 +90,6 @@ fn without_locals(key: &Expr, locals: &[(String, Expr)]) -> Result<Expr> {
 }
 
 fn is_random(expr: &Expr) -> bool {
-    matches!(&expr.kind, ExprKind::Call(call) if call.name == "rand")
+    matches!(&expr.kind, ExprKind::Call(call) if function_kind(&call.name) == Some(FunctionKind::Random))
         || deeper(|| expr.children().into_iter().any(is_random))
 }

@@ -10,6 +10,7 @@ use crate::Session;
 use crate::capture::Capture;
 use crate::error::{Fault, Result};
 use crate::evaluate::{deeper, with_children};
+use crate::list::ListBuilder;
 use crate::names::Scope;
 use crate::object::Object;
 use crate::rows::Rows;
@@ -41,8 +42,11 @@ impl Session {
             }
             _ => subject.members()?,
         };
-        let values = members.zip(1..).map(|(member, position)| self.visit(&subject, member, position, body));
-        values.collect::<Result<_>>().map(Object::List)
+        let mut values = ListBuilder::new(&self.context);
+        for (member, position) in members.zip(1..) {
+            values.push(self.visit(&subject, member, position, body)?)?;
+        }
+        values.finish()
     }
 
     fn map_rows(&mut self, table: Table, body: &Expr) -> Result<Object> {
@@ -62,7 +66,7 @@ impl Session {
         let is_plain = match &expr.kind {
             ExprKind::Name(name) => fields.contains(name) || is_value(name),
             ExprKind::Call(call) => is_function(&call.name),
-            ExprKind::Assign(..) | ExprKind::List(_) => false,
+            ExprKind::Assign(..) | ExprKind::Sequence(_) | ExprKind::List(_) => false,
             _ => true,
         };
         is_plain && deeper(|| expr.children().into_iter().all(|child| self.is_columnar(child, fields)))

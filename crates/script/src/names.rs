@@ -1,17 +1,21 @@
 //! What names, `~` and `#` stand for.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::error::{Fault, Result};
 use crate::grid::Address;
+use crate::memory::HeldBytes;
 use crate::object::Object;
-use crate::shared::SharedTable;
+use crate::table::SharedTable;
 
 /// Cells and variables, under the members and rows that are being visited.
 #[derive(Default)]
 pub(crate) struct Names {
     /// A cell is a variable named for its address.
     variables: HashMap<String, Object>,
+    held: HeldBytes,
+    /// The places in which the text of another cell goes on, each with that cell.
+    pub continuations: HashMap<Address, Address>,
     /// Cells up to here are null until they are assigned.
     pub extent: Address,
     /// Innermost last.
@@ -27,7 +31,15 @@ pub(crate) enum Scope {
 
 impl Names {
     pub fn assign(&mut self, name: &str, value: Object) {
-        self.variables.insert(name.into(), value);
+        self.held.add(&value);
+        match self.variables.get_mut(name) {
+            Some(variable) => self.held.remove(&std::mem::replace(variable, value)),
+            None => _ = self.variables.insert(name.into(), value),
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.total()
     }
 
     pub fn assigned(&self) -> impl Iterator<Item = &String> {
@@ -45,8 +57,14 @@ impl Names {
                 _ => {}
             }
         }
-        let blank = || Address::parse(name).filter(|cell| self.extent.covers(*cell)).map(|_| Object::NULL);
-        Ok(self.variables.get(name).cloned().or_else(blank))
+        if let Some(value) = self.variables.get(name) {
+            return Ok(Some(value.clone()));
+        }
+        let blank = Address::parse(name).filter(|cell| self.extent.covers(*cell));
+        match blank.and_then(|cell| self.continuations.get(&cell)) {
+            Some(start) => Err(Fault::usage(format!("{name} only goes on from {start}, which holds the value"))),
+            None => Ok(blank.map(|_| Object::NULL)),
+        }
     }
 
     pub fn get(&self, name: &str) -> Result<Object> {

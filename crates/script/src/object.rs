@@ -4,19 +4,21 @@ use std::rc::Rc;
 
 use cursorx::arrow::array::{Array, AsArray, RecordBatch, StructArray};
 use cursorx::arrow::compute::concat_batches;
-use cursorx::expr::{ExprKind, types};
-use cursorx::{Context, Cursor, Database, EntityTable, Table, Value, lit};
+use cursorx::expr::types;
+use cursorx::{Context, Cursor, Database, EntityTable, Table, Value};
 
 use crate::calls::FileName;
 use crate::error::{Fault, Result};
-use crate::evaluate::compute;
-use crate::shared::{SharedChannel, SharedCursor, SharedTable};
+use crate::list::List;
+use crate::memory::VALUES;
+use crate::shared::{SharedChannel, SharedCursor};
+use crate::table::SharedTable;
 
 #[derive(Clone)]
 pub(crate) enum Object {
     Value(Value),
     /// Unlike those of a [`Value::List`], the members may be of any kinds.
-    List(Rc<[Object]>),
+    List(Rc<List>),
     Table(SharedTable),
     Cursor(SharedCursor),
     Channel(SharedChannel),
@@ -28,8 +30,9 @@ pub(crate) enum Object {
 impl Object {
     pub const NULL: Self = Self::Value(Value::Null);
 
+    /// A list that is no longer than the script's own text. Others come from a [`ListBuilder`](crate::list::ListBuilder).
     pub fn list(members: impl IntoIterator<Item = Self>) -> Self {
-        Self::List(members.into_iter().collect())
+        Self::List(List::unreserved(members).into())
     }
 
     pub fn count(count: impl TryInto<i64>) -> Self {
@@ -94,7 +97,7 @@ impl Object {
         match self {
             Self::List(members) => Ok(members.len()),
             Self::Value(Value::List(members)) => Ok(members.len()),
-            Self::Table(table) => Ok(table.get()?.len()),
+            Self::Table(table) => Ok(table.len()),
             _ => Err(self.is_not("a list or a table")),
         }
     }
@@ -104,7 +107,7 @@ impl Object {
         match self {
             Self::List(members) => Ok(members.get(index).cloned().unwrap_or(Self::NULL)),
             Self::Value(Value::List(members)) => Ok(Value::from_array(members, index).into()),
-            Self::Table(table) => Ok(table.get()?.row(index).into()),
+            Self::Table(table) => Ok(table.row(index)?.into()),
             _ => Err(self.is_not("a list or a table")),
         }
     }
@@ -125,12 +128,12 @@ impl Object {
     pub fn to_value(&self) -> Result<Value> {
         match self {
             Self::Value(value) => Ok(value.clone()),
-            Self::List(members) => {
-                let members = members.iter().map(|member| member.to_value().map(lit)).collect::<Result<_>>()?;
-                compute(&ExprKind::List(members).into())
-            }
+            Self::List(list) => list.to_value(),
             Self::Table(table) => {
                 let table = table.get()?;
+                // Joining the batches copies them.
+                let bytes = table.batches().iter().map(|batch| Value::Record(batch.clone().into()).heap_bytes());
+                let _copy = table.context().reserve(if table.batches().len() > 1 { bytes.sum() } else { 0 }, VALUES)?;
                 let records = StructArray::from(concat_batches(table.schema(), table.batches())?);
                 Ok(Value::List(std::sync::Arc::new(records)))
             }

@@ -25,7 +25,7 @@ pub(crate) enum Outcome<T> {
 impl Rows {
     pub fn of(object: &Object, context: &Context) -> Result<Self> {
         match object {
-            Object::Cursor(cursor) => Ok(Self::Cursor(cursor.clone())),
+            Object::Cursor(cursor) => Ok(cursor.check_live().map(|()| Self::Cursor(cursor.clone()))?),
             Object::Channel(channel) => Ok(Self::Channel(channel.clone())),
             _ if object.has_records() => object.to_table(context).map(Self::Table),
             _ => Err(object.is_not("a cursor, a table or a channel")),
@@ -42,8 +42,8 @@ impl Rows {
     }
 
     /// For the verbs that give a new cursor, and leave the old one without rows.
-    pub fn detach(self) -> Self {
-        if let Self::Cursor(cursor) = self { Self::Cursor(cursor.detach()) } else { self }
+    pub fn detach(self) -> Result<Self> {
+        if let Self::Cursor(cursor) = self { cursor.detach().map(Self::Cursor) } else { Ok(self) }
     }
 }
 
@@ -52,7 +52,7 @@ impl Flow for Rows {
 
     fn attach(self, verb: impl Verb + 'static) -> cursorx::Result<Self> {
         match &self {
-            Self::Cursor(cursor) => cursor.change(|cursor| cursor.push_verb(verb)).map(|()| self),
+            Self::Cursor(cursor) => cursor.extend(|cursor| cursor.push_verb(verb)).map(|()| self),
             Self::Table(table) => table.clone().attach(verb).map(Self::Table),
             Self::Channel(shared) => shared.channel.clone().attach(verb).map(|_| self),
         }
@@ -63,7 +63,7 @@ impl Flow for Rows {
         read: impl FnOnce(Cursor) -> cursorx::Result<T> + Send + 'static,
     ) -> cursorx::Result<Outcome<T>> {
         Ok(match self {
-            Self::Cursor(cursor) => Outcome::Now(read(cursor.take_to_read(None))?),
+            Self::Cursor(cursor) => Outcome::Now(read(cursor.take_to_read(None)?)?),
             Self::Table(table) => Outcome::Now(table.finish_with(read)?),
             Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.finish_with(read)?),
         })
@@ -71,7 +71,7 @@ impl Flow for Rows {
 
     fn write_to(self, target: impl Target + 'static) -> cursorx::Result<Outcome<()>> {
         Ok(match self {
-            Self::Cursor(cursor) => Outcome::Now(cursor.take_to_read(target.dialect().as_ref()).write_to(target)?),
+            Self::Cursor(cursor) => Outcome::Now(cursor.take_to_read(target.dialect().as_ref())?.write_to(target)?),
             Self::Table(table) => Outcome::Now(table.write_to(target)?),
             Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.write_to(target)?),
         })

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use cursorx::engine::Reservation;
 use cursorx::{Context, Cursor, Database, Pending};
 
 use crate::calls::Databases;
@@ -9,7 +10,7 @@ use crate::error::{Fault, Result};
 use crate::grid::{Code, constant};
 use crate::names::Names;
 use crate::object::Object;
-use crate::shared::{PlanHook, SharedCursor};
+use crate::shared::{Progress, SharedCursor};
 use crate::{Answer, Error, Script};
 
 /// One run of a [`Script`], and what it is given.
@@ -17,7 +18,9 @@ pub struct Session {
     pub(crate) context: Context,
     pub(crate) names: Names,
     pub(crate) databases: Databases,
-    pub(crate) on_plan: Option<PlanHook>,
+    pub(crate) progress: Rc<Progress>,
+    /// Covers the values that the names hold.
+    pub(crate) reservation: Reservation,
     /// The index of the cell that is running.
     pub(crate) running: usize,
     /// How many `for` loops are around that cell.
@@ -35,7 +38,8 @@ impl Session {
             context: context.clone(),
             names: Names::default(),
             databases: Databases::default(),
-            on_plan: None,
+            progress: Rc::default(),
+            reservation: context.reservation(),
             running: 0,
             loops: 0,
             result: None,
@@ -56,7 +60,7 @@ impl Session {
 
     /// Calls `show` with the plan of each cursor, just before that is first read.
     pub fn on_plan(&mut self, show: impl Fn(&str) + 'static) {
-        self.on_plan = Some(Rc::new(show));
+        self.progress.on_plan.replace(Some(Box::new(show)));
     }
 
     /// Runs `script`, and hands to `receive` what it returns, else the last `=` cell unless a `>` cell ran after it.
@@ -68,6 +72,7 @@ impl Session {
             self.run_block(script, &script.body)?;
             if let Some((cell, result)) = self.result.take() {
                 self.running = cell;
+                script.check_answer(cell, &result)?;
                 self.answer(result, &mut receive)?;
             }
             self.check_exports()
@@ -82,6 +87,9 @@ impl Session {
             }
         }
         self.names.extent = script.extent();
+        for cell in &script.cells {
+            self.names.continuations.extend(cell.continued_in.iter().map(|place| (*place, cell.address)));
+        }
         for cell in script.cells.iter().filter(|cell| matches!(cell.code, Code::Constant)) {
             self.names.assign(&cell.name, constant(&cell.text));
         }
@@ -100,11 +108,11 @@ impl Session {
 
     /// `cursor` as a value of the script.
     pub(crate) fn share(&self, cursor: Cursor) -> Object {
-        Object::Cursor(SharedCursor::new(cursor, self.on_plan.clone()))
+        Object::Cursor(SharedCursor::new(cursor, self.progress.clone()))
     }
 
     /// Reads `cursor` into a table.
     pub(crate) fn import(&self, cursor: Cursor) -> Result<Object> {
-        Ok(SharedCursor::new(cursor, self.on_plan.clone()).take_to_read(None).collect()?.into())
+        Ok(SharedCursor::new(cursor, self.progress.clone()).take_rest(None).collect()?.into())
     }
 }

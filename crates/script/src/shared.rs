@@ -1,19 +1,24 @@
-//! Cursors, tables and channels as scripts hold them: every cell that names one sees it change.
+//! Cursors and channels as scripts hold them: every cell that names one sees it change.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use cursorx::arrow::datatypes::SchemaRef;
 use cursorx::engine::Dialect;
-use cursorx::{Channel, Cursor, ErrorKind, Pending, Table, Value, Verbs, conjx};
+use cursorx::{Channel, Cursor, ErrorKind, Pending};
 
 use crate::error::Result;
+use crate::grid::Address;
 use crate::object::Object;
 
-/// Inserted rows wait until there are this many, or the table is read. Only then do they count against the budget.
-const MAX_WAITING_ROWS: usize = 1024;
+type PlanHook = Box<dyn Fn(&str)>;
 
-pub(crate) type PlanHook = Rc<dyn Fn(&str)>;
+/// What cursors need to know of the script that is running.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub cell: Cell<Address>,
+    pub on_plan: RefCell<Option<PlanHook>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct SharedCursor(Rc<RefCell<CursorState>>);
@@ -21,44 +26,103 @@ pub(crate) struct SharedCursor(Rc<RefCell<CursorState>>);
 struct CursorState {
     cursor: Cursor,
     has_begun: bool,
-    /// Whether its rows have become the input of another cursor.
-    is_moved: bool,
-    on_plan: Option<PlanHook>,
+    /// Why it has no more rows, and the cell that saw to that.
+    end: Option<(End, Address)>,
+    progress: Rc<Progress>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum End {
+    /// A call or a loop asked for all the rows.
+    Read,
+    /// `fetch(n)` or `skip(n)` asked for more rows than were left.
+    RanOut,
+    /// The rows have become the input of another cursor.
+    Moved,
+    Closed,
 }
 
 impl SharedCursor {
-    pub fn new(cursor: Cursor, on_plan: Option<PlanHook>) -> Self {
-        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, is_moved: false, on_plan })))
+    pub fn new(cursor: Cursor, progress: Rc<Progress>) -> Self {
+        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, end: None, progress })))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn schema(&self) -> SchemaRef {
         self.0.borrow().cursor.schema().clone()
     }
 
-    pub fn change<T>(&self, change: impl FnOnce(&mut Cursor) -> T) -> T {
+    /// Fails if its rows are gone, since a result made of none would look like a true one.
+    ///
+    /// A verb is checked again as it is attached, for its own argument may have read them: `cs.select(v>cs.avg(v))`.
+    pub fn check_live(&self) -> cursorx::Result<()> {
+        let Some((end, cell)) = self.0.borrow().end else { return Ok(()) };
+        let again =
+            "open the file again for a second cursor, or fetch() the rows into a table, which can be used many times";
+        Err(cursorx::Error::usage(match end {
+            End::Read | End::RanOut => format!("{cell} has read this cursor to its end: {again}"),
+            End::Moved => {
+                format!("{cell} has made this cursor the input of another: use the cursor that it gave, or {again}")
+            }
+            End::Closed => format!("{cell} has closed this cursor: {again}"),
+        }))
+    }
+
+    /// As [`check_live`](Self::check_live), for a loop. One may go on where it or a `fetch(n)` left off, even at the end.
+    pub fn check_loop(&self) -> cursorx::Result<()> {
+        let state = self.0.borrow();
+        match state.end {
+            Some((End::Read | End::Moved, cell)) if cell != state.progress.cell.get() => self.check_live(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that the running cell has ended it, unless another did.
+    pub fn end(&self, end: End) {
+        let mut state = self.0.borrow_mut();
+        state.end = state.end.or(Some((end, state.progress.cell.get())));
+    }
+
+    /// Adds a verb or a channel.
+    pub fn extend<T>(&self, extend: impl FnOnce(&mut Cursor) -> cursorx::Result<T>) -> cursorx::Result<T> {
+        self.check_live()?;
+        self.change(extend)
+    }
+
+    pub fn close(&self) -> cursorx::Result<()> {
+        self.end(End::Closed);
+        self.change(Cursor::close)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Cursor) -> T) -> T {
         change(&mut self.0.borrow_mut().cursor)
     }
 
     /// Moves the rows out, to be the input of something else.
     pub fn take(&self) -> Result<Cursor> {
-        if std::mem::replace(&mut self.0.borrow_mut().is_moved, true) {
-            return Err(cursorx::Error::usage(
-                "this cursor is the input of another already: open the file again for a second one",
-            )
-            .into());
-        }
+        self.check_live()?;
+        self.end(End::Moved);
         Ok(self.change(Cursor::take))
     }
 
     /// Moves the rows to a cursor that no other cell names.
-    pub fn detach(&self) -> Self {
-        self.0.borrow_mut().is_moved = true;
-        Self::new(self.change(Cursor::take), self.0.borrow().on_plan.clone())
+    pub fn detach(&self) -> Result<Self> {
+        Ok(Self::new(self.take()?, self.0.borrow().progress.clone()))
     }
 
     /// Moves the rows out, to be read to their end; into text, if there is a `dialect`.
-    pub fn take_to_read(&self, dialect: Option<&Dialect>) -> Cursor {
+    pub fn take_to_read(&self, dialect: Option<&Dialect>) -> cursorx::Result<Cursor> {
+        self.check_live()?;
+        Ok(self.take_rest(dialect))
+    }
+
+    /// As [`take_to_read`](Self::take_to_read), for the calls to which no rows are an answer.
+    pub fn take_rest(&self, dialect: Option<&Dialect>) -> Cursor {
         self.begin(dialect);
+        self.end(End::Read);
         self.change(Cursor::take)
     }
 
@@ -77,67 +141,10 @@ impl SharedCursor {
     fn begin(&self, dialect: Option<&Dialect>) -> bool {
         let mut state = self.0.borrow_mut();
         let is_first = !std::mem::replace(&mut state.has_begun, true);
-        if let Some(show) = state.on_plan.as_ref().filter(|_| is_first) {
+        if let Some(show) = state.progress.on_plan.borrow().as_ref().filter(|_| is_first) {
             show(&state.cursor.explain(dialect));
         }
         is_first
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct SharedTable(Rc<RefCell<TableState>>);
-
-struct TableState {
-    table: Table,
-    waiting: Vec<Vec<Value>>,
-}
-
-impl SharedTable {
-    pub fn new(table: Table) -> Self {
-        Self(Rc::new(RefCell::new(TableState { table, waiting: Vec::new() })))
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
-    }
-
-    /// Its fields. Rows that are waiting may yet widen their types.
-    pub fn schema(&self) -> SchemaRef {
-        self.0.borrow().table.schema().clone()
-    }
-
-    pub fn field_names(&self) -> Vec<String> {
-        self.schema().fields().iter().map(|field| field.name().clone()).collect()
-    }
-
-    pub fn get(&self) -> Result<Table> {
-        let waiting = std::mem::take(&mut self.0.borrow_mut().waiting);
-        if !waiting.is_empty() {
-            let end = self.0.borrow().table.len();
-            self.splice(end, waiting)?;
-        }
-        Ok(self.0.borrow().table.clone())
-    }
-
-    pub fn set(&self, table: Table) {
-        *self.0.borrow_mut() = TableState { table, waiting: Vec::new() };
-    }
-
-    pub fn append(&self, row: Vec<Value>) -> Result<()> {
-        self.0.borrow_mut().waiting.push(row);
-        let is_full = self.0.borrow().waiting.len() >= MAX_WAITING_ROWS;
-        if is_full { self.get().map(drop) } else { Ok(()) }
-    }
-
-    /// Puts `rows` after the first `before` rows.
-    pub fn splice(&self, before: usize, rows: Vec<Vec<Value>>) -> Result<()> {
-        let old = self.get()?;
-        let new = Table::from_rows(old.context(), self.field_names(), rows)?;
-        let mut after = old.cursor();
-        after.skip(before as u64)?;
-        let all = conjx([old.cursor().limit(before as u64)?, new.cursor(), after])?;
-        self.set(all.collect()?.with_keys(old.keys())?);
-        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use cursorx::expr::{self, Args, Call, ExprKind};
 use cursorx::{Expr, Named, Value};
 
+use crate::Session;
 use crate::error::{Fault, Result};
 
 /// The places of one argument, such as `x:F`.
@@ -24,6 +25,11 @@ impl<'a> Arguments<'a> {
 
     pub fn of_statement(name: &'a str, args: &'a Args, form: &'a str) -> Self {
         Self { name, options: "", args, form }
+    }
+
+    /// The same arguments, for a call that is short for one with `options`.
+    pub fn with_options(self, options: &'a str) -> Self {
+        Self { options, ..self }
     }
 
     pub fn wrong(self) -> Fault {
@@ -70,6 +76,17 @@ impl<'a> Arguments<'a> {
     /// `x`
     pub fn one(self, section: usize) -> Result<&'a Expr> {
         self.optional(section)?.ok_or_else(|| self.wrong())
+    }
+
+    /// Checks the `n` that esProc takes for a number of buffer rows or of threads, which the job's settings decide.
+    ///
+    /// It has no effect, so anything but a count there was meant for another place.
+    pub fn check_hint(self, section: usize, session: &mut Session) -> Result<()> {
+        let Some(hint) = self.optional(section)? else { return Ok(()) };
+        match session.value(hint) {
+            Ok(value) if value.is_null() || value.as_float().is_some_and(|count| count >= 0.0) => Ok(()),
+            _ => Err(expr::Error::arguments(self.name, self.form).with_hint("n can only be a count").at(hint).into()),
+        }
     }
 
     /// `x:F,…`

@@ -37,7 +37,7 @@ pub(super) fn push(source: Object, args: Arguments<'_>, session: &mut Session) -
 
 fn feed(source: &Object, channel: &Channel) -> Result<()> {
     match source {
-        Object::Cursor(cursor) => Ok(cursor.change(|cursor| cursor.push(channel))?),
+        Object::Cursor(cursor) => Ok(cursor.extend(|cursor| cursor.push(channel))?),
         Object::Channel(source) => Ok(source.channel.clone().push(channel)?),
         _ => Err(source.is_not("a cursor or a channel")),
     }

@@ -42,7 +42,8 @@ fn rows(table: &EntityTable, args: Arguments<'_>, session: &mut Session) -> Resu
     let file = segment(args.items(2), args, session)?.into_iter().fold(table.file(), |file, (k, n)| file.segment(k, n));
     let rows = Rows::of(&session.share(file.cursor()?), &session.context)?;
     let mut row = Capture::new(session, &rows);
-    let (conditions, fields) = (row.exprs(args.exprs(1)?)?, row.fields(args.fields(0)?)?);
+    let conditions = row.exprs(args.exprs(1)?)?;
+    let fields = row.fields(args.fields(0)?)?;
     row.attach_rows(rows, |rows| {
         let rows = conditions.into_iter().try_fold(rows, Rows::select)?;
         if fields.is_empty() { Ok(rows) } else { rows.project(fields) }
@@ -58,7 +59,7 @@ fn change(
     let source = args.one(0)?;
     match session.evaluate(source)? {
         nothing if nothing.is_null() => {}
-        Object::Cursor(cursor) => change(&table, cursor.take_to_read(None))?,
+        Object::Cursor(cursor) => change(&table, cursor.take_to_read(None)?)?,
         rows => change(&table, rows.to_cursor(&session.context).map_err(|fault| fault.at(source))?)?,
     }
     Ok(Object::Entity(table))

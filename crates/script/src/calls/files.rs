@@ -59,8 +59,38 @@ impl FileName {
         }
     }
 
+    /// Fails on an encoding or an option that means nothing to its format.
+    ///
+    /// `@t` and `@q` pass, since every format has the names of its fields and keeps their values apart.
+    fn check_options(&self, args: Arguments<'_>) -> Result<()> {
+        let format = self.format(args);
+        let needs = |letter| if "bz".contains(letter) { Format::Btx } else { Format::Text };
+        let needless = match "bzcf".chars().find(|letter| args.has(*letter) && needs(*letter) != format) {
+            Some(letter) => format!("@{letter} is for {}", if needs(letter) == Format::Btx { "a btx" } else { "text" }),
+            None if self.encoding.is_some() && format != Format::Text => "an encoding is for text".into(),
+            None => return Ok(()),
+        };
+        Err(self.other_format(&needless))
+    }
+
+    fn other_format(&self, needless: &str) -> Fault {
+        Fault::usage(format!("{needless}, and the name {} picks another format: leave it out", self.path))
+    }
+
+    /// The separator `s` of a call, which only text has.
+    fn separator(&self, separator: &Expr, args: Arguments<'_>, session: &mut Session) -> Result<String> {
+        match session.text(separator)? {
+            _ if self.format(args) != Format::Text => Err(self.other_format("a separator is for text").at(separator)),
+            other if args.has('c') && other != "," => {
+                Err(Fault::usage("@c stands for commas: give either it or a separator").at(separator))
+            }
+            separator => Ok(separator),
+        }
+    }
+
     /// It as the call's options and list of `fields` say.
     fn open_as(&self, fields: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<DataFile> {
+        self.check_options(args)?;
         let fields = fields.iter().map(|item| field_spec(item, args, session)).collect::<Result<Vec<_>>>()?;
         let file = self.open(&session.context).format(self.format(args)).fields(fields);
         let file = file.header(args.has('t')).csv(args.has('c'));
@@ -76,7 +106,7 @@ impl FileName {
         }
         match rest {
             [] => Ok(file),
-            [separator] => Ok(file.separator(session.text(args.single(separator)?)?)),
+            [separator] => Ok(file.separator(self.separator(args.single(separator)?, args, session)?)),
             _ => Err(args.wrong()),
         }
     }
@@ -121,11 +151,11 @@ fn iselect(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Re
         }
         _ => return Err(args.wrong()),
     };
-    let mut file = file.open_as(args.items(1), args, session)?;
+    let mut reader = file.open_as(args.items(1), args, session)?;
     if let Some(separator) = args.optional(2)? {
-        file = file.separator(session.text(separator)?);
+        reader = reader.separator(file.separator(separator, args, session)?);
     }
-    Ok(session.share(file.iselect(selection, args.single(key)?)?))
+    Ok(session.share(reader.iselect(selection, args.single(key)?)?))
 }
 
 fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
@@ -152,12 +182,13 @@ fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Res
 }
 
 fn destination(file: &FileName, args: Arguments<'_>, session: &mut Session) -> Result<Destination> {
+    file.check_options(args)?;
     let format = file.format(args);
     let to = file.encoding.iter().fold(Destination::new(&file.path).format(format), Destination::encoding);
     let to = if args.has('a') { to.append() } else { to };
     if format != Format::Text {
         return Ok(to.ordered_by(args.exprs(1)?)?);
     }
-    let separator = args.optional(1)?.map(|separator| session.text(separator)).transpose()?;
+    let separator = args.optional(1)?.map(|separator| file.separator(separator, args, session)).transpose()?;
     Ok(to.header(args.has('t')).separator(separator.unwrap_or_else(|| if args.has('c') { "," } else { "\t" }.into())))
 }

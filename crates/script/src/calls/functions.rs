@@ -3,7 +3,7 @@
 use cursorx::expr::ExprKind;
 use cursorx::{Table, Value};
 
-use super::{Arguments, Method, channels, databases, files, joins, method};
+use super::{Arguments, Method, Role, channels, choices, databases, files, joins, method};
 use crate::Session;
 use crate::error::Result;
 use crate::object::Object;
@@ -14,7 +14,10 @@ pub(super) const FUNCTIONS: &[Method<()>] = &[
     method("joinx(cs:F,x,…;…)", "1f", joins::merge_join),
     method("channel(cs)", "", channels::channel),
     method("connect(name)", "", databases::connect),
-    method("if(c,a,b) or if(c:a,…;b)", "", choose),
+    method("if(c,a,b) or if(c:a,…;b)", "", choices::when).with_role(Role::Conditional),
+    method("case(x,value:a,…;default)", "", choices::case),
+    method("ifn(x,…)", "", choices::ifn).with_role(Role::Fallback),
+    method("nvl(x,…)", "", choices::nvl).with_role(Role::Fallback),
 ];
 
 fn create((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> {
@@ -24,7 +27,8 @@ fn create((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> 
 
 /// The names in `#K,…,F,…` that are marked, and all of them.
 pub(super) fn marked_fields(args: Arguments<'_>) -> Result<(Vec<String>, Vec<String>)> {
-    let (mut keys, mut fields) = (Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut fields = Vec::new();
     for field in args.some_exprs(0)? {
         if let ExprKind::Marked(key) = &field.kind {
             keys.push(key.clone());
@@ -34,21 +38,4 @@ pub(super) fn marked_fields(args: Arguments<'_>) -> Result<(Vec<String>, Vec<Str
         }
     }
     Ok((keys, fields))
-}
-
-/// In a cell a branch may give a cursor or have effects, so only the one that is taken is evaluated.
-fn choose((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> {
-    let (branches, otherwise) = match args.args.plain().as_deref() {
-        Some(&[condition]) => return Ok(Value::Bool(session.holds(condition)?).into()),
-        Some(&[condition, then]) => (vec![vec![condition, then]], None),
-        Some(&[condition, then, otherwise]) => (vec![vec![condition, then]], Some(otherwise)),
-        _ => (args.items(0).iter().map(|item| args.places(item)).collect::<Result<_>>()?, args.optional(1)?),
-    };
-    for branch in branches {
-        let [condition, then] = branch[..] else { return Err(args.wrong()) };
-        if session.holds(condition)? {
-            return session.evaluate(then);
-        }
-    }
-    otherwise.map_or(Ok(Object::NULL), |otherwise| session.evaluate(otherwise))
 }

@@ -1,7 +1,7 @@
 //! The verbs that group and aggregate, on cursors, tables and channels alike.
 
 use cursorx::expr::{Call, ExprKind};
-use cursorx::{Expr, ExternalVerbs, Flow, Named, Value, Verbs, col, lit};
+use cursorx::{Expr, ExternalVerbs, Flow, Named, Value, Verbs, col};
 
 use super::arguments::Item;
 use super::{Arguments, Method, method};
@@ -13,7 +13,9 @@ use crate::rows::Rows;
 
 pub(super) const METHODS: &[Method<Rows>] = &[
     method("groups(x:F,…;y:G,…;n)", "uoit", groups),
-    method("groupx(x:F,…;y:G,…;n)", "u", |rows, args, session| Ok(grouped(rows.detach(), args, session)?.into())),
+    method("groupx(x:F,…;y:G,…;n)", "u", |rows, args, session| {
+        Ok(grouped(rows.detach()?, Groups::InKeyOrder, args, session)?.into())
+    }),
     method("group(x:F,…;y:G,…)", "oi1", group),
     method("total(y,…)", "", total),
     method("id(x)", "", id),
@@ -23,16 +25,17 @@ pub(super) const METHODS: &[Method<Rows>] = &[
 /// `cs.sum(x)` and the like, which are short for `cs.total(sum(x))`. The aggregate checks its own arguments.
 pub(super) const AGGREGATE: Method<Rows> = method("aggregate(x;…)", "", aggregate);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 enum Groups {
-    #[default]
     InKeyOrder,
     InAnyOrder,
     Adjacent,
     StartingWhen,
 }
 
-fn grouped(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Rows> {
+/// Groups as the options say, or else as `usual`.
+fn grouped(rows: Rows, usual: Groups, args: Arguments<'_>, session: &mut Session) -> Result<Rows> {
+    args.check_hint(2, session)?;
     let mut row = Capture::new(session, &rows);
     let keys = row.fields(args.fields(0)?)?;
     row.locals.extend(keys.iter().map(|key| (key.name(), key.expr.clone())));
@@ -40,20 +43,21 @@ fn grouped(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Row
     if keys.is_empty() && outputs.is_empty() {
         return Err(args.wrong());
     }
-    match args.choice(&[('u', Groups::InAnyOrder), ('o', Groups::Adjacent), ('i', Groups::StartingWhen)])? {
+    let options = [('u', Groups::InAnyOrder), ('o', Groups::Adjacent), ('i', Groups::StartingWhen)];
+    match args.choice(&options.map(|(letter, groups)| (letter, Some(groups))))?.unwrap_or(usual) {
         Groups::StartingWhen => {
             let ([starts], false) = (&keys[..], outputs.is_empty()) else { return Err(args.wrong()) };
             row.attach_rows(rows, |rows| rows.group_when(&starts.expr, outputs))
         }
-        Groups::InKeyOrder if args.name != "group" => row.attach_rows(rows, |rows| rows.groupx(keys, outputs)),
+        Groups::InKeyOrder => row.attach_rows(rows, |rows| rows.groupx(keys, outputs)),
         Groups::InAnyOrder => row.attach_rows(rows, |rows| rows.groupx_unordered(keys, outputs)),
-        _ => row.attach_rows(rows, |rows| rows.group(keys, outputs)),
+        Groups::Adjacent => row.attach_rows(rows, |rows| rows.group(keys, outputs)),
     }
 }
 
 fn groups(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let key_count = if args.has('o') || args.has('i') { 0 } else { args.items(0).len() };
-    let table = grouped(rows, args, session)?.finish_with(move |groups| {
+    let table = grouped(rows, Groups::InKeyOrder, args, session)?.finish_with(move |groups| {
         let table = groups.collect()?;
         let keys: Vec<_> = table.schema().fields().iter().take(key_count).map(|key| key.name().clone()).collect();
         table.with_keys(keys)
@@ -63,11 +67,11 @@ fn groups(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Obje
 
 fn group(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     if !args.choice(&[('1', true), ('i', false)])? {
-        return grouped(rows, args, session).map(Into::into);
+        return grouped(rows, Groups::Adjacent, args, session).map(Into::into);
     }
     args.at_most(1)?;
     let mut row = Capture::new(session, &rows);
-    let keys = row.exprs(args.some_exprs(0)?)?;
+    let keys = row.keys(args.some_exprs(0)?)?;
     row.attach(rows, |rows| rows.first_of_runs(keys))
 }
 
@@ -76,15 +80,13 @@ fn total(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Objec
 }
 
 fn aggregate(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
-    let counts_rows = args.name == "count" && args.args.is_empty();
-    let operands = if counts_rows { [lit(1)].into_iter().collect() } else { args.args.clone() };
-    let call = Call { receiver: None, name: args.name.into(), options: String::new(), args: operands };
+    let call = Call { receiver: None, name: args.name.into(), options: String::new(), args: args.args.clone() };
     total_of(rows, vec![&ExprKind::Call(call).into()], session)
 }
 
 fn total_of(rows: Rows, outputs: Vec<&Expr>, session: &mut Session) -> Result<Object> {
     let mut row = Capture::new(session, &rows);
-    let outputs = row.exprs(outputs)?;
+    let outputs = row.keys(outputs)?;
     Ok(row.prepare(rows)?.total(outputs)?.into_object(|totals| match <[Value; 1]>::try_from(totals) {
         Ok([only]) => only.into(),
         Err(totals) => Object::list(totals.into_iter().map(Into::into)),
@@ -93,7 +95,7 @@ fn total_of(rows: Rows, outputs: Vec<&Expr>, session: &mut Session) -> Result<Ob
 
 fn id(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let mut row = Capture::new(session, &rows);
-    let value = row.expr(args.one(0)?)?;
+    let value = row.key(args.one(0)?)?;
     Ok(row.prepare(rows)?.id(value)?.into_object(Into::into))
 }
 
@@ -102,12 +104,14 @@ fn pivot(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Objec
     let mut row = Capture::new(session, &rows);
     let keys = row.fields(args.fields(0)?)?;
     if args.has('r') {
-        let (name, value) = (args.field_name(name)?, args.field_name(value)?);
+        let name = args.field_name(name)?;
+        let value = args.field_name(value)?;
         let columns = if args.items(2).is_empty() { other_fields(&rows, &keys) } else { row.fields(args.fields(2)?)? };
         let columns = columns.into_iter().map(|column| (column.expr.clone(), column.name()));
         return row.attach(rows, |rows| rows.unpivot(keys, &name, &value, columns));
     }
-    let (name, value) = (row.expr(name)?, row.expr(value)?);
+    let name = row.key(name)?;
+    let value = row.key(value)?;
     let columns = match (&rows, args.items(2)) {
         (Rows::Table(table), []) => {
             let labels = Object::from(table.clone().id(&name)?).to_values()?;

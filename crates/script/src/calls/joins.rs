@@ -7,7 +7,7 @@ use super::arguments::Item;
 use super::{Arguments, Method, method, verbs};
 use crate::Session;
 use crate::capture::Capture;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::object::Object;
 use crate::rows::Rows;
 
@@ -49,8 +49,11 @@ impl<'a> Clause<'a> {
 
     fn join(&self, keys: Vec<cursorx::Expr>, dimension: &Schema, session: &mut Session) -> Result<Join> {
         let mut matched = Capture::of_fields(session, dimension);
-        let join = Join::on(keys, matched.exprs(self.dimension_keys.iter().copied())?)?;
+        let join = Join::on(keys, matched.keys(self.dimension_keys.iter().copied())?)?;
         let misses = self.args.choice(&[('i', Misses::Drop), ('d', Misses::Only)])?;
+        if self.args.has('d') && !self.fields.is_empty() {
+            return Err(Fault::usage("@d keeps the rows that match nothing, so there are no fields to add"));
+        }
         Ok(join.fields(matched.fields(self.args.fields_of(self.fields)?)?)?.misses(misses))
     }
 
@@ -63,7 +66,7 @@ impl<'a> Clause<'a> {
         verb: impl FnOnce(Rows, Join) -> cursorx::Result<Rows>,
     ) -> Result<Rows> {
         let mut row = Capture::new(session, &rows);
-        let keys = row.exprs(self.keys.iter().copied())?;
+        let keys = row.keys(self.keys.iter().copied())?;
         let join = self.join(keys, dimension, row.session)?;
         row.attach_rows(rows, |rows| verb(rows, join))
     }
@@ -72,7 +75,8 @@ impl<'a> Clause<'a> {
 pub(super) fn switch(mut rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     for clause in Clause::all(args, &args.args.0)? {
         let (&[field], []) = (&clause.keys[..], clause.fields) else { return Err(args.wrong()) };
-        let (field, table) = (verbs::existing(&rows, field, args)?, clause.table(session)?);
+        let field = verbs::existing(&rows, field, args)?;
+        let table = clause.table(session)?;
         rows = rows.join(&table, clause.join(vec![col(&field)], table.schema(), session)?.record(field))?;
     }
     Ok(rows.into())
@@ -89,10 +93,13 @@ fn join(mut rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Ob
 fn foreign_join(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let strategy = args.choice(&[('u', Strategy::AnyOrder), ('q', Strategy::FewRows), ('m', Strategy::BothOrdered)])?;
     let sections = match &args.args.0[..] {
-        [clauses @ .., buffer_rows] if buffer_rows.len() <= 1 => clauses,
+        [clauses @ .., buffer_rows] if buffer_rows.len() <= 1 => {
+            args.check_hint(clauses.len(), session)?;
+            clauses
+        }
         clauses => clauses,
     };
-    let mut rows = rows.detach();
+    let mut rows = rows.detach()?;
     for clause in Clause::all(args, sections)? {
         let dimension = clause.cursor(session)?;
         let fields = dimension.schema().clone();
@@ -113,7 +120,7 @@ pub(super) fn merge_join((): (), args: Arguments<'_>, session: &mut Session) -> 
         let keys = keys.iter().map(|key| args.single(key)).collect::<Result<Vec<_>>>()?;
         let keys = match &rows {
             Object::Table(table) if keys.is_empty() => table.get()?.keys().iter().map(col).collect(),
-            _ => Capture::of_fields(session, cursor.schema()).exprs(keys)?,
+            _ => Capture::of_fields(session, cursor.schema()).keys(keys)?,
         };
         inputs.push(JoinInput::new(cursor, input.name(), keys)?);
     }

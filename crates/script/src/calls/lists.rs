@@ -4,13 +4,15 @@ use cursorx::arrow::datatypes::Schema;
 use cursorx::expr::{Args, Call};
 use cursorx::{Cursor, MergeKind, Value, col, conjx, merge_as};
 
-use super::{Arguments, Method, method, verbs};
+use super::{Arguments, Method, Role, method, tables, verbs};
 use crate::Session;
 use crate::capture::Capture;
 use crate::error::{Fault, Result};
+use crate::list::ListBuilder;
 use crate::map::{MEMBER, table_of_members, with_member};
 use crate::object::Object;
 use crate::rows::Rows;
+use crate::table::SharedTable;
 
 pub(super) const METHODS: &[Method<Object>] = &[
     method("len()", "", |list, _, _| Ok(Object::count(list.len()?))),
@@ -18,9 +20,15 @@ pub(super) const METHODS: &[Method<Object>] = &[
     method("conj(x)", "", conj),
     method("conjx()", "", concatenate),
     method("cursor(n)", "m", concatenate),
-    method("mcursor(n)", "", concatenate),
-    method("merge(x,…)", "uid0", merge),
-    method("mergex(x,…)", "uid0", merge),
+    method("mcursor(n)", "", |list, args, session| concatenate(list, args.with_options("m"), session)),
+    method("merge(x,…)", "uid0", |list, args, session| {
+        let merged = merge(&list, args, session)?;
+        like_members(&list, merged, session)
+    }),
+    method("mergex(x,…)", "uid0", |list, args, session| {
+        let merged = merge(&list, args, session)?;
+        Ok(session.share(merged))
+    }),
 ];
 
 /// `A.m(i)` counts from the end if i is negative, and is null out of range.
@@ -34,46 +42,47 @@ fn conj(list: Object, args: Arguments<'_>, session: &mut Session) -> Result<Obje
     if !args.args.is_empty() {
         return verbs::conj(Rows::of(&list, &session.context)?, args, session);
     } else if list.members()?.any(|member| matches!(member, Object::Cursor(_) | Object::Table(_))) {
-        return combine(&list, args, session, |cursors, _| Ok(conjx(cursors)?));
+        return like_members(&list, conjx(cursors_of(&list, session)?)?, session);
     }
-    let mut members = Vec::new();
+    let mut members = ListBuilder::new(&session.context);
     for part in list.members()?.filter(|part| !part.is_null()) {
-        if part.is_list() { members.extend(part.members()?) } else { members.push(part) }
+        if part.is_list() {
+            part.members()?.try_for_each(|member| members.push(member))?
+        } else {
+            members.push(part)?
+        }
     }
-    Ok(Object::list(members))
+    members.finish()
 }
 
 fn concatenate(list: Object, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     if list.has_records() {
-        return Ok(session.share(list.to_cursor(&session.context)?));
+        return tables::cursor(SharedTable::new(list.to_table(&session.context)?), args, session);
     }
-    combine(&list, args, session, |cursors, _| Ok(conjx(cursors)?))
+    args.check_hint(0, session)?;
+    Ok(session.share(conjx(cursors_of(&list, session)?)?))
 }
 
-fn merge(list: Object, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+fn merge(list: &Object, args: Arguments<'_>, session: &mut Session) -> Result<Cursor> {
     let kind = args.choice(&[('u', MergeKind::Union), ('i', MergeKind::Intersection), ('d', MergeKind::Difference)])?;
     if matches!(kind, MergeKind::Intersection | MergeKind::Difference) && list.members()?.any(|input| input.is_null()) {
         return Err(Fault::usage("an input of the merge is null: give it cursors, which keep their fields when empty"));
     }
-    combine(&list, args, session, |cursors, session| {
-        let fields = cursors.first().map_or_else(|| Schema::empty().into(), |first| first.schema().clone());
-        let keys = Capture::of_fields(session, &fields).exprs(args.exprs(0)?)?;
-        Ok(merge_as(kind, cursors, verbs::order(keys, args)?)?)
-    })
+    let cursors = cursors_of(list, session)?;
+    let fields = cursors.first().map_or_else(|| Schema::empty().into(), |first| first.schema().clone());
+    let keys = Capture::of_fields(session, &fields).keys(args.exprs(0)?)?;
+    Ok(merge_as(kind, cursors, verbs::order(keys, args)?)?)
 }
 
-/// Makes one cursor of the members that are not null. `conj` and `merge` of tables give a table.
-fn combine(
-    list: &Object,
-    args: Arguments<'_>,
-    session: &mut Session,
-    combine: impl FnOnce(Vec<Cursor>, &mut Session) -> Result<Cursor>,
-) -> Result<Object> {
-    let inputs: Vec<_> = list.members()?.filter(|input| !input.is_null()).collect();
-    let cursor =
-        combine(inputs.iter().map(|input| input.to_cursor(&session.context)).collect::<Result<_>>()?, session)?;
-    let gives_table = matches!(args.name, "conj" | "merge") && inputs.iter().all(Object::has_records);
-    Ok(if gives_table { cursor.collect()?.into() } else { session.share(cursor) })
+/// The members that are not null, as cursors.
+fn cursors_of(list: &Object, session: &Session) -> Result<Vec<Cursor>> {
+    list.members()?.filter(|input| !input.is_null()).map(|input| input.to_cursor(&session.context)).collect()
+}
+
+/// `rows` as a table if the members of `list` are tables, and else as a cursor.
+fn like_members(list: &Object, rows: Cursor, session: &Session) -> Result<Object> {
+    let is_in_memory = list.members()?.all(|input| input.is_null() || input.has_records());
+    Ok(if is_in_memory { rows.collect()?.into() } else { session.share(rows) })
 }
 
 /// Runs a verb on a list of values, as on a table whose one field is `~`.
@@ -86,7 +95,7 @@ pub(super) fn call_on_values(
     let Value::List(members) = list.to_value()? else { return Err(list.is_not("a list")) };
     let table = table_of_members(&session.context, members)?;
     let args = if call.args.is_empty() { Args::from_iter([col(MEMBER)]) } else { call.args.try_map(with_member)? };
-    let takes_first = call.name == "select" && call.options == "1";
+    let takes_first = method.role == Some(Role::Filter) && call.options == "1";
     let options = if takes_first { String::new() } else { call.options.clone() };
     let call = Call { receiver: None, name: call.name.clone(), options, args };
     let result = match method.call(Rows::Table(table), &call, session)? {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod channels;
+mod choices;
 mod cursors;
 mod databases;
 mod entities;
@@ -10,85 +11,32 @@ mod functions;
 mod grouping;
 mod joins;
 mod lists;
+mod registry;
 mod tables;
 mod verbs;
 
-use cursorx::expr::{self, AGGREGATES, Call, is_function};
+use cursorx::expr::{self, Call, function_names, is_function};
 use cursorx::{Expr, Value};
 
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::cursors::Portion;
 pub(crate) use self::databases::Databases;
 pub(crate) use self::files::FileName;
+use self::registry::{Entry, Method, Run, method};
+pub(crate) use self::registry::{Role, role};
 use crate::Session;
 use crate::error::{Fault, Result};
 use crate::object::Object;
-use crate::rows::Rows;
 
-type Run<R> = fn(R, Arguments<'_>, &mut Session) -> Result<Object>;
-
-/// One call on a receiver of type `R`.
-struct Method<R> {
-    /// As the manual writes it, such as `groups(x:F,…;y:G,…;n)`. It gives the name and the most sections.
-    form: &'static str,
-    /// The letters allowed after `@`.
-    options: &'static str,
-    run: Run<R>,
-}
-
-const fn method<R>(form: &'static str, options: &'static str, run: Run<R>) -> Method<R> {
-    Method { form, options, run }
-}
-
-impl<R> Method<R> {
-    fn name(&self) -> &'static str {
-        self.form.split_once('(').map_or(self.form, |(name, _)| name)
-    }
-
-    fn call(&self, receiver: R, call: &Call, session: &mut Session) -> Result<Object> {
-        call.check_options(self.options)?;
-        let args = Arguments::of_call(call, self.form);
-        if !self.form.contains(";…") {
-            args.at_most(if self.form.ends_with("()") { 0 } else { self.form.matches(';').count() + 1 })?;
-        }
-        (self.run)(receiver, args, session)
-    }
-}
-
-/// The calls on cursors, tables and channels alike.
-const ROW_METHODS: [&[Method<Rows>]; 3] = [verbs::METHODS, grouping::METHODS, joins::METHODS];
-
-/// Looks through tables of methods, and remembers the names it passed so as to suggest one.
-struct Search<'a> {
-    name: &'a str,
-    passed: Vec<&'static str>,
-}
-
-impl Search<'_> {
-    fn find<R>(&mut self, methods: &'static [Method<R>]) -> Option<&'static Method<R>> {
-        let found = methods.iter().find(|method| method.name() == self.name);
-        if found.is_none() {
-            self.passed.extend(methods.iter().map(Method::name));
-        }
-        found
-    }
-
-    fn find_on_rows(&mut self) -> Option<&'static Method<Rows>> {
-        let aggregate = AGGREGATES.contains(&self.name).then_some(&grouping::AGGREGATE);
-        aggregate.or_else(|| ROW_METHODS.iter().find_map(|methods| self.find(methods)))
-    }
-}
-
-/// Whether `name(…)` makes a file, a table or the like.
+/// Whether `name(…)` is the interpreter's own, such as one that makes a file or a table.
 pub(crate) fn is_script_function(name: &str) -> bool {
-    functions::FUNCTIONS.iter().any(|function| function.name() == name)
+    registry::function(name).is_some()
 }
 
 impl Session {
     /// `f(…)`, or `A(i)`.
     pub(crate) fn call_function(&mut self, expr: &Expr, call: &Call) -> Result<Object> {
-        let mut search = Search { name: &call.name, passed: Vec::new() };
-        if let Some(function) = search.find(functions::FUNCTIONS) {
+        if let Some(function) = registry::function(&call.name) {
             return function.call((), call, self);
         } else if is_function(&call.name) {
             return self.operate(expr, None);
@@ -96,69 +44,67 @@ impl Session {
         match (self.names.find(&call.name)?, call.args.plain().as_deref()) {
             (Some(list), Some([position])) if call.options.is_empty() => self.index(&list, position),
             (Some(_), _) => Err(expr::Error::arguments(&call.name, "one position, as in A(1)").into()),
-            (None, _) if expr::nearest(&call.name, &search.passed).is_some() => {
-                Err(expr::Error::unknown_function(&call.name, search.passed).into())
-            }
-            (None, _) => self.operate(expr, None),
+            (None, _) => Err(unknown_function(&call.name)),
         }
     }
 
     /// `receiver.f(…)`.
     pub(crate) fn call_method(&mut self, receiver: Object, expr: &Expr, call: &Call) -> Result<Object> {
-        let mut search = Search { name: &call.name, passed: Vec::new() };
-        let is_sequence = receiver.is_list() || matches!(receiver, Object::Table(_));
+        let entries = registry::entries(&call.name);
+        if let Some(entry) = entries.iter().find(|entry| entry.takes(&receiver)) {
+            return entry.call(receiver, call, self);
+        }
+        let is_of_tables = |entry: &Entry| matches!(entry, Entry::Table(_) | Entry::Sequence(_) | Entry::Rows(_));
         match &receiver {
-            Object::File(file) if let Some(method) = search.find(files::METHODS) => {
-                method.call(file.clone(), call, self)
-            }
-            Object::Entity(table) if let Some(method) = search.find(entities::METHODS) => {
-                method.call(table.clone(), call, self)
-            }
-            Object::Database(database) if let Some(method) = search.find(databases::METHODS) => {
-                method.call(database.clone(), call, self)
-            }
-            Object::Cursor(cursor) if let Some(method) = search.find(cursors::METHODS) => {
-                method.call(cursor.clone(), call, self)
-            }
-            Object::Channel(channel) if let Some(method) = search.find(channels::METHODS) => {
-                method.call(channel.clone(), call, self)
-            }
-            Object::Table(table) if let Some(method) = search.find(tables::METHODS) => {
-                method.call(table.clone(), call, self)
-            }
-            _ if is_sequence && let Some(method) = search.find(lists::METHODS) => method.call(receiver, call, self),
-            Object::Table(_) | Object::Cursor(_) | Object::Channel(_) if let Some(method) = search.find_on_rows() => {
-                method.call(Rows::of(&receiver, &self.context)?, call, self)
-            }
             _ if receiver.is_list() && receiver.has_records() => {
                 let table = receiver.to_table(&self.context)?.into();
                 self.call_method(table, expr, call)
             }
             _ if receiver.is_list()
-                && let Some(method) = search.find_on_rows() =>
+                && let Some(verb) = registry::verb(&call.name) =>
             {
-                lists::call_on_values(&receiver, method, call, self)
+                lists::call_on_values(&receiver, verb, call, self)
             }
             // `fetch` gives null for no rows, and so does whatever is done with those.
-            Object::Value(Value::Null) if !is_function(&call.name) || AGGREGATES.contains(&search.name) => {
-                let is_known = search.find(tables::METHODS).is_some() || search.find(lists::METHODS).is_some();
-                if is_known || search.find_on_rows().is_some() { Ok(receiver) } else { Err(unknown(&receiver, search)) }
+            Object::Value(Value::Null) if entries.iter().any(is_of_tables) => Ok(receiver),
+            Object::Value(_) | Object::List(_) | Object::Table(_) if is_function(&call.name) => {
+                self.operate(expr, Some(&receiver))
             }
-            Object::Value(_) if !receiver.is_list() => self.operate(expr, Some(&receiver)),
-            _ if is_sequence && is_function(&call.name) => self.operate(expr, Some(&receiver)),
-            _ => Err(unknown(&receiver, search)),
+            // A record's list is indexed as `r.L(i)`.
+            Object::Value(record) if record.member(&call.name).is_some() => self.operate(expr, Some(&receiver)),
+            _ => Err(unknown_method(&receiver, &call.name)),
         }
     }
 }
 
-fn unknown(receiver: &Object, mut search: Search<'_>) -> Fault {
-    let (name, near, own) = (search.name, expr::nearest(search.name, &search.passed), search.passed.join(", "));
-    let advice = match (receiver, near) {
-        (Object::File(_), _) if search.find_on_rows().is_some() => format!("read it first, as in cursor@t().{name}(…)"),
-        (Object::Entity(_), _) if search.find_on_rows().is_some() => format!("read it first, as in cursor().{name}(…)"),
-        (Object::Cursor(_), _) if name == "len" => "skip() counts its rows".into(),
-        (_, Some(near)) => format!("did you mean `{near}`?"),
-        _ => format!("it has {own}"),
+/// The error for `name(…)`, where that is no function, cell or variable.
+pub(crate) fn unknown_function(name: &str) -> Fault {
+    let own = registry::all().filter(|(_, entry)| matches!(entry, Entry::Function(_))).map(|(name, _)| name);
+    let advice = match name {
+        _ if !registry::entries(name).is_empty() => format!("it is called on something, as in x.{name}(…)"),
+        "print" | "output" => "a script prints its last value, or what it returns".into(),
+        _ => return expr::Error::unknown_function(name, own.chain(function_names())).into(),
     };
-    Fault::usage(format!("{} has no function `{name}`; {advice}", receiver.describe()))
+    expr::Error::unknown_function(name, [""; 0]).with_hint(advice).into()
+}
+
+fn unknown_method(receiver: &Object, name: &str) -> Fault {
+    let takes = |entry: &Entry| entry.takes(receiver) || receiver.is_list() && matches!(entry, Entry::Rows(_));
+    let own: Vec<_> = registry::all().filter(|(_, entry)| takes(entry)).map(|(name, _)| name).collect();
+    let is_operand = matches!(receiver, Object::Value(_) | Object::List(_) | Object::Table(_));
+    let near = expr::nearest(name, own.iter().copied().chain(function_names().filter(|_| is_operand)));
+    let is_verb = registry::verb(name).is_some();
+    let is_of_sequences =
+        registry::entries(name).iter().any(|entry| matches!(entry, Entry::Table(_) | Entry::Sequence(_)));
+    let advice = match (receiver, near) {
+        (Object::File(_), _) if is_verb => format!("; read it first, as in cursor@t().{name}(…)"),
+        (Object::Entity(_), _) if is_verb => format!("; read it first, as in cursor().{name}(…)"),
+        (Object::Cursor(_), _) if is_of_sequences => {
+            "; fetch() reads it into a table, and skip() counts its rows".into()
+        }
+        (_, Some(near)) => format!("; did you mean `{near}`?"),
+        _ if own.is_empty() => String::new(),
+        _ => format!("; it has {}", own.join(", ")),
+    };
+    Fault::usage(format!("{} has no function `{name}`{advice}", receiver.describe()))
 }

@@ -4,19 +4,19 @@ use cursorx::engine::field_index;
 use cursorx::{Value, Verbs};
 
 use super::arguments::Item;
-use super::{Arguments, Method, Run, joins, method, verbs};
+use super::{Arguments, Method, Role, Run, joins, method, verbs};
 use crate::Session;
 use crate::error::{Fault, Result};
 use crate::object::Object;
 use crate::rows::Rows;
-use crate::shared::SharedTable;
+use crate::table::SharedTable;
 
 pub(super) const METHODS: &[Method<SharedTable>] = &[
     method("cursor(k:n)", "m", cursor),
-    method("mcursor(n)", "", |table, _, session| Ok(session.share(table.get()?.cursor()))),
+    method("mcursor(n)", "", |table, args, session| cursor(table, args.with_options("m"), session)),
     method("keys(K,…)", "", keys),
-    method("find(k,…)", "", find),
-    method("select(x)", "1", select),
+    method("find(k,…)", "", find).with_role(Role::KeyLookup),
+    method("select(x)", "1", select).with_role(Role::Filter),
     method("record(A)", "", record),
     method("insert(k,x:F,…)", "", insert),
     method("run(F=x,…)", "", |table, args, session| in_place(table, verbs::run, args, session)),
@@ -24,7 +24,7 @@ pub(super) const METHODS: &[Method<SharedTable>] = &[
     method("conj(x)", "", |table, args, session| verbs::conj(Rows::Table(table.get()?), args, session)),
 ];
 
-fn cursor(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+pub(super) fn cursor(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let table = table.get()?;
     let mut cursor = table.cursor();
     if let Some((k, n)) = super::files::segment(args.items(0), args, session)? {
@@ -57,11 +57,11 @@ fn select(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Res
 
 fn record(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let values = session.evaluate(args.one(0)?)?.to_values()?;
-    let (width, end) = (table.field_names().len(), table.get()?.len());
+    let width = table.schema().fields().len();
     if width == 0 || !values.len().is_multiple_of(width) {
         return Err(Fault::usage(format!("{} values do not fill rows of {width} fields", values.len())));
     }
-    table.splice(end, values.chunks(width).map(<[Value]>::to_vec).collect())?;
+    values.chunks(width).try_for_each(|row| table.append(row.to_vec()))?;
     Ok(Object::Table(table))
 }
 
@@ -70,8 +70,8 @@ fn insert(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Res
     let position = session.count(args.single(position)?)?;
     let row = row_of(&table, values, args, session)?;
     match position {
-        0 => table.append(row)?,
-        _ if position <= table.get()?.len() + 1 => table.splice(position - 1, vec![row])?,
+        _ if position == 0 || position == table.len() + 1 => table.append(row)?,
+        _ if position <= table.len() => table.insert(position - 1, row)?,
         _ => return Err(Fault::usage(format!("the table has no row {position} to insert before; 0 appends"))),
     }
     Ok(Object::Table(table))
@@ -80,13 +80,19 @@ fn insert(table: SharedTable, args: Arguments<'_>, session: &mut Session) -> Res
 /// Each value goes to the field that it names, or else to the one at its position.
 fn row_of(table: &SharedTable, values: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<Vec<Value>> {
     let schema = table.schema();
-    let mut row = vec![Value::Null; schema.fields().len()];
-    for (position, value) in args.fields_of(values)?.into_iter().enumerate() {
-        let at = value.name.map_or(Ok(position), |name| field_index(&schema, &name))?;
-        let too_many = || Fault::usage(format!("the table has only {} fields", schema.fields().len())).at(&value.expr);
-        *row.get_mut(at).ok_or_else(too_many)? = session.value(&value.expr)?;
+    let mut row = vec![None; schema.fields().len()];
+    for (position, item) in values.iter().enumerate() {
+        let (value, at) = match &item[..] {
+            [Some(value)] | [Some(value), None] => (value, position),
+            [Some(value), Some(field)] => (value, field_index(&schema, &args.field_name(field)?)?),
+            _ => return Err(args.wrong()),
+        };
+        let too_many = || Fault::usage(format!("the table has only {} fields", schema.fields().len())).at(value);
+        if row.get_mut(at).ok_or_else(too_many)?.replace(session.value(value)?).is_some() {
+            return Err(Fault::usage(format!("the field {} is given two values", schema.field(at).name())).at(value));
+        }
     }
-    Ok(row)
+    Ok(row.into_iter().map(Value::from).collect())
 }
 
 /// For the verbs that change a table instead of making another.

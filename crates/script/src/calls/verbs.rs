@@ -4,7 +4,7 @@ use cursorx::engine::sort_keys;
 use cursorx::expr::ExprKind;
 use cursorx::{Expr, ExternalVerbs, SortKey, Verbs};
 
-use super::{Arguments, Method, method};
+use super::{Arguments, Method, Role, method};
 use crate::Session;
 use crate::capture::Capture;
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::object::Object;
 use crate::rows::Rows;
 
 pub(super) const METHODS: &[Method<Rows>] = &[
-    method("select(x)", "", select),
+    method("select(x)", "", select).with_role(Role::Filter),
     method("new(x:F,…)", "", new),
     method("derive(x:F,…)", "", derive),
     method("run(F=x,…)", "", run),
@@ -28,7 +28,7 @@ pub(super) const METHODS: &[Method<Rows>] = &[
 
 pub(super) fn select(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let mut row = Capture::new(session, &rows);
-    let condition = row.expr(args.one(0)?)?;
+    let condition = row.condition(args.one(0)?)?;
     row.attach(rows, |rows| rows.select(condition))
 }
 
@@ -39,7 +39,8 @@ fn new(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object>
 }
 
 fn derive(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
-    let (mut row, mut fields) = (Capture::new(session, &rows), Vec::new());
+    let mut row = Capture::new(session, &rows);
+    let mut fields = Vec::new();
     for field in args.fields(0)? {
         let field = row.field(&field)?;
         row.locals.push((field.name(), field.expr.clone()));
@@ -112,9 +113,10 @@ fn ordered(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Obj
 }
 
 fn sortx(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    args.check_hint(1, session)?;
     let mut row = Capture::new(session, &rows);
     let keys = order(row.exprs(args.some_exprs(0)?)?, args)?;
-    row.attach(rows.detach(), |rows| rows.sortx(keys))
+    row.attach(rows.detach()?, |rows| rows.sortx(keys))
 }
 
 /// Sort keys, with nulls last under `@0`.

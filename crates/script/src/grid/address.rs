@@ -5,7 +5,7 @@ use std::fmt;
 const LETTERS: usize = 26;
 
 /// A row and a column, each from 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
     pub row: usize,
     pub column: usize,

@@ -86,7 +86,8 @@ impl<'a> Parser<'a> {
         first: &'a Cell,
         follows: impl Fn(&Cell, &Cell) -> bool,
     ) -> Result<Vec<(usize, Block)>, Error> {
-        let (mut links, mut link) = (Vec::new(), Some((at, first)));
+        let mut links = Vec::new();
+        let mut link = Some((at, first));
         while let Some((at, cell)) = link {
             links.push((at, self.body(cell, first.address)?));
             link = self.take_if(|next| follows(cell, next));

@@ -3,7 +3,8 @@
 use cursorx::Expr;
 use cursorx::expr::{Args, Span};
 
-use super::Address;
+use super::lines::{Source, Variables};
+use super::{Address, plain};
 use crate::Error;
 use crate::error::{Fault, Result};
 
@@ -13,14 +14,16 @@ pub(crate) struct Cell {
     pub name: String,
     pub text: String,
     pub code: Code,
+    /// The places in which its text goes on.
+    pub continued_in: Vec<Address>,
 }
 
 pub(crate) enum Code {
     Constant,
     Comment,
-    /// `=x`
+    /// `=x`, or a bare call.
     Compute(Expr),
-    /// `>x`
+    /// `>x`, or `name = x`.
     Do(Expr),
     /// `$(database)sql;args`
     Query {
@@ -41,22 +44,30 @@ pub(crate) enum Code {
 }
 
 impl Cell {
-    pub fn parse(address: Address, text: String) -> Result<Self, Error> {
-        Self::new(address, Code::parse(&text), text)
+    pub(super) fn parse(source: Source, variables: &Variables) -> Result<Self, Error> {
+        match Code::parse(&source.text, variables) {
+            Ok(code) => Ok(Self::new(source, code)),
+            Err(fault) => Err(Self::error(source, fault)),
+        }
     }
 
     pub fn parse_expression(text: &str) -> Result<Self, Error> {
-        let code =
-            if text.starts_with(['=', '>', '$']) { Code::parse(text) } else { expression(text).map(Code::Compute) };
-        Self::new(Address::default(), code, text.into())
+        let source = Source { address: Address::default(), text: text.into(), continued_in: Vec::new() };
+        if text.starts_with(['=', '>', '$']) {
+            return Self::parse(source, &Variables::default());
+        }
+        match expression(text) {
+            Ok(expr) => Ok(Self::new(source, Code::Compute(expr))),
+            Err(fault) => Err(Self::error(source, fault)),
+        }
     }
 
-    fn new(address: Address, code: Result<Code>, text: String) -> Result<Self, Error> {
-        let cell = Self { address, name: address.to_string(), text, code: Code::Comment };
-        match code {
-            Ok(code) => Ok(Self { code, ..cell }),
-            Err(fault) => Err(Error::new(&cell, fault)),
-        }
+    fn new(Source { address, text, continued_in }: Source, code: Code) -> Self {
+        Self { address, name: address.to_string(), text, code, continued_in }
+    }
+
+    pub(super) fn error(source: Source, fault: Fault) -> Error {
+        Error::new(&Self::new(source, Code::Comment), fault)
     }
 
     /// Whether its block is left out, as after `//`, `==` and `>>`.
@@ -77,7 +88,15 @@ impl Cell {
 }
 
 impl Code {
-    fn parse(text: &str) -> Result<Self> {
+    /// Whether `text` is code that ends in an expression, and so can go on in another cell.
+    pub(super) fn is_expression(text: &str, variables: &Variables) -> bool {
+        let (word, rest) = first_word(text);
+        text.starts_with(['=', '>'])
+            || is_plain_code(text, variables)
+            || matches!(word, "if" | "elseif" | "else" | "for" | "cursor" | "return") && !rest.is_empty()
+    }
+
+    fn parse(text: &str, variables: &Variables) -> Result<Self> {
         let after = |sign: char| text.strip_prefix(sign).map(|rest| rest.strip_prefix(sign).unwrap_or(rest));
         if text.starts_with('/') {
             return Ok(Self::Comment);
@@ -87,6 +106,8 @@ impl Code {
             return expression(rest).map(Self::Do);
         } else if let Some(rest) = text.strip_prefix('$') {
             return Self::query(rest);
+        } else if plain::assigned_name(text).is_some() {
+            return expression(text).map(Self::Do);
         }
         let (word, rest) = first_word(text);
         let given = Some(rest).filter(|rest| !rest.is_empty());
@@ -101,9 +122,10 @@ impl Code {
             ("break", _) => Self::Break(given.map(Into::into)),
             ("next", _) => Self::Next(given.map(Into::into)),
             ("return", _) => Self::Return(Args::parse(rest)?),
-            ("goto" | "try" | "fork" | "func" | "end" | "clear", _) => {
+            ("goto" | "try" | "fork" | "func" | "end" | "clear", _) if !variables.contains(word) => {
                 return Err(Fault::usage(format!("`{word}` is not supported; for text, write '{word}")));
             }
+            _ if is_plain_code(text, variables) => Self::Compute(expression(text)?),
             _ => Self::Constant,
         })
     }
@@ -116,6 +138,10 @@ impl Code {
         let (sql, args) = end.map_or((text, ""), |end| (&text[..end], &text[end + 1..]));
         Ok(Self::Query { database, sql: sql.trim().into(), args: Args::parse(args)? })
     }
+}
+
+fn is_plain_code(text: &str, variables: &Variables) -> bool {
+    plain::starts_with_call(text) || plain::split_name(text).is_some_and(|(name, _)| variables.contains(name))
 }
 
 fn expression(text: &str) -> Result<Expr> {

@@ -4,6 +4,8 @@ mod address;
 mod blocks;
 mod cell;
 mod constant;
+mod lines;
+mod plain;
 
 pub(crate) use self::address::Address;
 pub(crate) use self::blocks::{Block, Statement};
@@ -24,8 +26,9 @@ pub struct Script {
 impl Script {
     /// Parses a grid: one line a row, with tabs between the cells.
     ///
-    /// Lines of the form `#name=value` above it give parameters their defaults. If it starts with a line of column
-    /// letters, each row starts with its number.
+    /// A cell that is `name = x` or starts with a call is code as it stands, and a line that starts with `.` goes on
+    /// from the cell before. Lines of the form `#name=value` above the grid give parameters their defaults. If it
+    /// starts with a line of column letters, each row starts with its number.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut lines = text.trim_start_matches('\u{FEFF}').lines().peekable();
         lines.next_if(|line| line.starts_with("#!"));
@@ -39,18 +42,7 @@ impl Script {
         let texts = rows.into_iter().flat_map(|(row, line)| {
             line.split('\t').enumerate().map(move |(column, text)| (Address { row, column }, text.trim()))
         });
-        let mut texts = texts.filter(|(_, text)| !text.is_empty()).peekable();
-        let mut cells = Vec::new();
-        while let Some((address, text)) = texts.next() {
-            let mut text = text.to_owned();
-            while text.starts_with(['=', '>'])
-                && text.ends_with([',', ';', '('])
-                && let Some((_, rest)) = texts.next_if(|(next, _)| address.has_in_block(*next))
-            {
-                text.push_str(rest);
-            }
-            cells.push(Cell::parse(address, text)?);
-        }
+        let cells = lines::parse(&texts.filter(|(_, text)| !text.is_empty()).collect::<Vec<_>>())?;
         let constant = cells.iter().find(|cell| matches!(cell.code, Code::Constant));
         match constant.filter(|_| cells.iter().all(|cell| matches!(cell.code, Code::Constant | Code::Comment))) {
             Some(first) => {
@@ -71,7 +63,7 @@ impl Script {
 
     /// The last row and the last column that have a cell.
     pub(crate) fn extent(&self) -> Address {
-        let addresses = self.cells.iter().map(|cell| cell.address);
+        let addresses = self.cells.iter().flat_map(|cell| cell.continued_in.iter().copied().chain([cell.address]));
         addresses.fold(Address::default(), |a, b| Address { row: a.row.max(b.row), column: a.column.max(b.column) })
     }
 

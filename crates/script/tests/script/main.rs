@@ -3,7 +3,10 @@
 mod files;
 mod grids;
 mod lookups;
+mod memory;
 mod mistakes;
+mod plain;
+mod slips;
 mod verbs;
 
 use cursorx::{Context, Database};

@@ -3,7 +3,7 @@
 use crate::{SHOP, run};
 
 #[track_caller]
-fn check_error(grid: &str, cell: &str, words: &str, advice: &str) {
+pub fn check_error(grid: &str, cell: &str, words: &str, advice: &str) {
     let error = run(&format!("{SHOP}{grid}")).unwrap_err();
     let excerpt = error.excerpt().unwrap();
     assert_eq!((error.cell(), &excerpt.text[excerpt.range.clone()]), (cell, words), "{error}");
@@ -39,7 +39,7 @@ fn a_malformed_grid_is_refused_before_it_runs() {
     check_error("for 2|=1\nbreak", "A4", "break", "no such loop");
     check_error("for 2\n  =1", "A3", "for 2", "with tabs");
     check_error("goto A1", "A3", "goto A1", "not supported");
-    assert!(run("file(\"a\").cursor()").unwrap_err().to_string().contains("start an expression with `=`"));
+    assert!(run("1+2").unwrap_err().to_string().contains("start an expression with `=`"));
     assert!(run(&"if true|".repeat(10_000)).unwrap_err().to_string().contains("nested too deeply"));
 }
 

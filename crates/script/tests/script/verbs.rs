@@ -54,7 +54,7 @@ fn a_streaming_verb_changes_the_cursor_and_a_sort_makes_another() {
 #[test]
 fn only_run_and_switch_change_a_table() {
     check_shop(
-        ">A1.select(Id>3)\n>A1.run(Id=-Id)\n>A1.switch(Seller,A2)\n=[A1.len(),A1(1).Id,A1(1).Seller.City]",
+        "=A1.select(Id>3)\n>A1.run(Id=-Id)\n>A1.switch(Seller,A2)\n=[A1.len(),A1(1).Id,A1(1).Seller.City]",
         "5 / -1 / Oslo",
     );
 }
