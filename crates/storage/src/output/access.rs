@@ -11,6 +11,8 @@ use rustix::io::Errno;
 /// Linux's limit, for a value and for the list of names.
 const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 
+const SET_USER_ID: u32 = 0o4000;
+
 const ACL: &[u8] = b"system.posix_acl_access";
 
 /// Attributes that speak of the old contents.
@@ -32,8 +34,12 @@ pub(super) fn inherit(new: &File, old: &Path) -> io::Result<()> {
     let _ =
         fchown(new, Some(metadata.uid()), Some(metadata.gid())).or_else(|_| fchown(new, None, Some(metadata.gid())));
     copy_attributes(new, old)?;
-    let mut mode = metadata.mode() & 0o777;
-    if new.metadata()?.gid() != metadata.gid() {
+    let given = new.metadata()?;
+    let mut mode = metadata.mode() & 0o7777;
+    if given.uid() != metadata.uid() {
+        mode &= !SET_USER_ID;
+    }
+    if given.gid() != metadata.gid() {
         // Another group gets no more than everyone had.
         mode &= 0o707 | (mode & 0o007) << 3;
     }

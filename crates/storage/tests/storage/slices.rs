@@ -25,7 +25,7 @@ fn write_arrow(path: &Path, rows: &RecordBatch, options: IpcWriteOptions) {
 
 #[test]
 fn every_layout_of_an_arrow_batch_is_read_in_slices() {
-    let text = |row: u32| (row % 7 != 0).then(|| format!("{row} ").repeat(row as usize % 9));
+    let text = |row: u32| (!row.is_multiple_of(7)).then(|| format!("{row} ").repeat(row as usize % 9));
     let texts: ArrayRef = Arc::new((0..3001).map(text).collect::<StringArray>());
     let views = cast(&texts, &DataType::Utf8View).unwrap();
     let backwards = UInt32Array::from_iter_values((0..3001).rev());
