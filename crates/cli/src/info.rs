@@ -5,7 +5,7 @@ use std::path::Path;
 use console::style;
 use cursorx::engine::show_keys;
 use cursorx::expr::types;
-use cursorx::{Context, Cursor, Files, Result, Table, Verbs};
+use cursorx::{Context, Cursor, Database, Error, Files, Result, Table, Verbs};
 use indicatif::HumanBytes;
 
 use crate::print::Printer;
@@ -14,6 +14,11 @@ use crate::table::{printable, render};
 const FIRST_ROWS: u64 = 5;
 
 pub(crate) fn show(job: &Context, path: &Path, mut printer: Printer<'_>) -> Result<()> {
+    let location = path.to_string_lossy();
+    let is_server = ["postgres://", "postgresql://"].iter().any(|scheme| location.starts_with(scheme));
+    if !path.exists() && (is_server || Database::redact(&location) != location) {
+        return Err(Error::usage("info describes a file; to query a database, give it to eval with --db name=URL"));
+    }
     let plan = job.file(path).cursor()?.into_plan()?;
     let order = plan.shape().order.clone();
     let first = Cursor::from(plan).limit(FIRST_ROWS)?.collect()?;
@@ -25,7 +30,7 @@ pub(crate) fn show(job: &Context, path: &Path, mut printer: Printer<'_>) -> Resu
     facts.push(format!("{} fields", fields.len()));
     facts.push(if order.is_empty() { "no recorded order".into() } else { format!("ordered by {}", show_keys(&order)) });
 
-    let name = style(printable(&path.to_string_lossy())).bold();
+    let name = style(printable(&location)).bold();
     let (fields, _) = render(&fields, fields.len(), printer.width())?;
     let (rows, _) = render(&first, first.len(), printer.width())?;
     printer.write(format!("{name}: {}\n\n{fields}\n{rows}", printable(&facts.join(", "))).as_bytes())?;

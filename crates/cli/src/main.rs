@@ -19,7 +19,6 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::Context as _;
-use clap::Parser;
 use cursorx::{Context, Database};
 use cursorx_script::{Script, Session};
 use signal_hook::consts::SIGINT;
@@ -29,11 +28,11 @@ use crate::options::{Command, Options};
 use crate::print::Printer;
 use crate::progress::Progress;
 
-/// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe or a server does not.
+/// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe does not.
 const GRACE: Duration = Duration::from_millis(200);
 
 fn main() -> ExitCode {
-    let (started, options) = (Instant::now(), Options::parse());
+    let (started, options) = (Instant::now(), Options::from_command_line());
     let job = match options.job() {
         Ok(job) => job,
         Err(error) => return report::failure(&error.into()),
@@ -92,5 +91,6 @@ fn stop_on_interrupt(job: &Context, progress: &Progress) -> anyhow::Result<()> {
 /// Dying of the signal, and not just exiting, tells a calling shell to stop too. Outputs have no name until they
 /// are complete, so nothing is left behind.
 fn die_of_interrupt() {
+    Database::wait_for_cancellations();
     let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
 }

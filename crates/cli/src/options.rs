@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use cursorx::{Context, MIN_MEMORY};
+use cursorx::{Context, Database, MIN_MEMORY};
 
 const EXAMPLES: &str = r#"Examples:
   See a file's fields, types and first rows
@@ -48,7 +48,7 @@ pub(crate) struct Options {
     #[arg(long, global = true, env = "CURSORX_TEMP_DIR", value_name = "FOLDER")]
     temp_dir: Option<PathBuf>,
 
-    /// Name a SQLite file or a postgres:// URL; may be repeated
+    /// Name a SQLite file, a postgres:// URL or libpq's key=value pairs; may be repeated
     #[arg(long = "db", global = true, value_name = "NAME=PATH_OR_URL", value_parser = NamedDatabase)]
     pub databases: Vec<(String, String)>,
 
@@ -102,6 +102,18 @@ pub(crate) enum OutputFormat {
 }
 
 impl Options {
+    /// Exits on wrong usage, whose message may quote any argument.
+    pub(crate) fn from_command_line() -> Self {
+        Self::try_parse().unwrap_or_else(|error| {
+            if !error.use_stderr() {
+                error.exit();
+            }
+            // Parsed again without the passwords, the same mistake is reported in clap's own way.
+            let redacted = std::env::args_os().map(|word| Database::redact(&word.to_string_lossy()));
+            Self::try_parse_from(redacted).err().unwrap_or_else(|| clap::Error::new(error.kind())).exit()
+        })
+    }
+
     pub(crate) fn job(&self) -> cursorx::Result<Context> {
         let job = Context::builder();
         let job = self.memory.into_iter().fold(job, |job, bytes| job.memory(bytes));

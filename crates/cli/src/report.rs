@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use console::{Term, measure_text_width, style};
-use cursorx::Context;
+use cursorx::{Context, Database};
 use cursorx_script::Excerpt;
 use indicatif::{HumanBytes, HumanCount};
 
@@ -25,8 +25,9 @@ pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
     // Our own errors hold their causes' words already.
     let is_ours = error.chain().next().is_some_and(|outermost| in_script.is_some() || outermost.is::<cursorx::Error>());
     let message = if is_ours { error.to_string() } else { format!("{error:#}") };
-    say(&format!("{} {}", style("error:").red().bold().for_stderr(), printable(&message)));
-    if let Some(excerpt) = in_script.and_then(cursorx_script::Error::excerpt) {
+    say(&format!("{} {}", style("error:").red().bold().for_stderr(), printable(&Database::redact(&message))));
+    let holds_no_password = |excerpt: &&Excerpt| Database::redact(&excerpt.text) == excerpt.text;
+    if let Some(excerpt) = in_script.and_then(cursorx_script::Error::excerpt).filter(holds_no_password) {
         let screen = Term::stderr().size_checked().map(|(_, columns)| usize::from(columns));
         say(&underline(excerpt, screen.unwrap_or(EXCERPT_WIDTH).saturating_sub(INDENT.len() + 2)));
     }
@@ -34,7 +35,7 @@ pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
 }
 
 pub(crate) fn plan(plan: &str) {
-    plan.lines().for_each(|line| say(&printable(line)));
+    plan.lines().for_each(|line| say(&printable(&Database::redact(line))));
 }
 
 pub(crate) fn stats(job: &Context, time: Duration) {

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
+use arrow::array::AsArray;
 use arrow::datatypes::DataType;
+use cursorx_core::Value;
 use cursorx_expr::spelling::{parse_date, parse_datetime, parse_decimal, parse_time};
 use cursorx_expr::types::MAX_DIGITS;
 
@@ -16,6 +18,8 @@ pub(crate) enum Cell<'a> {
     Int(i64),
     Float(f64),
     Text(Cow<'a, str>),
+    /// Text that is not UTF-8, which no type holds.
+    BadText,
     Bytes(Cow<'a, [u8]>),
     Date(i32),
     /// A datetime or a time, in microseconds.
@@ -26,6 +30,7 @@ impl Cell<'_> {
     pub(crate) fn into_owned(self) -> Cell<'static> {
         match self {
             Self::Null => Cell::Null,
+            Self::BadText => Cell::BadText,
             Self::Int(value) => Cell::Int(value),
             Self::Float(value) => Cell::Float(value),
             Self::Text(text) => Cell::Text(text.into_owned().into()),
@@ -37,8 +42,16 @@ impl Cell<'_> {
 
     /// About how many bytes it takes in a batch.
     pub(crate) fn size(&self) -> usize {
-        size_of::<i64>()
-            + if matches!(self, Self::Text(_) | Self::Bytes(_)) { self.bytes().map_or(0, |all| all.len()) } else { 0 }
+        size_of::<i64>() + self.len()
+    }
+
+    /// The bytes of a text or a blob.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        }
     }
 
     pub(crate) fn fits(&self, data_type: &DataType) -> bool {
@@ -102,15 +115,23 @@ impl Cell<'_> {
         }
     }
 
-    pub(crate) fn bytes(&self) -> Option<Cow<'_, [u8]>> {
-        match self {
-            Self::Bytes(bytes) => Some(Cow::Borrowed(bytes)),
-            Self::Text(text) => Some(text.as_bytes().into()),
-            _ => self.text().map(|text| text.into_owned().into_bytes().into()),
-        }
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
     }
 
     fn parsed<T>(&self, parse: fn(&[u8]) -> Option<T>) -> Option<T> {
         if let Self::Text(text) = self { parse(text.as_bytes()) } else { None }
+    }
+}
+
+/// The bytes of `value`, if it is binary.
+pub(crate) fn blob_of(value: &Value) -> Option<&[u8]> {
+    let Value::Other(row) = value else { return None };
+    match row.data_type() {
+        DataType::Binary => Some(row.as_binary::<i32>().value(0)),
+        DataType::LargeBinary => Some(row.as_binary::<i64>().value(0)),
+        DataType::BinaryView => Some(row.as_binary_view().value(0)),
+        DataType::FixedSizeBinary(_) => Some(row.as_fixed_size_binary().value(0)),
+        _ => None,
     }
 }

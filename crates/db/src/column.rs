@@ -1,15 +1,14 @@
 //! A column of a result: the types it may still have, and the builder of its values.
 
 use arrow::array::*;
-use arrow::datatypes::{DataType, FieldRef};
-use cursorx_core::engine::{GUESSED_KEY, nullable_field};
+use arrow::datatypes::DataType;
 
 use crate::cell::Cell;
 
 #[derive(Clone)]
 pub(crate) struct Column {
     pub name: String,
-    /// The types that hold every value seen so far, best first. The last holds any that the driver can give.
+    /// The types that hold every value seen so far, best first. There is always one.
     pub candidates: Vec<DataType>,
 }
 
@@ -22,23 +21,26 @@ impl Column {
         self.candidates.len() > 1
     }
 
-    pub(crate) fn narrow(&mut self, cell: &Cell<'_>) {
-        let mut left = self.candidates.len();
-        self.candidates.retain(|candidate| {
-            left -= 1;
-            left == 0 || cell.fits(candidate)
-        });
+    pub(crate) fn is_binary(&self) -> bool {
+        *self.data_type() == DataType::Binary
+    }
+
+    pub(crate) fn may_hold(&self, cell: &Cell<'_>) -> bool {
+        self.candidates.iter().rev().any(|candidate| cell.fits(candidate))
+    }
+
+    /// Drops the types that cannot hold `cell`. If none can, it drops none and gives false.
+    pub(crate) fn narrow(&mut self, cell: &Cell<'_>) -> bool {
+        let fits = self.may_hold(cell);
+        if fits && self.is_guessed() {
+            self.candidates.retain(|candidate| cell.fits(candidate));
+        }
+        fits
     }
 
     /// Takes the guess for certain.
     pub(crate) fn settle(&mut self) {
         self.candidates.truncate(1);
-    }
-
-    pub(crate) fn field(&self) -> FieldRef {
-        let field = nullable_field(&self.name, self.data_type().clone());
-        let mark = self.is_guessed().then(|| (GUESSED_KEY.to_owned(), String::new()));
-        field.as_ref().clone().with_metadata(std::collections::HashMap::from_iter(mark)).into()
     }
 }
 

@@ -1,11 +1,14 @@
 //! Naming a database, and querying it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use cursorx_core::{Context, Cursor, Error, Result, Table, Value};
 
-use crate::driver::{Driver, Statement};
+use crate::driver::Driver;
 use crate::query::Query;
+use crate::secrets;
+use crate::worker::{self, Statement};
 
 /// Where a database is. Each cursor has a read-only connection of its own, so any number can be open at once.
 #[derive(Clone)]
@@ -15,37 +18,61 @@ pub struct Database {
 }
 
 impl Database {
-    /// The server at a `postgres://` or `postgresql://` URL, or else the SQLite file at a path. Nothing is opened yet.
+    /// The PostgreSQL server that a `postgres://` URL or a string of `key=value` pairs names, or else the SQLite file
+    /// at a path. Nothing is opened yet.
     ///
-    /// No error shows a URL, since that may hold a password.
+    /// What a server's location leaves out comes from the `PG*` variables, as in libpq. No error shows a password.
     pub fn open(context: &Context, location: &str) -> Result<Self> {
         Ok(Self { context: context.clone(), driver: driver_for(location)? })
     }
 
     /// Starts the query `sql`, in which each `?` stands for one of `args`.
     ///
-    /// A thread reads at most two batches ahead, and ends after the cursor does. Where the database leaves a column's
-    /// type open, it is guessed from the first rows; if a later value breaks the guess, the query runs again.
+    /// A thread reads one batch ahead. Where the database leaves a column's type open, it is guessed from the first
+    /// rows; if a later value breaks the guess, the query runs again on the same snapshot. Dropping the cursor or
+    /// cancelling its job cancels the query.
     pub fn cursor(&self, sql: &str, args: impl IntoIterator<Item = impl Into<Value>>) -> Result<Cursor> {
         let args = args.into_iter().map(Into::into).collect();
         let statement = Statement { driver: self.driver.clone(), sql: sql.into(), args };
-        Cursor::new(&self.context, Query::start(&self.context, statement)?)
+        Query::cursor(&self.context, statement)
     }
 
     /// All the rows of a query, as a table. It is an error if they do not fit the budget.
     pub fn query(&self, sql: &str, args: impl IntoIterator<Item = impl Into<Value>>) -> Result<Table> {
         self.cursor(sql, args)?.collect()
     }
+
+    /// `text` with `***` in place of whatever may be the password in a database's location, even a mistyped one.
+    ///
+    /// ```
+    /// # use cursorx_db::Database;
+    /// assert_eq!(Database::redact("cannot open postgres://me:secret@db/shop"), "cannot open postgres://me:***@db/shop");
+    /// ```
+    pub fn redact(text: &str) -> String {
+        secrets::redact(text)
+    }
+
+    /// For a program that is about to exit after [`Context::cancel`] with its cursors still open: waits until their
+    /// servers have been told to stop, for three seconds at most.
+    pub fn wait_for_cancellations() {
+        worker::wait_for_all();
+    }
 }
 
 fn driver_for(location: &str) -> Result<Arc<dyn Driver>> {
-    match location.split_once("://") {
-        #[cfg(feature = "postgres")]
-        Some(("postgres" | "postgresql", _)) => Ok(Arc::new(crate::postgres::Postgres::new(location)?)),
+    let is_file = Path::new(location).exists();
+    #[cfg(feature = "postgres")]
+    if !is_file && crate::postgres::is_location(location) {
+        return Ok(Arc::new(crate::postgres::Postgres::new(location)?));
+    }
+    // A mistyped location must not be taken for a path, since messages show those.
+    let is_path = is_file || !(location.contains("://") || secrets::redact(location) != location);
+    match is_path {
         #[cfg(feature = "sqlite")]
-        None if !location.contains("password=") => Ok(Arc::new(crate::sqlite::Sqlite(location.into()))),
+        true => Ok(Arc::new(crate::sqlite::Sqlite(location.into()))),
         _ => Err(Error::usage(
-            "a database is the path of a SQLite file (feature sqlite) or a postgres:// URL (feature postgres)",
+            "a database is the path of a SQLite file (feature sqlite), or a postgres:// URL or key=value pairs \
+             (feature postgres)",
         )),
     }
 }

@@ -1,6 +1,6 @@
 //! SQLite and PostgreSQL queries as cursors.
 //!
-//! Rows stream a batch at a time, arguments are bound and never pasted into the SQL, and nothing is written.
+//! Rows stream from one snapshot, arguments are bound and never pasted into the SQL, and nothing is written.
 //! The features `sqlite` and `postgres` each bring one driver.
 //!
 //! ```
@@ -27,7 +27,11 @@ mod driver;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
+mod secrets;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod tokens;
+mod watch;
+mod worker;
 
 pub use self::database::Database;

@@ -1,51 +1,64 @@
-//! A query as the origin of a plan.
+//! All that this crate asks of the engine: a query as the origin of a plan, its batches, and their memory.
 
 use std::sync::Arc;
 
-use cursorx_core::engine::{Demand, Jobs, Origin, Shape, Stream, schema_of};
-use cursorx_core::{Context, Result};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{FieldRef, SchemaRef};
+use cursorx_core::engine::{
+    Demand, GUESSED_KEY, Jobs, Origin, Purpose, Reservation, Shape, Stream, new_batch, nullable_field, schema_of,
+};
+use cursorx_core::{Context, Cursor, Error, ErrorKind, Result};
 use cursorx_expr::Needs;
 use parking_lot::Mutex;
 
-use crate::batches::Batches;
-use crate::cell::Cell;
 use crate::column::Column;
-use crate::driver::{Rows, Statement};
+use crate::worker::{Batches, Statement, Worker};
+
+/// The sample or the batch being built, whose buffers may be half empty, and one that waits.
+const HELD_BATCHES: usize = 4;
+
+/// Well short of what Arrow's 32-bit offsets reach.
+const MAX_ROW_BYTES: usize = 1 << 30;
+
+const ROWS: Purpose = Purpose { what: "a query's rows", advice: "keep fewer database cursors open at once" };
+
+const LONG_ROW: Purpose = Purpose {
+    what: "a row of the query",
+    advice: "a row may take an eighth of the budget, up to 1 GiB; give the job more memory, or select less",
+};
 
 pub(crate) struct Query {
-    context: Context,
-    statement: Arc<Statement>,
+    worker: Arc<Worker>,
     columns: Vec<Column>,
     /// The run that gave the columns, until it is read or its types prove wrong.
     first_run: Mutex<Option<Batches>>,
 }
 
 impl Query {
-    pub(crate) fn start(context: &Context, statement: Statement) -> Result<Self> {
-        let statement = Arc::new(statement);
-        let (columns, batches) = Batches::start(context, &statement, None)?;
-        Ok(Self { context: context.clone(), statement, columns, first_run: Some(batches).into() })
+    pub(crate) fn cursor(context: &Context, statement: Statement) -> Result<Cursor> {
+        let worker = Worker::spawn(context, statement)?;
+        let (columns, first_run) = worker.sample()?;
+        Cursor::new(context, Self { worker, columns, first_run: Some(first_run).into() })
     }
 }
 
 impl Origin for Query {
     fn name(&self) -> String {
-        self.statement.name()
+        self.worker.statement.name()
     }
 
     fn describe(&self) -> String {
-        format!("{}: {}", self.name(), self.statement.sql.split_whitespace().collect::<Vec<_>>().join(" "))
+        format!("{}: {}", self.name(), self.worker.statement.sql.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
     fn shape(&self) -> Result<Shape> {
-        Ok(Shape::unordered(schema_of(self.columns.iter().map(Column::field))))
+        Ok(Shape::unordered(schema(&self.columns)))
     }
 
     fn open(&self, _: &Demand) -> Result<Stream> {
-        let again = || Batches::start(&self.context, &self.statement, Some(self.columns.clone()));
-        let batches = self.first_run.lock().take().map_or_else(|| again().map(|(_, batches)| batches), Ok)?;
-        let fields = self.shape()?.fields;
-        Ok(Stream::new(&self.context, fields.clone(), Jobs::batches(fields, batches)))
+        let batches = self.first_run.lock().take().unwrap_or_else(|| self.worker.read(self.columns.clone()));
+        let fields = schema(&self.columns);
+        Ok(Stream::new(&self.worker.context, fields.clone(), Jobs::batches(fields, batches)))
     }
 
     /// Every column is built whether it is needed or not, so all are settled at once.
@@ -53,11 +66,9 @@ impl Origin for Query {
         if !self.columns.iter().any(Column::is_guessed) {
             return Ok(false);
         }
-        let mut survey = Survey { context: &self.context, columns: self.columns.clone() };
-        self.statement.run(&mut survey)?;
-        let changed = survey.columns.iter().zip(&self.columns).any(|(new, old)| new.data_type() != old.data_type());
-        self.columns = survey.columns;
-        self.columns.iter_mut().for_each(Column::settle);
+        let settled = self.worker.survey(self.columns.clone())?;
+        let changed = settled.iter().zip(&self.columns).any(|(new, old)| new.data_type() != old.data_type());
+        self.columns = settled;
         if changed {
             *self.first_run.get_mut() = None;
         }
@@ -65,23 +76,41 @@ impl Origin for Query {
     }
 }
 
-/// Reads every row only to learn the types.
-struct Survey<'a> {
-    context: &'a Context,
-    columns: Vec<Column>,
+fn schema(columns: &[Column]) -> SchemaRef {
+    let field = |column: &Column| -> FieldRef {
+        let field = nullable_field(&column.name, column.data_type().clone());
+        if column.is_guessed() { field.as_ref().clone().with_metadata([(GUESSED_KEY, "")]).into() } else { field }
+    };
+    schema_of(columns.iter().map(field))
 }
 
-impl Rows for Survey<'_> {
-    fn start(&mut self, _: Vec<Column>) -> Result<()> {
-        Ok(())
+pub(crate) fn batch_of(columns: &[Column], arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    new_batch(&schema(columns), arrays, rows)
+}
+
+/// The longest row that a job takes.
+pub(crate) fn max_row_bytes(context: &Context) -> usize {
+    (context.memory() / 8).min(MAX_ROW_BYTES)
+}
+
+pub(crate) fn row_too_long(context: &Context) -> Error {
+    ErrorKind::OutOfMemory { budget: context.memory(), purpose: LONG_ROW }.into()
+}
+
+/// A run's part of the budget.
+pub(crate) struct Memory(Reservation);
+
+impl Memory {
+    pub(crate) fn new(context: &Context) -> Self {
+        Self(context.reservation())
     }
 
-    fn push(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
-        self.columns.get_mut(index).into_iter().for_each(|column| column.narrow(&cell));
-        Ok(())
+    /// Reserves for ordinary batches, and `extra` bytes for long rows.
+    pub(crate) fn hold(&mut self, context: &Context, extra: usize) -> Result<()> {
+        self.0.resize(HELD_BATCHES * context.batch_bytes() + extra, ROWS)
     }
 
-    fn end_row(&mut self) -> Result<()> {
-        self.context.check_cancelled()
+    pub(crate) fn shrink_to(&mut self, bytes: usize) {
+        self.0.resize_if_free(bytes.min(self.0.bytes()));
     }
 }

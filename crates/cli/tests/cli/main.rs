@@ -1,6 +1,8 @@
 //! The binary, as a shell sees it.
 
 mod cookbook;
+#[cfg(feature = "postgres")]
+mod databases;
 mod output;
 mod process;
 mod tutorial;

@@ -1,13 +1,16 @@
-//! PostgreSQL's types as ours.
+//! PostgreSQL's types as ours. Those that we compute on arrive in binary, and all others as the server prints them.
 
 use std::error::Error;
 
 use arrow::datatypes::DataType;
 use cursorx_expr::spelling::MICROS_PER_DAY;
 use cursorx_expr::types;
-use postgres::types::{FromSql, Type};
+use postgres_protocol::message::backend;
+use postgres_protocol::types as wire;
 
+use super::oid::{self, Oid};
 use crate::cell::Cell;
+use crate::column::Column;
 
 /// PostgreSQL counts from 2000-01-01, which is this many days after our epoch.
 const EPOCH_DAYS: i32 = 10_957;
@@ -16,71 +19,75 @@ const EPOCH_DAYS: i32 = 10_957;
 const MODIFIER_OFFSET: i32 = 4;
 const SCALE_BITS: i32 = 0x7FF;
 
-/// Our type for one that arrives in binary.
-fn decoded_as(wire: &Type) -> Option<DataType> {
-    Some(match *wire {
-        Type::BOOL => DataType::Boolean,
-        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => DataType::Int64,
-        Type::FLOAT4 | Type::FLOAT8 => DataType::Float64,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => DataType::Utf8,
-        Type::BYTEA => DataType::Binary,
-        Type::DATE => DataType::Date32,
-        Type::TIMESTAMP | Type::TIMESTAMPTZ => types::DATETIME,
-        Type::TIME => types::TIME,
-        _ => return None,
-    })
+/// A column, as the server describes it.
+#[derive(PartialEq)]
+pub(super) struct Field {
+    pub name: String,
+    type_: Oid,
+    modifier: i32,
 }
 
-pub(super) fn is_decoded(wire: &Type) -> bool {
-    decoded_as(wire).is_some()
-}
-
-/// A `numeric` without a declared scale takes that of its values. With NaN or over 38 digits it stays text.
-pub(super) fn candidates(column: &postgres::Column) -> Vec<DataType> {
-    if *column.type_() != Type::NUMERIC {
-        return vec![decoded_as(column.type_()).unwrap_or(DataType::Utf8)];
+impl Field {
+    pub(super) fn new(field: &backend::Field<'_>) -> Self {
+        Self { name: field.name().into(), type_: field.type_oid(), modifier: field.type_modifier() }
     }
-    let declared = i8::try_from((column.type_modifier() - MODIFIER_OFFSET) & SCALE_BITS).ok();
-    let scales = (0..=types::MAX_DIGITS).filter(|scale| declared.is_none_or(|declared| declared == *scale));
-    scales.map(types::decimal).chain([DataType::Utf8]).collect()
-}
 
-pub(super) struct Decoded<'a>(pub Cell<'a>);
+    pub(super) fn is_binary(&self) -> bool {
+        self.binary_type().is_some()
+    }
 
-impl<'a> FromSql<'a> for Decoded<'a> {
-    fn from_sql(wire: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn Error + Send + Sync>> {
+    fn binary_type(&self) -> Option<DataType> {
+        Some(match self.type_ {
+            oid::BOOL => DataType::Boolean,
+            oid::INT2 | oid::INT4 | oid::INT8 | oid::OID => DataType::Int64,
+            oid::FLOAT4 | oid::FLOAT8 => DataType::Float64,
+            oid::BYTEA => DataType::Binary,
+            oid::DATE => DataType::Date32,
+            oid::TIMESTAMP | oid::TIMESTAMPTZ => types::DATETIME,
+            oid::TIME => types::TIME,
+            _ => return None,
+        })
+    }
+
+    /// A `numeric` without a declared scale takes that of its values. With NaN or over 38 digits it stays text.
+    pub(super) fn column(&self) -> Column {
+        let candidates = if self.type_ == oid::NUMERIC {
+            let declared = i8::try_from((self.modifier - MODIFIER_OFFSET) & SCALE_BITS).ok();
+            let scales = (0..=types::MAX_DIGITS).filter(|scale| declared.is_none_or(|declared| declared == *scale));
+            scales.map(types::decimal).chain([DataType::Utf8]).collect()
+        } else {
+            vec![self.binary_type().unwrap_or(DataType::Utf8)]
+        };
+        Column { name: self.name.clone(), candidates }
+    }
+
+    pub(super) fn decode<'a>(&self, raw: &'a [u8]) -> Result<Cell<'a>, Box<dyn Error + Send + Sync>> {
         const ENDLESS: &str = "an infinite or out-of-range date or time has no value here: cast the column to text";
-        Ok(Self(match *wire {
-            Type::BOOL => Cell::Int(bool::from_sql(wire, raw)?.into()),
-            Type::INT2 => Cell::Int(i16::from_sql(wire, raw)?.into()),
-            Type::INT4 => Cell::Int(i32::from_sql(wire, raw)?.into()),
-            Type::INT8 => Cell::Int(i64::from_sql(wire, raw)?),
-            Type::OID => Cell::Int(u32::from_sql(wire, raw)?.into()),
+        Ok(match self.type_ {
+            oid::BOOL => Cell::Int(wire::bool_from_sql(raw)?.into()),
+            oid::INT2 => Cell::Int(wire::int2_from_sql(raw)?.into()),
+            oid::INT4 => Cell::Int(wire::int4_from_sql(raw)?.into()),
+            oid::INT8 => Cell::Int(wire::int8_from_sql(raw)?),
+            oid::OID => Cell::Int(wire::oid_from_sql(raw)?.into()),
             // By way of its digits, so that 0.1 stays 0.1.
-            Type::FLOAT4 => Cell::Float(f32::from_sql(wire, raw)?.to_string().parse()?),
-            Type::FLOAT8 => Cell::Float(f64::from_sql(wire, raw)?),
-            Type::BYTEA => Cell::Bytes(raw.into()),
-            Type::DATE => {
-                let days = Some(i32::from_sql(wire, raw)?).filter(|days| *days != i32::MIN);
+            oid::FLOAT4 => Cell::Float(wire::float4_from_sql(raw)?.to_string().parse()?),
+            oid::FLOAT8 => Cell::Float(wire::float8_from_sql(raw)?),
+            oid::BYTEA => Cell::Bytes(raw.into()),
+            oid::DATE => {
+                let days = Some(wire::date_from_sql(raw)?).filter(|days| *days != i32::MIN);
                 Cell::Date(days.and_then(|days| days.checked_add(EPOCH_DAYS)).ok_or(ENDLESS)?)
             }
-            Type::TIMESTAMP | Type::TIMESTAMPTZ => {
-                let micros = Some(i64::from_sql(wire, raw)?).filter(|micros| *micros != i64::MIN);
+            oid::TIMESTAMP | oid::TIMESTAMPTZ => {
+                let micros = Some(wire::timestamp_from_sql(raw)?).filter(|micros| *micros != i64::MIN);
                 let epoch = i64::from(EPOCH_DAYS) * MICROS_PER_DAY;
                 Cell::Micros(micros.and_then(|micros| micros.checked_add(epoch)).ok_or(ENDLESS)?)
             }
-            Type::TIME => {
-                Cell::Micros(Some(i64::from_sql(wire, raw)?).filter(|time| *time < MICROS_PER_DAY).ok_or(ENDLESS)?)
+            oid::TIME => {
+                Cell::Micros(Some(wire::time_from_sql(raw)?).filter(|time| *time < MICROS_PER_DAY).ok_or(ENDLESS)?)
             }
+            // The server too ignores the padding of a `char(n)`.
+            oid::BPCHAR => Cell::Text(str::from_utf8(raw)?.trim_end_matches(' ').into()),
             _ => Cell::Text(str::from_utf8(raw)?.into()),
-        }))
-    }
-
-    fn from_sql_null(_: &Type) -> Result<Self, Box<dyn Error + Send + Sync>> {
-        Ok(Self(Cell::Null))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
+        })
     }
 }

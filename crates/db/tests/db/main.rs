@@ -10,3 +10,9 @@ mod sqlite;
 fn job() -> cursorx_core::Context {
     cursorx_core::Context::builder().memory(16 << 20).batch_bytes(512).build().unwrap()
 }
+
+/// The value of a constant expression.
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+fn value(text: &str) -> cursorx_core::Value {
+    cursorx_core::Expr::parse(text).unwrap().bind(&arrow::datatypes::Schema::empty()).unwrap().constant().unwrap()
+}

@@ -48,18 +48,9 @@ impl Databases {
     }
 }
 
-fn unknown(name: &str) -> Fault {
-    Fault::usage(format!("unknown database `{name}`: give it with --db {name}=PATH_OR_URL"))
-}
-
-/// Takes a name that was given, or else a path or URL.
 pub(super) fn connect((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let name = session.text(args.one(0)?)?;
-    match session.databases.get(&name) {
-        Some(database) => Ok(Object::Database(database)),
-        None if name.chars().all(|c| c.is_alphanumeric() || c == '_') => Err(unknown(&name)),
-        None => Ok(Object::Database(Database::open(&session.context, &name)?)),
-    }
+    Ok(Object::Database(session.database(&name)?))
 }
 
 fn start(database: &Database, args: Arguments<'_>, session: &mut Session) -> Result<Cursor> {
@@ -69,12 +60,23 @@ fn start(database: &Database, args: Arguments<'_>, session: &mut Session) -> Res
 }
 
 impl Session {
+    /// The database that was given this name, or else the one at this path or URL, which no message may show.
+    fn database(&self, name: &str) -> Result<Database> {
+        match self.databases.get(name) {
+            Some(database) => Ok(database),
+            None if name.chars().all(|c| c.is_alphanumeric() || c == '_') => {
+                Err(Fault::usage(format!("unknown database `{name}`: give it with --db {name}=PATH_OR_URL")))
+            }
+            None => Ok(Database::open(&self.context, name)?),
+        }
+    }
+
     /// `$(database)sql;args`, where the database may also be a cell that holds one.
     pub(crate) fn query(&mut self, database: Option<&str>, sql: &str, args: &Args) -> Result<Object> {
         let database = match database {
             None => self.databases.implied()?,
             Some(name) if let Some(Object::Database(database)) = self.names.find(name)? => database,
-            Some(name) => self.databases.get(name).ok_or_else(|| unknown(name))?,
+            Some(name) => self.database(name)?,
         };
         let args = Arguments::of_statement("$", args, "$(database)sql;x,…");
         args.at_most(1)?;
