@@ -83,7 +83,10 @@ impl Session {
         let is_null = |expr: &Expr| matches!(expr.kind, ExprKind::Literal(Value::Null));
         match &expr.kind {
             ExprKind::Literal(value) => Ok(value.clone().into()),
-            ExprKind::Name(name) => self.names.get(name),
+            ExprKind::Name(name) => match self.names.get(name)? {
+                Object::Cursor(cursor) => Ok(cursor.check_name(name).map(|()| Object::Cursor(cursor))?),
+                object => Ok(object),
+            },
             ExprKind::Marked(cell) if Address::parse(cell).is_some() => self.names.get(&format!("#{cell}")),
             ExprKind::Row => Ok(self.names.current("~")?.0),
             ExprKind::RowNumber => Ok(Object::count(self.names.current("#")?.1)),
@@ -92,8 +95,12 @@ impl Session {
                 self.compute(&ExprKind::Map(record.into(), expr.clone().into()).into())
             }
             ExprKind::List(members) => self.evaluate_list(members),
-            ExprKind::Assign(name, value) => {
-                let value = self.evaluate(value)?;
+            ExprKind::Assign(name, source) => {
+                let value = self.evaluate(source)?;
+                if let Object::Cursor(cursor) = &value {
+                    let is_changed = self.progress.is_plain.get() && receiver_of(source).is_some();
+                    cursor.rename(is_changed.then_some(name));
+                }
                 self.assign(name, value.clone())?;
                 Ok(value)
             }

@@ -53,6 +53,7 @@ impl Session {
     fn enter<'a>(&mut self, script: &'a Script, at: usize) -> Result<&'a Cell> {
         self.running = at;
         self.progress.cell.set(script.cells[at].address);
+        self.progress.is_plain.set(script.cells[at].is_plain());
         self.context.check_cancelled()?;
         Ok(&script.cells[at])
     }

@@ -11,12 +11,17 @@ use crate::error::Result;
 use crate::grid::Address;
 use crate::object::Object;
 
+const READ_AGAIN: &str =
+    "open the file again for a second cursor, or fetch() the rows into a table, which can be used many times";
+
 type PlanHook = Box<dyn Fn(&str)>;
 
 /// What cursors need to know of the script that is running.
 #[derive(Default)]
 pub(crate) struct Progress {
     pub cell: Cell<Address>,
+    /// Whether that cell is code without `=` or `>`.
+    pub is_plain: Cell<bool>,
     pub on_plan: RefCell<Option<PlanHook>>,
 }
 
@@ -28,6 +33,8 @@ struct CursorState {
     has_begun: bool,
     /// Why it has no more rows, and the cell that saw to that.
     end: Option<(End, Address)>,
+    /// The name under which a plain line has kept it after adding verbs, and that line.
+    renamed: Option<(String, Address)>,
     progress: Rc<Progress>,
 }
 
@@ -44,7 +51,7 @@ pub(crate) enum End {
 
 impl SharedCursor {
     pub fn new(cursor: Cursor, progress: Rc<Progress>) -> Self {
-        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, end: None, progress })))
+        Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, end: None, renamed: None, progress })))
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -60,14 +67,14 @@ impl SharedCursor {
     /// A verb is checked again as it is attached, for its own argument may have read them: `cs.select(v>cs.avg(v))`.
     pub fn check_live(&self) -> cursorx::Result<()> {
         let Some((end, cell)) = self.0.borrow().end else { return Ok(()) };
-        let again =
-            "open the file again for a second cursor, or fetch() the rows into a table, which can be used many times";
         Err(cursorx::Error::usage(match end {
-            End::Read | End::RanOut => format!("{cell} has read this cursor to its end: {again}"),
+            End::Read | End::RanOut => format!("{cell} has read this cursor to its end: {READ_AGAIN}"),
             End::Moved => {
-                format!("{cell} has made this cursor the input of another: use the cursor that it gave, or {again}")
+                format!(
+                    "{cell} has made this cursor the input of another: use the cursor that it gave, or {READ_AGAIN}"
+                )
             }
-            End::Closed => format!("{cell} has closed this cursor: {again}"),
+            End::Closed => format!("{cell} has closed this cursor: {READ_AGAIN}"),
         }))
     }
 
@@ -76,6 +83,25 @@ impl SharedCursor {
         let state = self.0.borrow();
         match state.end {
             Some((End::Read | End::Moved, cell)) if cell != state.progress.cell.get() => self.check_live(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that the running cell keeps it, with more verbs, as `name`.
+    pub fn rename(&self, name: Option<&str>) {
+        let mut state = self.0.borrow_mut();
+        state.renamed = name.map(|name| (name.into(), state.progress.cell.get()));
+    }
+
+    /// Fails if a plain line calls it by an earlier `name`.
+    ///
+    /// After `large = rows.select(…)` both names hold the one filtered cursor, though `rows` reads as all the rows.
+    pub fn check_name(&self, name: &str) -> cursorx::Result<()> {
+        let state = self.0.borrow();
+        match &state.renamed {
+            Some((new, cell)) if new != name && state.progress.is_plain.get() => Err(cursorx::Error::usage(format!(
+                "{cell} has changed the cursor `{name}` into `{new}`: go on with `{new}`, or {READ_AGAIN}"
+            ))),
             _ => Ok(()),
         }
     }

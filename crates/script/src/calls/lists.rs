@@ -1,7 +1,7 @@
 //! Lists of values, and lists of cursors.
 
 use cursorx::arrow::datatypes::Schema;
-use cursorx::expr::{Args, Call};
+use cursorx::expr::{Args, Call, ExprKind, FunctionKind, function_kind};
 use cursorx::{Cursor, MergeKind, Value, col, conjx, merge_as};
 
 use super::{Arguments, Method, Role, method, tables, verbs};
@@ -92,6 +92,15 @@ pub(super) fn call_on_values(
     call: &Call,
     session: &mut Session,
 ) -> Result<Object> {
+    // `A.count(x)` tests x for each member, and `A.max(x)` maps them: a constant there was meant to be compared.
+    if function_kind(&call.name) == Some(FunctionKind::Aggregate)
+        && let Some(&[only]) = call.args.plain().as_deref()
+        && matches!(only.kind, ExprKind::Literal(_))
+    {
+        return Err(
+            Fault::usage("this is the same for every member: write it in terms of ~, as in count(~==x)").at(only)
+        );
+    }
     let Value::List(members) = list.to_value()? else { return Err(list.is_not("a list")) };
     let table = table_of_members(&session.context, members)?;
     let args = if call.args.is_empty() { Args::from_iter([col(MEMBER)]) } else { call.args.try_map(with_member)? };

@@ -15,6 +15,8 @@ mod registry;
 mod tables;
 mod verbs;
 
+use std::collections::BTreeSet;
+
 use cursorx::expr::{self, Call, function_names, is_function};
 use cursorx::{Expr, Value};
 
@@ -90,7 +92,7 @@ pub(crate) fn unknown_function(name: &str) -> Fault {
 
 fn unknown_method(receiver: &Object, name: &str) -> Fault {
     let takes = |entry: &Entry| entry.takes(receiver) || receiver.is_list() && matches!(entry, Entry::Rows(_));
-    let own: Vec<_> = registry::all().filter(|(_, entry)| takes(entry)).map(|(name, _)| name).collect();
+    let own: BTreeSet<_> = registry::all().filter(|(_, entry)| takes(entry)).map(|(name, _)| name).collect();
     let is_operand = matches!(receiver, Object::Value(_) | Object::List(_) | Object::Table(_));
     let near = expr::nearest(name, own.iter().copied().chain(function_names().filter(|_| is_operand)));
     let is_verb = registry::verb(name).is_some();
@@ -104,7 +106,7 @@ fn unknown_method(receiver: &Object, name: &str) -> Fault {
         }
         (_, Some(near)) => format!("; did you mean `{near}`?"),
         _ if own.is_empty() => String::new(),
-        _ => format!("; it has {}", own.join(", ")),
+        _ => format!("; it has {}", Vec::from_iter(own).join(", ")),
     };
     Fault::usage(format!("{} has no function `{name}`{advice}", receiver.describe()))
 }

@@ -1,13 +1,13 @@
 //! The verbs that filter, compute and order, on cursors, tables and channels alike.
 
 use cursorx::engine::sort_keys;
-use cursorx::expr::ExprKind;
+use cursorx::expr::{ExprKind, UnaryOp};
 use cursorx::{Expr, ExternalVerbs, SortKey, Verbs};
 
 use super::{Arguments, Method, Role, method};
 use crate::Session;
 use crate::capture::Capture;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::object::Object;
 use crate::rows::Rows;
 
@@ -114,9 +114,21 @@ fn ordered(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Obj
 
 fn sortx(rows: Rows, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     args.check_hint(1, session)?;
+    if let Some(number) = args.exprs(0)?.into_iter().find(|key| is_number(key)) {
+        let message = "a constant sorts nothing: #1 is the first field, ~ a list's member, and -x is descending";
+        return Err(Fault::usage(message).at(number));
+    }
     let mut row = Capture::new(session, &rows);
     let keys = order(row.exprs(args.some_exprs(0)?)?, args)?;
     row.attach(rows.detach()?, |rows| rows.sortx(keys))
+}
+
+fn is_number(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Literal(value) => value.as_float().is_some(),
+        ExprKind::Unary(UnaryOp::Neg, operand) => is_number(operand),
+        _ => false,
+    }
 }
 
 /// Sort keys, with nulls last under `@0`.

@@ -70,6 +70,11 @@ impl Cell {
         Error::new(&Self::new(source, Code::Comment), fault)
     }
 
+    /// Whether it is an expression without `=` or `>` before it.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.code, Code::Compute(_) | Code::Do(_)) && !self.text.starts_with(['=', '>'])
+    }
+
     /// Whether its block is left out, as after `//`, `==` and `>>`.
     pub fn hides_block(&self) -> bool {
         ["//", "==", ">>"].iter().any(|doubled| self.text.starts_with(doubled))

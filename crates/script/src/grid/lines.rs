@@ -17,7 +17,12 @@ pub(super) struct Source {
 pub(super) type Variables<'a> = HashSet<&'a str>;
 
 pub(super) fn parse(texts: &[(Address, &str)]) -> Result<Vec<Cell>, Error> {
-    let variables: Variables = texts.iter().filter_map(|(_, text)| plain::assigned_name(text)).collect();
+    let mut variables: Variables = texts.iter().filter_map(|(_, text)| plain::assigned_name(text)).collect();
+    // A lone word at the end of such a script asks for a value, so a misspelt one must not pass for text.
+    let last_word = texts.last().and_then(|(_, text)| plain::split_name(text)).filter(|(_, rest)| rest.is_empty());
+    if !variables.is_empty() {
+        variables.extend(last_word.map(|(word, _)| word));
+    }
     let mut sources: Vec<Source> = Vec::new();
     for &(address, text) in texts {
         let source = Source { address, text: text.into(), continued_in: Vec::new() };
@@ -98,7 +103,7 @@ fn mark_discarded(cells: &mut [Cell]) {
         cells.iter().rposition(|cell| matches!(cell.code, Code::Compute(_) | Code::Do(_)) && cell.address.column == 0);
     for cell in &mut cells[..last.unwrap_or(0)] {
         if let Code::Compute(expr) = &cell.code
-            && !cell.text.starts_with('=')
+            && cell.is_plain()
         {
             cell.code = Code::Do(expr.clone());
         }

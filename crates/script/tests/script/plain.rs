@@ -37,3 +37,17 @@ fn a_result_that_nothing_keeps_is_an_error() {
     assert!(error.to_string().starts_with("A2: `select` gives a new table"), "{error}");
     check("t = create(a).record([1,2])\nt.run(a=a*2)\nt.sum(a)", "6");
 }
+
+#[test]
+fn a_cursor_goes_by_its_latest_name() {
+    let start = "rows = A1.cursor()\nlarge = rows.select(Id>3)\n";
+    check_error(
+        &format!("{start}small = rows.select(Id<=3)"),
+        "A5",
+        "rows",
+        "A4 has changed the cursor `rows` into `large`",
+    );
+    check_shop(&format!("{start}large = large.select(Id<5)\nsame = large\nsame.count()"), "1");
+    check_shop(&format!("{start}=rows.count()"), "2");
+    check_error("total = 1\ntotl", "A4", "totl", "did you mean `total`");
+}

@@ -58,6 +58,8 @@ fn an_argument_or_option_that_would_be_ignored_is_refused() {
         ("=A1.mcursor(Id)", "unknown name"),
         ("=A1.join@d(Seller,A2,City)", "no fields to add"),
         ("=A1.insert(0,6,7:Id)", "two values"),
+        ("=A1.sort(-1)", "sorts nothing"),
+        ("=[1,2].max(7)", "same for every member"),
         ("=if()", "wrong arguments"),
         ("=[A2:A1]", "top left"),
         (">file(\"DIR/a.parquet\").export@c(A1)", "@c is for text"),
