@@ -24,6 +24,10 @@ pub(super) fn split(site: &mut CallSite) -> Result<Node> {
             match (text(row), separator(row)) {
                 ("", _) => {}
                 (text, "") => parts.extend(text.split_inclusive(|_| true).map(Some))?,
+                // Searching for a character needs none of the set-up that a word does.
+                (text, separator) if let &[byte] = separator.as_bytes() => {
+                    parts.extend(text.split(char::from(byte)).map(Some))?
+                }
                 (text, separator) => parts.extend(text.split(separator).map(Some))?,
             }
             Ok(true)
@@ -59,6 +63,7 @@ struct Parts {
 }
 
 impl Parts {
+    #[inline]
     fn extend<'a>(&mut self, parts: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
         for part in parts {
             let held = self.texts.values_slice().len() + size_of_val(self.texts.offsets_slice());

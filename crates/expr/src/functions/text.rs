@@ -160,17 +160,24 @@ pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
     let operands = [text.text("pad")?, filler.text("pad")?, width.integer("pad")?];
     let on_right = site.has('r');
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, filler, width], rows| {
+        let text_bytes = text.text_bytes(rows.len);
+        // A scalar is the same in every row, so one of them is enough.
+        let rows_to_see = if width.is_scalar() { 1 } else { rows.len };
         let text = text.texts();
         let filler = filler.texts();
         let width = width.ints();
         let width = |row| usize::try_from(width(row)).unwrap_or(0);
-        if rows.valid().any(|row| width(row) > MAX_PADDED) {
+        let widest = rows.valid().take(rows_to_see).map(width).max().unwrap_or(0);
+        if widest > MAX_PADDED {
             return Err(Error::arguments("pad", format!("a width of at most {MAX_PADDED}")));
         }
         // How many whole fillers a row lacks, and then what part of one.
         let padding = |row| {
             let missing = width(row).saturating_sub(text(row).chars().count());
             let filler = filler(row);
+            if filler.len() == 1 {
+                return (missing, "");
+            }
             match filler.chars().count() {
                 0 => (0, ""),
                 len => (missing / len, &filler[..cut(filler, (missing % len) as u64, false)]),
@@ -180,7 +187,9 @@ pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
             let (whole, part) = padding(row);
             text(row).len() + whole * filler(row).len() + part.len()
         };
-        rows.check_size(|row| text(row).len() + width(row) * char::MAX.len_utf8(), size)?;
+        if !rows.limit.allows(text_bytes.saturating_add(widest * char::MAX.len_utf8() * rows.len)) {
+            rows.limit.check_sum(rows.valid().map(size))?;
+        }
         rows.texts(|row, out| {
             let (before, after) = if on_right { (text(row), "") } else { ("", text(row)) };
             let (whole, part) = padding(row);
@@ -203,22 +212,31 @@ pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
         return Ok(replace_matches(text, site.regex(&old)?, new));
     }
     Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
+        let most_bytes = text.text_bytes(rows.len).saturating_mul(new.text_bytes(1).max(1));
         let text = text.texts();
         let old = old.texts();
         let new = new.texts();
-        let with_matches = |row, count: usize| text(row).len() + count * new(row).len().saturating_sub(old(row).len());
-        let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
-        rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
-        rows.texts(|row, out| match old(row) {
-            "" => out.extend_from_slice(text(row).as_bytes()),
-            old => {
-                for (glue, part) in iter::once("").chain(iter::repeat(new(row))).zip(text(row).split(old)) {
-                    out.extend_from_slice(glue.as_bytes());
-                    out.extend_from_slice(part.as_bytes());
-                }
-            }
+        if !rows.limit.allows(most_bytes) {
+            let with_matches =
+                |row, count: usize| text(row).len() + count * new(row).len().saturating_sub(old(row).len());
+            let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
+            rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
+        }
+        rows.texts(|row, out| match old(row).as_bytes() {
+            [] => out.extend_from_slice(text(row).as_bytes()),
+            // Searching for a character needs none of the set-up that a word does.
+            &[byte] => join(out, text(row).split(char::from(byte)), new(row)),
+            _ => join(out, text(row).split(old(row)), new(row)),
         })
     }))
+}
+
+#[inline]
+fn join<'a>(out: &mut Vec<u8>, parts: impl Iterator<Item = &'a str>, glue: &str) {
+    for (glue, part) in iter::once("").chain(iter::repeat(glue)).zip(parts) {
+        out.extend_from_slice(glue.as_bytes());
+        out.extend_from_slice(part.as_bytes());
+    }
 }
 
 fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {

@@ -98,7 +98,8 @@ impl Pattern {
 
     /// The microseconds since 1970-01-01 00:00, which also supplies the parts that the pattern lacks.
     pub fn parse(&self, mut text: &[u8]) -> Option<i64> {
-        let (mut year, mut month, mut day, mut hour, mut minute, mut second) = (1970, 1, 1, 0, 0, 0);
+        let (mut year, mut month, mut day) = (1970, 1, 1);
+        let (mut hour, mut minute, mut second) = (0, 0, 0);
         let mut fraction = 0;
         let mut offset = 0;
         let mut half_day = None;
