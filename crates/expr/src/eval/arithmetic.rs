@@ -50,7 +50,7 @@ pub(super) fn decimal_constants(left: Node, right: Node) -> (Node, Node) {
 }
 
 fn join_texts(left: Node, right: Node) -> Node {
-    Node::strict(Cost::High, [left, right], DataType::Utf8, |[left, right], rows| {
+    Node::strict(Cost::Fallible, [left, right], DataType::Utf8, |[left, right], rows| {
         let bytes = left.text_bytes(rows.len).saturating_add(right.text_bytes(rows.len));
         let (left, right) = (left.texts(), right.texts());
         rows.sized_texts(bytes, |row, out| {
@@ -65,7 +65,7 @@ pub(crate) fn move_days(moment: Node, days: Node, direction: i64) -> Node {
     if moment.kind() == Kind::DateTime {
         return move_micros(moment, days, direction * MICROS_PER_DAY);
     }
-    Node::strict(Cost::High, [moment, days], DataType::Date32, move |operands, rows| {
+    Node::strict(Cost::Fallible, [moment, days], DataType::Date32, move |operands, rows| {
         loops::checked::<Date32Type, Int64Type, Date32Type>(&operands, rows, &DataType::Date32, |date, days| {
             // A sum that wraps around is also far outside the range of a date.
             let moved = i64::from(date).wrapping_add(if direction < 0 { days.wrapping_neg() } else { days });
@@ -76,7 +76,7 @@ pub(crate) fn move_days(moment: Node, days: Node, direction: i64) -> Node {
 
 /// A datetime moved by `count` times `unit` microseconds.
 pub(crate) fn move_micros(moment: Node, count: Node, unit: i64) -> Node {
-    Node::strict(Cost::High, [moment, count], DATETIME, move |[moment, count], rows| {
+    Node::strict(Cost::Fallible, [moment, count], DATETIME, move |[moment, count], rows| {
         let moment = moment.values::<TimestampMicrosecondType>();
         let count = count.ints();
         rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
@@ -114,7 +114,7 @@ fn integers(op: BinaryOp, left: Node, right: Node) -> Node {
     const INT: &DataType = &DataType::Int64;
     type I = Int64Type;
     let is_safe_divisor = matches!(op, IntDiv | Rem) && matches!(right.value(), Some(Value::Int(1..)));
-    let cost = if is_safe_divisor { Cost::Low } else { Cost::High };
+    let cost = if is_safe_divisor { Cost::Low } else { Cost::Fallible };
     Node::strict(cost, [left, right], DataType::Int64, move |operands, rows| match op {
         Add => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Add, a, b)),
         Sub => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Sub, a, b)),
@@ -156,7 +156,7 @@ pub(super) fn divide_integers(op: BinaryOp, dividend: i64, divisor: i64) -> Resu
 /// `\` on numbers that are not both integers.
 fn divide_whole_parts(left: Node, right: Node) -> Node {
     let operands = [left, right].map(whole_part);
-    Node::strict(Cost::High, operands, DataType::Int64, |[dividend, divisor], rows| {
+    Node::strict(Cost::Fallible, operands, DataType::Int64, |[dividend, divisor], rows| {
         let (dividend, divisor) = (dividend.decimals(), divisor.decimals());
         rows.try_values::<Int64Type>(&DataType::Int64, |row| {
             let quotient = dividend(row).digits.checked_div(divisor(row).digits).ok_or(ErrorKind::DivisionByZero)?;
@@ -167,7 +167,7 @@ fn divide_whole_parts(left: Node, right: Node) -> Node {
 
 /// A number without its fraction, as a decimal.
 fn whole_part(x: Node) -> Node {
-    Node::strict(Cost::High, [x], types::decimal(0), |[x], rows| {
+    Node::strict(Cost::Fallible, [x], types::decimal(0), |[x], rows| {
         if x.kind() == Kind::Float {
             let x = x.values::<Float64Type>();
             rows.checked::<Decimal128Type>(&types::decimal(0), |row| Decimal::from_float(x(row).trunc())?.exactly(0))
@@ -192,7 +192,7 @@ fn decimals(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
         operand.convert(&types::decimal(scale))
     });
     let data_type = types::decimal(scale);
-    Ok(Node::strict(Cost::High, operands, data_type.clone(), move |operands, rows| {
+    Ok(Node::strict(Cost::Fallible, operands, data_type.clone(), move |operands, rows| {
         let bounded = |(digits, overflowed): (i128, bool)| (digits, overflowed || !Decimal::fits(digits));
         match op {
             Add => loops::checked::<D, D, D>(&operands, rows, &data_type, |a, b| bounded(a.overflowing_add(b))),
@@ -214,7 +214,7 @@ fn decimals(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
 
 fn divide_decimals(left: Node, right: Node) -> Node {
     let at_scale = |scale| {
-        Node::strict(Cost::High, [left.clone(), right.clone()], types::decimal(scale), move |[a, b], rows| {
+        Node::strict(Cost::Fallible, [left.clone(), right.clone()], types::decimal(scale), move |[a, b], rows| {
             let (a, b) = (a.decimals(), b.decimals());
             rows.try_values::<Decimal128Type>(&types::decimal(scale), |row| {
                 let (a, b) = (a(row), b(row));

@@ -8,7 +8,7 @@ use super::bound::{Input, find};
 use super::{Limit, Node, Slot, arithmetic, branch, compare, dictionary, mismatch, nested};
 use crate::stack::deeper;
 use crate::syntax::field_at;
-use crate::types::Kind;
+use crate::types::{self, Kind};
 use crate::{BinaryOp, DOUBTFUL_KEY, Error, Expr, ExprKind, HINT_KEY, Result, UnaryOp, functions};
 
 pub(crate) struct Binder<'a> {
@@ -55,8 +55,8 @@ impl<'a> Binder<'a> {
             Err(error) if error.too_large().is_some() => node.never_folded(),
             Err(_) => node,
         };
-        Ok(match self.only_dictionary(&node) {
-            Some(slot) => dictionary::once_per_value(node, slot),
+        Ok(match self.only_text(&node) {
+            Some(slot) => dictionary::once_per_entry(node, slot),
             None => node,
         })
     }
@@ -261,11 +261,11 @@ impl<'a> Binder<'a> {
         let known = self.inputs.iter().position(is_same);
         let index = known.unwrap_or_else(|| {
             let slot = self.new_slot();
-            self.inputs.push(Input { slot, path });
+            self.inputs.push(Input::new(slot, path));
             self.inputs.len() - 1
         });
         let input = &self.inputs[index];
-        let mut node = Node::slot(input.slot, input.field().data_type().clone());
+        let mut node = Node::slot(input.slot, input.data_type.clone());
         node.hint = input.field().metadata().get(HINT_KEY).map(|hint| Arc::from(&hint[..]));
         node.is_doubtful = input.field().metadata().contains_key(DOUBTFUL_KEY);
         node
@@ -287,12 +287,10 @@ impl<'a> Binder<'a> {
         self.slots
     }
 
-    /// The slot of the text dictionary from which `node` is computed, if it reads nothing else.
-    fn only_dictionary(&self, node: &Node) -> Option<Slot> {
-        // A result that is a dictionary itself would change its type on plain values.
-        let is_plain = || crate::types::logical(node.data_type()) == *node.data_type();
+    /// The slot of the text field from which `node` is computed, if it reads nothing else.
+    fn only_text(&self, node: &Node) -> Option<Slot> {
         let slot = *node.reads().first().filter(|_| node.reads().len() == 1 && !node.is_leaf())?;
-        let data_type = self.inputs.iter().find(|input| input.slot == slot)?.field().data_type();
-        (Kind::of(data_type) == Kind::Text && *data_type != DataType::Utf8 && is_plain()).then_some(slot)
+        let input = self.inputs.iter().find(|input| input.slot == slot)?;
+        types::is_text(&input.data_type).then_some(slot)
     }
 }

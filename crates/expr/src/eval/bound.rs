@@ -9,12 +9,18 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use super::{Binder, Frame, Limit, Node, Slot, member_column};
 use crate::{Error, Expr, Result, Value, types};
 
-/// An [`Expr`] checked against a schema. It holds no state, so threads may share it.
+/// An [`Expr`] checked against a schema. Threads may share it.
+///
+/// Where the schema says text, each batch may hold plain `Utf8` or a `Dictionary(Int32, Utf8)`, in a column or in a
+/// member of one. What reads just one such field is computed once for each entry of the dictionary, when that pays,
+/// and is remembered for the batches that follow with the same buffers.
 #[derive(Clone)]
 pub struct Bound {
     root: Node,
     inputs: Vec<Input>,
     is_constant: bool,
+    /// The one type of all results, if the schema itself names a dictionary.
+    fixed_type: Option<DataType>,
 }
 
 /// A column of the batch, or a member of one, and the slot that it is loaded into.
@@ -23,6 +29,8 @@ pub(super) struct Input {
     pub(super) slot: Slot,
     /// The column and then the members that lead to the value, each with its index in the schema.
     pub(super) path: Vec<(usize, FieldRef)>,
+    /// The field's type, with all text as `Utf8`.
+    pub(super) data_type: DataType,
 }
 
 impl Expr {
@@ -40,17 +48,23 @@ impl Expr {
         let mut inputs = binder.into_inputs();
         let is_constant = inputs.is_empty();
         inputs.retain(|input| root.reads().contains(&input.slot));
-        Ok(Bound { root, inputs, is_constant })
+        let fixed_type = inputs
+            .iter()
+            .find(|input| *input.field().data_type() != input.data_type)
+            .map(|input| if root.is_leaf() { input.field().data_type().clone() } else { root.data_type().clone() });
+        Ok(Bound { root, inputs, is_constant, fixed_type })
     }
 }
 
 impl Bound {
-    /// The type of the column that [`evaluate`](Self::evaluate) gives.
+    /// The type of the column that [`evaluate`](Self::evaluate) gives, with all text as `Utf8`.
     pub fn data_type(&self) -> &DataType {
-        self.root.data_type()
+        self.fixed_type.as_ref().unwrap_or(self.root.data_type())
     }
 
     /// The value for each row. The batch needs the fields that are read, and may have them in any order.
+    ///
+    /// Text may come as a dictionary, also within a record; [`types::plain`] decodes it. A field comes as it is.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         self.evaluate_within(batch, usize::MAX)
     }
@@ -60,7 +74,12 @@ impl Bound {
     ///
     /// The batch's own columns are not counted, nor are numbers and dates of which there is one for each of its rows.
     pub fn evaluate_within(&self, batch: &RecordBatch, limit: usize) -> Result<ArrayRef> {
-        self.root.array(&self.load(batch, limit)?)
+        let column = self.root.array(&self.load(batch, limit)?)?;
+        let Some(fixed) = self.fixed_type.as_ref().filter(|fixed| *fixed != column.data_type()) else {
+            return Ok(column);
+        };
+        Limit::new(limit).check_decoded(&column)?;
+        types::cast_exact(&column, fixed)
     }
 
     /// The rows in which the value is neither null nor `false`.
@@ -71,6 +90,11 @@ impl Bound {
     /// Like [`test`](Self::test), with the limit of [`evaluate_within`](Self::evaluate_within).
     pub fn test_within(&self, batch: &RecordBatch, limit: usize) -> Result<BooleanBuffer> {
         self.root.test(&self.load(batch, limit)?)
+    }
+
+    /// Whether some row could raise an error other than [`TooLarge`](crate::ErrorKind::TooLarge).
+    pub fn can_fail(&self) -> bool {
+        self.root.cost().can_fail()
     }
 
     /// The value, if the expression names no field and cannot fail.
@@ -94,6 +118,11 @@ impl fmt::Debug for Bound {
 }
 
 impl Input {
+    pub(super) fn new(slot: Slot, path: Vec<(usize, FieldRef)>) -> Self {
+        let data_type = types::logical(path[path.len() - 1].1.data_type());
+        Self { slot, path, data_type }
+    }
+
     pub(super) fn field(&self) -> &FieldRef {
         &self.path[self.path.len() - 1].1
     }
@@ -105,12 +134,12 @@ impl Input {
             let record = column.as_struct_opt().ok_or_else(not_a_record)?;
             column = member_column(record, locate(record.fields(), step)?)?;
         }
-        if column.data_type() == self.field().data_type() {
+        if *column.data_type() == self.data_type || types::logical(column.data_type()) == self.data_type {
             return Ok(column);
         }
         limit.check_decoded(&column)?;
         // Kernels rely on the type that they were chosen for.
-        types::cast_exact(&column, self.field().data_type())
+        types::cast_exact(&column, &self.data_type)
     }
 }
 

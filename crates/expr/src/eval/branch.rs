@@ -112,7 +112,7 @@ impl Node {
         // The other rows are copies of the first value, unless that could be long.
         let nulls = (!is_fixed(self.data_type())).then(|| rows.clone().into());
         let places = UInt32Array::new(places.into(), nulls);
-        let values = self.array(&narrow)?;
+        let values = self.plain_array(&narrow)?;
         frame.hold(|| narrow.limit().take(&values, &places)).map(Operand::column)
     }
 

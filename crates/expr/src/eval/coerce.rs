@@ -52,7 +52,13 @@ impl Node {
                 Node::strict(Cost::Low, [self], target, |[x], _| types::to_float(&x.array))
             }
             kind => {
-                let cost = if from == Kind::Text && kind == from { Cost::Low } else { Cost::High };
+                let cost = match (from, kind) {
+                    (Kind::Text, Kind::Text) => Cost::Low,
+                    (Kind::Int | Kind::Float | Kind::Decimal(_), Kind::Text) => Cost::High,
+                    // An integer has at most 19 digits.
+                    (Kind::Int, Kind::Decimal(..=19)) => Cost::High,
+                    _ => Cost::Fallible,
+                };
                 Node::strict(cost, [self], to.clone(), move |[x], rows| {
                     rows.limit.check_decoded(&x.array)?;
                     types::cast_exact(&x.array, &target).map_err(|error| advise(error, hint.as_deref()))

@@ -32,7 +32,12 @@ pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
     if is_nested && !is_equality {
         return Err(mismatch(op.symbol(), [&left, &right]));
     }
-    let cost = if is_nested { Cost::High } else { Cost::Low };
+    // Members of different types are converted as they are compared.
+    let cost = match is_nested {
+        true if left.data_type() == right.data_type() => Cost::High,
+        true => Cost::Fallible,
+        false => Cost::Low,
+    };
     Ok(Node::apply(cost, [left, right], DataType::Boolean, move |operands, frame| {
         let [left, right] = &operands;
         let len = frame.len;

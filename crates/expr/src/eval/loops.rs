@@ -135,6 +135,11 @@ pub(crate) fn bitmap<T: Copy>(
     BooleanBuffer::new(words.into(), 0, len)
 }
 
+/// The rows in which `holds` is true of the value.
+pub(crate) fn bitmap_of<T: Copy + Default>(values: &[T], holds: impl Fn(T) -> bool) -> BooleanBuffer {
+    bitmap(Values::Column(values), Values::Scalar(T::default()), values.len(), |value, _| holds(value))
+}
+
 #[inline(always)]
 fn pack(bit: impl Fn(usize) -> bool) -> u64 {
     let mut word = 0;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{concat, interleave, nullif, take};
-use arrow::datatypes::{DataType, Fields, UInt32Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, UInt32Type};
 
 use super::{Cost, Limit, Node, Operand, Rows, Slot, mismatch, unify};
 use crate::size::stored_bytes;
@@ -89,16 +89,19 @@ pub(crate) fn member_type(operation: &str, list: &Node) -> Result<DataType> {
 }
 
 pub(super) fn member(record: Node, index: usize, data_type: &DataType) -> Node {
-    Node::strict(Cost::Low, [record], data_type.clone(), move |[record], _| {
-        member_column(record.array.as_struct(), index)
+    Node::computed(Cost::Low, [&record.clone()], data_type.clone(), move |frame| {
+        member_column(record.array(frame)?.as_struct(), index)
     })
 }
 
 pub(super) fn record(fields: &Fields, members: Vec<Node>) -> Node {
     let fields = fields.clone();
-    Node::computed(Cost::Low, &members.clone(), DataType::Struct(fields.clone()), move |frame| {
-        let columns = members.iter().map(|member| member.array(frame)).collect::<Result<_>>()?;
-        Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, frame.len)?))
+    Node::computed(Cost::Low, &members.clone(), types::logical(&DataType::Struct(fields.clone())), move |frame| {
+        let columns = members.iter().map(|member| member.array(frame)).collect::<Result<Vec<_>>>()?;
+        let as_stored =
+            |(field, column): (&FieldRef, &ArrayRef)| Field::clone(field).with_data_type(column.data_type().clone());
+        let fields = fields.iter().zip(&columns).map(as_stored).collect();
+        Ok(Arc::new(StructArray::try_new_with_length(fields, columns, None, frame.len)?))
     })
 }
 
@@ -162,7 +165,7 @@ pub(super) fn map(list: Node, slots: [Slot; 2], body: Node) -> Node {
             let positions = inner.hold(|| Ok(Members::positions(&members.offsets)))?;
             inner.set(slots[1], positions);
         }
-        Members { values: body.array(&inner)?, ..members }.into_list()
+        Members { values: body.plain_array(&inner)?, ..members }.into_list()
     });
     node.providing(&slots)
 }

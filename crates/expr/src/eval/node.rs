@@ -7,18 +7,10 @@ use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
-use super::{Frame, Limit, Operand, Rows, Slot};
+use super::{Cost, Frame, Limit, Operand, Rows, Slot};
 use crate::stack::deeper;
 use crate::types::Kind;
 use crate::{Result, Span, Value};
-
-/// Whether a node may run on rows whose result is not wanted.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Cost {
-    /// It cannot fail, and takes about as long as picking out the wanted rows would.
-    Low,
-    High,
-}
 
 /// A typed expression. Cloning shares the kernel.
 #[derive(Clone)]
@@ -85,7 +77,7 @@ impl Node {
         let mut node = Self { cost, ..Self::leaf(data_type, Source::Computed(Arc::new(Kernel(Box::new(compute))))) };
         for operand in operands {
             node.reads.extend(&operand.reads);
-            node.cost = node.cost.max(operand.cost);
+            node.cost = node.cost.and(operand.cost);
         }
         node
     }
@@ -225,16 +217,21 @@ impl Node {
         })
     }
 
-    /// The values, with a text dictionary decoded.
+    /// The values, with text dictionaries decoded, at any depth.
     pub(crate) fn operand(&self, frame: &Frame) -> Result<Operand> {
         let values = self.stored(frame)?;
-        if self.kind() != Kind::Text || *values.array.data_type() == DataType::Utf8 {
+        if *values.array.data_type() == self.data_type {
             return Ok(values);
         }
         values.try_map(|texts| frame.hold(|| frame.limit().plain(texts)))
     }
 
-    /// A value for each row.
+    /// A value for each row, with no dictionary.
+    pub(crate) fn plain_array(&self, frame: &Frame) -> Result<ArrayRef> {
+        frame.broadcast(&self.operand(frame)?)
+    }
+
+    /// A value for each row, with text in either form.
     pub(crate) fn array(&self, frame: &Frame) -> Result<ArrayRef> {
         frame.broadcast(&self.stored(frame)?)
     }

@@ -23,12 +23,12 @@ pub(super) fn int(site: &mut CallSite) -> Result<Node> {
             let flags = x.array.as_boolean();
             rows.values::<Int64Type>(|row| Some(flags.value(row).into()))
         }),
-        Kind::Float => Node::strict(Cost::High, [x], DataType::Int64, |[x], rows| {
+        Kind::Float => Node::strict(Cost::Fallible, [x], DataType::Int64, |[x], rows| {
             let x = x.values::<Float64Type>();
             let range = i64::MIN as f64..i64::MAX as f64;
             rows.checked::<Int64Type>(&DataType::Int64, |row| range.contains(&x(row)).then(|| x(row) as i64))
         }),
-        Kind::Decimal(_) => Node::strict(Cost::High, [x], DataType::Int64, move |[x], rows| {
+        Kind::Decimal(_) => Node::strict(Cost::Fallible, [x], DataType::Int64, move |[x], rows| {
             let x = x.decimals();
             rows.checked::<Int64Type>(&DataType::Int64, |row| truncate(x(row)))
         }),
@@ -72,11 +72,11 @@ pub(super) fn decimal(site: &mut CallSite) -> Result<Node> {
     let round = move |number: Decimal| number.rounded(scale, Rounding::Nearest);
     Ok(match x.kind() {
         Kind::Null => Node::null(&data_type),
-        Kind::Int | Kind::Decimal(_) => Node::strict(Cost::High, [x], data_type.clone(), move |[x], rows| {
+        Kind::Int | Kind::Decimal(_) => Node::strict(Cost::Fallible, [x], data_type.clone(), move |[x], rows| {
             let x = x.decimals();
             rows.checked::<Decimal128Type>(&data_type, |row| round(x(row)))
         }),
-        Kind::Float => Node::strict(Cost::High, [x], data_type.clone(), move |[x], rows| {
+        Kind::Float => Node::strict(Cost::Fallible, [x], data_type.clone(), move |[x], rows| {
             let x = x.values::<Float64Type>();
             rows.checked::<Decimal128Type>(&data_type, |row| round(Decimal::nearest_to_float(x(row))?))
         }),
@@ -102,14 +102,14 @@ pub(super) fn string(site: &mut CallSite) -> Result<Node> {
         (Kind::Null, _) | (_, None) => spelled(x),
         (kind, Some(format)) if kind.is_temporal() => {
             let pattern = Pattern::new(&format)?;
-            Node::strict(Cost::High, [dates::micros("string", x)?], DataType::Utf8, move |[x], rows| {
+            Node::strict(Cost::Fallible, [dates::micros("string", x)?], DataType::Utf8, move |[x], rows| {
                 let x = x.values::<TimestampMicrosecondType>();
                 rows.texts(|row, out| pattern.write(out, x(row)))
             })
         }
         (kind, Some(format)) if kind.is_number() => {
             let pattern = NumberPattern::new(&format)?;
-            Node::strict(Cost::High, [x], DataType::Utf8, move |[x], rows| {
+            Node::strict(Cost::Fallible, [x], DataType::Utf8, move |[x], rows| {
                 let floats = x.array.as_primitive_opt::<Float64Type>();
                 let exact = x.decimals();
                 rows.texts(|row, out| {
@@ -149,7 +149,7 @@ pub(super) fn datetime(site: &mut CallSite) -> Result<Node> {
         }
         args => return moment(site, args, Kind::DateTime),
     };
-    Ok(Node::strict(Cost::High, [date, time], DATETIME, |[date, time], rows| {
+    Ok(Node::strict(Cost::Fallible, [date, time], DATETIME, |[date, time], rows| {
         let date = date.values::<Date32Type>();
         let time = time.values::<Time64MicrosecondType>();
         rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
@@ -253,7 +253,7 @@ fn of_parts<T: ArrowPrimitiveType>(
     make: fn(i64, u32, u32) -> Option<T::Native>,
 ) -> Result<Node> {
     let [a, b, c] = parts.map(|part| part.clone().integer(function));
-    Ok(Node::strict(Cost::High, [a?, b?, c?], T::DATA_TYPE, move |[a, b, c], rows| {
+    Ok(Node::strict(Cost::Fallible, [a?, b?, c?], T::DATA_TYPE, move |[a, b, c], rows| {
         let (a, b, c) = (a.ints(), b.ints(), c.ints());
         rows.values::<T>(|row| make(a(row), b(row).try_into().ok()?, c(row).try_into().ok()?))
     }))
@@ -269,7 +269,7 @@ fn read<T: ArrowPrimitiveType>(
     data_type: DataType,
     parse: impl Fn(&str) -> Result<Option<T::Native>> + Send + Sync + 'static,
 ) -> Node {
-    Node::strict(Cost::High, [text], data_type.clone(), move |[text], rows| {
+    Node::strict(Cost::Fallible, [text], data_type.clone(), move |[text], rows| {
         let text = text.texts();
         rows.try_values::<T>(&data_type, |row| parse(text(row).trim_ascii()))
     })

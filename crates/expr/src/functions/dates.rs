@@ -107,7 +107,7 @@ pub(super) fn interval(site: &mut CallSite) -> Result<Node> {
                 return Err(mismatch("interval", [&from, &to]));
             }
             let operands = [micros("interval", from)?, micros("interval", to)?];
-            Ok(Node::strict(Cost::High, operands, DataType::Int64, move |[from, to], rows| {
+            Ok(Node::strict(Cost::Fallible, operands, DataType::Int64, move |[from, to], rows| {
                 let (from, to) = (from.values::<Timestamp>(), to.values::<Timestamp>());
                 rows.checked::<Int64Type>(&DataType::Int64, |row| Some(to(row).checked_sub(from(row))? / len))
             }))
@@ -130,14 +130,14 @@ pub(super) fn elapse(site: &mut CallSite) -> Result<Node> {
         (Kind::Date | Kind::DateTime, Unit::Micros(len)) => move_micros(moment.convert(&DATETIME), count, len),
         (Kind::Date | Kind::DateTime, Unit::Days(len)) => move_days(moment, times(len)?, 1),
         (Kind::Date, Unit::Months(len)) => {
-            Node::strict(Cost::High, [moment, times(len)?], DataType::Date32, move |[date, months], rows| {
+            Node::strict(Cost::Fallible, [moment, times(len)?], DataType::Date32, move |[date, months], rows| {
                 let date = date.values::<Date32Type>();
                 let months = months.ints();
                 rows.checked::<Date32Type>(&DataType::Date32, |row| add_months(date(row), months(row), keeps_month_end))
             })
         }
         (Kind::DateTime, Unit::Months(len)) => {
-            Node::strict(Cost::High, [moment, times(len)?], DATETIME, move |[moment, months], rows| {
+            Node::strict(Cost::Fallible, [moment, times(len)?], DATETIME, move |[moment, months], rows| {
                 let moment = moment.values::<Timestamp>();
                 let months = months.ints();
                 rows.checked::<Timestamp>(&DATETIME, |row| {
@@ -164,7 +164,7 @@ pub(super) fn period(site: &mut CallSite) -> Result<Node> {
         }
         _ => date.checked_add(if wants_end { 6 } else { 0 } - weekday(date) as i32),
     };
-    Ok(Node::strict(Cost::High, [days("pdate", date)?], DataType::Date32, move |[date], rows| {
+    Ok(Node::strict(Cost::Fallible, [days("pdate", date)?], DataType::Date32, move |[date], rows| {
         let date = date.values::<Date32Type>();
         rows.checked::<Date32Type>(&DataType::Date32, |row| boundary(date(row)))
     }))

@@ -22,7 +22,7 @@ pub(super) fn like(site: &mut CallSite) -> Result<Node> {
             Ok(booleans(Rows::of(&text.array).only_valid(matcher.column(text.array.as_string()))))
         }));
     }
-    Ok(Node::apply(Cost::High, [text, pattern], DataType::Boolean, move |operands, frame| {
+    Ok(Node::apply(Cost::Fallible, [text, pattern], DataType::Boolean, move |operands, frame| {
         let rows = Rows::valid_in(&operands, frame.len);
         let [text, pattern] = operands.each_ref().map(Operand::texts);
         let test = |row| Ok(rows.is_valid(row) && Matcher::new(pattern(row), ignores_case)?.matches(text(row)));

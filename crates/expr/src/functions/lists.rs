@@ -142,7 +142,7 @@ fn fold(
     data_type: DataType,
     kernel: impl Fn(&Lists, Rows) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Node {
-    Node::strict(Cost::High, [list], data_type, move |[list], rows| {
+    Node::strict(Cost::Fallible, [list], data_type, move |[list], rows| {
         let members = Members::of(&list.array)?;
         kernel(
             &Lists { values: Operand::column(members.values.clone()), all: Rows::of(&members.values), members },

@@ -23,11 +23,11 @@ pub(super) fn round(site: &mut CallSite, rounding: Rounding) -> Result<Node> {
     Ok(match x.kind() {
         Kind::Null => x,
         kind @ (Kind::Int | Kind::Decimal(_)) if places >= kind.scale() => x,
-        Kind::Int => Node::strict(Cost::High, [x], DataType::Int64, move |[x], rows| {
+        Kind::Int => Node::strict(Cost::Fallible, [x], DataType::Int64, move |[x], rows| {
             let x = x.decimals();
             rows.checked::<Int64Type>(&DataType::Int64, |row| round_exact(x(row))?.try_into().ok())
         }),
-        Kind::Decimal(_) => Node::strict(Cost::High, [x], types::decimal(places.max(0)), move |[x], rows| {
+        Kind::Decimal(_) => Node::strict(Cost::Fallible, [x], types::decimal(places.max(0)), move |[x], rows| {
             let x = x.decimals();
             rows.checked::<Decimal128Type>(&types::decimal(places.max(0)), |row| round_exact(x(row)))
         }),
@@ -65,11 +65,11 @@ pub(super) fn abs(site: &mut CallSite) -> Result<Node> {
     Ok(match x.kind() {
         Kind::Null => x,
         Kind::Float => map_floats(x, f64::abs),
-        Kind::Int => Node::strict(Cost::High, [x], DataType::Int64, |[x], rows| {
+        Kind::Int => Node::strict(Cost::Fallible, [x], DataType::Int64, |[x], rows| {
             let x = x.ints();
             rows.checked::<Int64Type>(&DataType::Int64, |row| x(row).checked_abs())
         }),
-        Kind::Decimal(scale) => Node::strict(Cost::High, [x], types::decimal(scale), move |[x], rows| {
+        Kind::Decimal(scale) => Node::strict(Cost::Fallible, [x], types::decimal(scale), move |[x], rows| {
             let x = x.values::<Decimal128Type>();
             rows.checked::<Decimal128Type>(&types::decimal(scale), |row| x(row).checked_abs())
         }),

@@ -10,7 +10,7 @@ use regex::Regex;
 use super::{CallSite, convert, lists, membership};
 use crate::eval::{Cost, Node, Operand, Rows};
 use crate::types::Kind;
-use crate::{Error, Result};
+use crate::{Error, Result, Value};
 
 /// The widest text that `pad` makes; more is a slip, which would fill the memory.
 const MAX_PADDED: usize = 1 << 16;
@@ -159,7 +159,9 @@ pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
     let [text, filler, width] = site.exactly()?;
     let operands = [text.text("pad")?, filler.text("pad")?, width.integer("pad")?];
     let on_right = site.has('r');
-    Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, filler, width], rows| {
+    let is_narrow = matches!(operands[2].value(), Some(Value::Int(width)) if width <= MAX_PADDED as i64);
+    let cost = if is_narrow { Cost::High } else { Cost::Fallible };
+    Ok(Node::strict(cost, operands, DataType::Utf8, move |[text, filler, width], rows| {
         let text_bytes = text.text_bytes(rows.len);
         // A scalar is the same in every row, so one of them is enough.
         let rows_to_see = if width.is_scalar() { 1 } else { rows.len };

@@ -173,7 +173,6 @@ fn an_unused_dictionary_entry_raises_no_error() {
     let keys = DictionaryArray::new(Int32Array::from(vec![Some(1), None, Some(1)]), values);
     let rows = batch([("k", Arc::new(keys))]);
     check(&rows, r"10\int(k) => 2|null|2");
-    assert_eq!(Expr::parse("k").unwrap().bind(&rows.schema()).unwrap().data_type(), rows["k"].data_type());
 }
 
 #[test]

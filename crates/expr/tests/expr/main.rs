@@ -1,6 +1,7 @@
 //! Tests of the public API, by topic.
 
 mod columns;
+mod dictionaries;
 mod functions;
 mod limits;
 mod spelling;
@@ -11,13 +12,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
+use cursorx_expr::types::logical;
 use cursorx_expr::{Expr, Result, Value};
 
 /// The value of `text` in each row, checked against the type that binding promised.
 fn evaluate(text: &str, batch: &RecordBatch) -> Result<Vec<Value>> {
     let bound = Expr::parse(text)?.bind(&batch.schema())?;
     let column = bound.evaluate(batch)?;
-    assert_eq!((column.data_type(), column.len()), (bound.data_type(), batch.num_rows()), "{text}");
+    assert_eq!((&logical(column.data_type()), column.len()), (&logical(bound.data_type()), batch.num_rows()), "{text}");
     column.to_data().validate_full().unwrap();
     Ok(values(&column))
 }
