@@ -27,6 +27,7 @@
 mod error;
 mod eval;
 mod functions;
+mod regexp;
 mod size;
 pub mod spelling;
 mod stack;

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 
-use super::{Cost, Node, Operand, loops, mismatch};
+use super::{Cost, Node, Operand, digits, loops, mismatch};
 use crate::BinaryOp::{self, Add, Div, IntDiv, Mul, Rem, Sub};
 use crate::spelling::MICROS_PER_DAY;
 use crate::types::{self, DATETIME, Decimal, Kind, MAX_DIGITS, Rounding};
@@ -65,7 +65,7 @@ pub(crate) fn move_days(moment: Node, days: Node, direction: i64) -> Node {
     if moment.kind() == Kind::DateTime {
         return move_micros(moment, days, direction * MICROS_PER_DAY);
     }
-    Node::strict(Cost::Fallible, [moment, days], DataType::Date32, move |operands, rows| {
+    Node::strict(Cost::Checked, [moment, days], DataType::Date32, move |operands, rows| {
         loops::checked::<Date32Type, Int64Type, Date32Type>(&operands, rows, &DataType::Date32, |date, days| {
             // A sum that wraps around is also far outside the range of a date.
             let moved = i64::from(date).wrapping_add(if direction < 0 { days.wrapping_neg() } else { days });
@@ -114,7 +114,11 @@ fn integers(op: BinaryOp, left: Node, right: Node) -> Node {
     const INT: &DataType = &DataType::Int64;
     type I = Int64Type;
     let is_safe_divisor = matches!(op, IntDiv | Rem) && matches!(right.value(), Some(Value::Int(1..)));
-    let cost = if is_safe_divisor { Cost::Low } else { Cost::Fallible };
+    let cost = match op {
+        _ if is_safe_divisor => Cost::Low,
+        IntDiv | Rem => Cost::Fallible,
+        _ => Cost::Checked,
+    };
     Node::strict(cost, [left, right], DataType::Int64, move |operands, rows| match op {
         Add => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Add, a, b)),
         Sub => loops::checked::<I, I, I>(&operands, rows, INT, |a, b| integer_op(Sub, a, b)),
@@ -192,7 +196,13 @@ fn decimals(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
         operand.convert(&types::decimal(scale))
     });
     let data_type = types::decimal(scale);
-    Ok(Node::strict(Cost::Fallible, operands, data_type.clone(), move |operands, rows| {
+    let cost = if op == Rem { Cost::Fallible } else { Cost::Checked };
+    Ok(Node::strict(cost, operands, data_type.clone(), move |operands, rows| {
+        if op != Rem
+            && let Some(column) = digits::calculate(op, &operands, &rows, scale)
+        {
+            return Ok(column);
+        }
         let bounded = |(digits, overflowed): (i128, bool)| (digits, overflowed || !Decimal::fits(digits));
         match op {
             Add => loops::checked::<D, D, D>(&operands, rows, &data_type, |a, b| bounded(a.overflowing_add(b))),

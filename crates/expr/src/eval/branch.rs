@@ -1,12 +1,14 @@
 //! `&& || !` and choices, whose operands must raise no error in the rows that do not reach them.
 
+use std::sync::Arc;
+
 use arrow::array::*;
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, concat};
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 
-use super::limit::is_fixed;
-use super::{Cost, Frame, Limit, Node, Operand, Rows, booleans, loops, unify};
+use super::operand::Values;
+use super::{Cost, Limit, Node, Operand, booleans, digits, loops, unify};
 use crate::Result;
 use crate::types::Kind;
 
@@ -91,41 +93,6 @@ pub(crate) fn first_usable(
     }))
 }
 
-impl Node {
-    /// The rows among `rows` in which the node is true.
-    pub(crate) fn test_where(&self, frame: &Frame, rows: &BooleanBuffer) -> Result<BooleanBuffer> {
-        if !rows.has_true() {
-            return Ok(rows.clone());
-        }
-        let Some(narrow) = self.narrow(frame, rows)? else { return Ok(&self.test(frame)? & rows) };
-        let mut holds = BooleanBufferBuilder::new(frame.len);
-        holds.advance(frame.len);
-        rows.set_indices().zip(&self.test(&narrow)?).for_each(|(row, is_true)| holds.set_bit(row, is_true));
-        Ok(holds.finish())
-    }
-
-    /// The node's values in `rows`, of which there is at least one, and anything in the others.
-    fn operand_where(&self, frame: &Frame, rows: &BooleanBuffer) -> Result<Operand> {
-        let Some(narrow) = self.narrow(frame, rows)? else { return self.operand(frame) };
-        let mut places = vec![0; frame.len];
-        rows.set_indices().zip(0..).for_each(|(row, place)| places[row] = place);
-        // The other rows are copies of the first value, unless that could be long.
-        let nulls = (!is_fixed(self.data_type())).then(|| rows.clone().into());
-        let places = UInt32Array::new(places.into(), nulls);
-        let values = self.plain_array(&narrow)?;
-        frame.hold(|| narrow.limit().take(&values, &places)).map(Operand::column)
-    }
-
-    /// The frame with only `rows`, unless the node may as well run on all of it.
-    fn narrow(&self, frame: &Frame, rows: &BooleanBuffer) -> Result<Option<Frame>> {
-        if self.cost() == Cost::Low || !rows.has_false() {
-            return Ok(None);
-        }
-        let filter = FilterBuilder::new(&BooleanArray::new(rows.clone(), None)).build();
-        frame.narrow(self, filter.count(), |column, _| Ok(filter.filter(column)?)).map(Some)
-    }
-}
-
 /// A column that is put together from others of its type, each of which supplies some rows.
 pub(crate) struct Choice {
     /// The rows that have no value yet.
@@ -165,7 +132,7 @@ impl Choice {
             _ if self.parts.len() == 1 => first.to_array(len, limit),
             Kind::Int => Ok(self.blend::<Int64Type>()),
             Kind::Float => Ok(self.blend::<Float64Type>()),
-            Kind::Decimal(_) => Ok(self.blend::<Decimal128Type>()),
+            Kind::Decimal(_) => Ok(self.blend_decimals()),
             _ => {
                 let mut places = vec![(0, 0); len];
                 for (part, (values, rows)) in self.parts.iter().enumerate() {
@@ -178,14 +145,32 @@ impl Choice {
     }
 
     fn blend<T: ArrowPrimitiveType>(&self) -> ArrayRef {
-        let len = self.open.len();
-        let mut blended = vec![T::Native::default(); len];
-        let mut valid = BooleanBuffer::new_unset(len);
-        for (values, rows) in &self.parts {
-            loops::blend(&mut blended, rows, values.typed::<T>());
-            valid |= &(rows & &values.validity(len));
+        let mut blended = vec![T::Native::default(); self.open.len()];
+        self.blend_into(&mut blended, Operand::typed::<T>);
+        self.blended::<T>(blended.into())
+    }
+
+    fn blend_decimals(&self) -> ArrayRef {
+        let (blended, ()) = digits::filled(self.open.len(), |out| self.blend_into(out, digits::words));
+        self.blended::<Decimal128Type>(blended.into())
+    }
+
+    /// `out` starts as zeros, so a part that is all zeros, as in `if(c,x,0)`, is there already.
+    fn blend_into<T: Copy + Default + PartialEq>(&self, out: &mut [T], typed: impl Fn(&Operand) -> Values<T>) {
+        for (part, rows) in &self.parts {
+            match typed(part) {
+                // Floats are left out, since -0.0 equals zero.
+                Values::Scalar(value) if value == T::default() && part.kind() != Kind::Float => {}
+                values => loops::blend(out, rows, values),
+            }
         }
+    }
+
+    fn blended<T: ArrowPrimitiveType>(&self, values: ScalarBuffer<T::Native>) -> ArrayRef {
+        let len = self.open.len();
+        let mut valid = BooleanBuffer::new_unset(len);
+        self.parts.iter().for_each(|(part, rows)| valid |= &(rows & &part.validity(len)));
         let nulls = valid.has_false().then(|| valid.into());
-        Rows::new(len, nulls).column::<T>(self.parts[0].0.array.data_type(), blended)
+        Arc::new(PrimitiveArray::<T>::new(values, nulls).with_data_type(self.parts[0].0.array.data_type().clone()))
     }
 }

@@ -56,7 +56,8 @@ impl Node {
                     (Kind::Text, Kind::Text) => Cost::Low,
                     (Kind::Int | Kind::Float | Kind::Decimal(_), Kind::Text) => Cost::High,
                     // An integer has at most 19 digits.
-                    (Kind::Int, Kind::Decimal(..=19)) => Cost::High,
+                    (Kind::Int, Kind::Decimal(..=19)) => Cost::Low,
+                    (Kind::Int | Kind::Decimal(_), Kind::Decimal(_)) => Cost::Checked,
                     _ => Cost::Fallible,
                 };
                 Node::strict(cost, [self], to.clone(), move |[x], rows| {

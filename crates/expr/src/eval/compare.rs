@@ -4,13 +4,14 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray, StringArray, make_comparator};
+use arrow::array::{Array, ArrowPrimitiveType, AsArray, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use arrow::datatypes::*;
 
 use super::arithmetic::decimal_constants;
-use super::{Cost, Node, Operand, Rows, booleans, loops, member_column, mismatch};
+use super::texts::Literal;
+use super::{Cost, Node, Operand, Rows, booleans, digits, loops, member_column, mismatch};
 use crate::types::{self, DATETIME, Kind};
 use crate::{BinaryOp, Result, Value};
 
@@ -123,7 +124,7 @@ fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Re
         (Kind::Date, Kind::Date) => pair.ordered::<Date32Type>(),
         (Kind::DateTime, Kind::DateTime) => pair.ordered::<TimestampMicrosecondType>(),
         (Kind::Time, Kind::Time) => pair.ordered::<Time64MicrosecondType>(),
-        (Kind::Decimal(a), Kind::Decimal(b)) if a == b => pair.ordered::<Decimal128Type>(),
+        (Kind::Decimal(a), Kind::Decimal(b)) if a == b => pair.decimals(),
         (Kind::Float, Kind::Float) => pair.floats(),
         (Kind::Float, _) => {
             let (left, right) = (left.values::<Float64Type>(), right.decimals());
@@ -132,6 +133,9 @@ fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Re
         (_, Kind::Float) => {
             let (left, right) = (left.decimals(), right.values::<Float64Type>());
             pair.by_row(|row| left(row).compare_float(right(row)))
+        }
+        (Kind::Int | Kind::Decimal(_), _) if let Some([left, right]) = at_one_scale(left, right) => {
+            Pair { left: &left, right: &right, ..pair }.decimals()
         }
         (Kind::Int | Kind::Decimal(_), _) => {
             let (left, right) = (left.decimals(), right.decimals());
@@ -151,6 +155,16 @@ fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Re
             pair.by_row(|row| compare(left.index(row), right.index(row)))
         }
     })
+}
+
+/// Exact numbers as decimals of the greater scale, if that is quick.
+fn at_one_scale(left: &Operand, right: &Operand) -> Option<[Operand; 2]> {
+    let scale = left.kind().scale().max(right.kind().scale());
+    let rescale = |x: &Operand| match x.kind() == Kind::Decimal(scale) {
+        true => Some(x.clone()),
+        false => digits::rescale(&x.array, scale).map(|array| x.with_array(array)),
+    };
+    Some([rescale(left)?, rescale(right)?])
 }
 
 #[derive(Clone, Copy)]
@@ -174,6 +188,13 @@ impl Pair<'_> {
         }
     }
 
+    fn decimals(self) -> BooleanBuffer {
+        match self.wanted {
+            Ordering::Equal => digits::equal(self.left, self.right, self.len),
+            _ => digits::less(self.left, self.right, self.len),
+        }
+    }
+
     fn floats(self) -> BooleanBuffer {
         let (left, right) = (self.left.typed::<Float64Type>(), self.right.typed::<Float64Type>());
         match self.wanted {
@@ -188,8 +209,10 @@ impl Pair<'_> {
             Ordering::Equal if self.left.is_scalar() == self.right.is_scalar() => {
                 BooleanBuffer::collect_bool(self.len, |row| left(row) == right(row))
             }
-            Ordering::Equal if self.right.is_scalar() => equal_to_text(self.left.array.as_string(), right(0)),
-            Ordering::Equal => equal_to_text(self.right.array.as_string(), left(0)),
+            Ordering::Equal if self.right.is_scalar() => {
+                Literal::new(right(0).as_bytes()).equal_rows(self.left.array.as_string())
+            }
+            Ordering::Equal => Literal::new(left(0).as_bytes()).equal_rows(self.right.array.as_string()),
             _ => BooleanBuffer::collect_bool(self.len, |row| left(row) < right(row)),
         }
     }
@@ -224,24 +247,4 @@ pub(super) fn floats_equal(a: f64, b: f64) -> bool {
 #[inline(always)]
 pub(super) fn floats_less(a: f64, b: f64) -> bool {
     (a < b) | (!a.is_nan() & b.is_nan())
-}
-
-/// Compares the length and the first eight bytes without a branch, which settles nearly every row.
-fn equal_to_text(texts: &StringArray, wanted: &str) -> BooleanBuffer {
-    let offsets = texts.value_offsets();
-    let bytes = texts.value_data();
-    let wanted = wanted.as_bytes();
-    let head_len = wanted.len().min(8);
-    let mut head = [0; 8];
-    let mut mask = [0; 8];
-    head[..head_len].copy_from_slice(&wanted[..head_len]);
-    mask[..head_len].fill(0xff);
-    let head = u64::from_ne_bytes(head);
-    let mask = u64::from_ne_bytes(mask);
-    BooleanBuffer::collect_bool(texts.len(), |row| {
-        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-        let Some(found) = bytes[start..].first_chunk() else { return bytes[start..end] == *wanted };
-        let starts_alike = (end - start == wanted.len()) & (u64::from_ne_bytes(*found) & mask == head);
-        if wanted.len() <= 8 { starts_alike } else { starts_alike && bytes[start..end] == *wanted }
-    })
 }

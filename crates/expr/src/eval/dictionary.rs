@@ -28,7 +28,7 @@ const KEPT: usize = 256;
 /// `node`, which reads only the text in `slot`, run on the entries of a dictionary whenever that pays.
 pub(super) fn once_per_entry(node: Node, slot: Slot) -> Node {
     let recent = Recent::default();
-    Node::computed(Cost::Low, [&node.clone()], node.data_type().clone(), move |frame| {
+    let mut per_entry = Node::computed(Cost::Low, [&node.clone()], node.data_type().clone(), move |frame| {
         let Some(texts) = frame.get(slot).as_dictionary_opt::<Int32Type>() else { return node.array(frame) };
         let entries = texts.values().as_string();
         let Some(shared) = recent.results_if_worthwhile(entries, frame.len) else { return node.array(frame) };
@@ -37,7 +37,14 @@ pub(super) fn once_per_entry(node: Node, slot: Slot) -> Node {
             Some(results) => results.for_rows(texts.keys(), frame.limit()),
             None => node.array(frame),
         }
-    })
+    });
+    per_entry.per_entry_of = Some(slot);
+    per_entry
+}
+
+/// Whether `texts` is a dictionary whose entries are worth evaluating for batches of `rows`.
+pub(super) fn is_short(texts: &dyn Array, rows: usize) -> bool {
+    texts.as_any_dictionary_opt().is_some_and(|texts| texts.values().len() <= MAX_ENTRIES.min(rows * EXPECTED_BATCHES))
 }
 
 /// The dictionaries that were met last, the latest at the end.

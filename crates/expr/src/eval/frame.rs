@@ -22,11 +22,13 @@ pub(crate) struct Frame {
     limit: Cell<Limit>,
     /// Whether the rows are the members of lists, of which there may be many more than the batch has rows.
     is_of_members: bool,
+    /// Whether a run on more rows than these has failed. Trying so again in each nested branch would take exponential time.
+    pub(super) has_failed: bool,
 }
 
 impl Frame {
     pub(crate) fn new(len: usize, limit: Limit) -> Self {
-        Self { columns: BTreeMap::new(), len, limit: limit.into(), is_of_members: false }
+        Self { columns: BTreeMap::new(), len, limit: limit.into(), is_of_members: false, has_failed: false }
     }
 
     pub(crate) fn get(&self, slot: Slot) -> &ArrayRef {
@@ -67,7 +69,8 @@ impl Frame {
         len: usize,
         pick: impl Fn(&ArrayRef, Limit) -> Result<ArrayRef>,
     ) -> Result<Self> {
-        let mut narrow = Self { is_of_members: self.is_of_members, ..Self::new(len, self.limit()) };
+        let mut narrow =
+            Self { is_of_members: self.is_of_members, has_failed: self.has_failed, ..Self::new(len, self.limit()) };
         narrow.is_of_members |= len > self.len;
         for (slot, column) in self.columns.iter().filter(|(slot, _)| node.reads().contains(slot)) {
             let picked = narrow.hold(|| pick(column, narrow.limit()))?;

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, UInt32Array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Int32Type};
 
+use super::{Rows, nested, texts};
 use crate::size::{decoded_bytes, stored_bytes};
 use crate::{ErrorKind, Result, types};
 
@@ -60,7 +61,11 @@ impl Limit {
     /// The array with its text dictionaries decoded.
     pub(crate) fn plain(self, array: &ArrayRef) -> Result<ArrayRef> {
         match array.as_dictionary_opt::<Int32Type>() {
-            Some(texts) if types::is_text(array.data_type()) => self.take(texts.values(), texts.keys()),
+            Some(coded) if let Some(entries) = coded.values().as_string_opt::<i32>() => {
+                let (keys, offsets) = (coded.keys().values(), entries.value_offsets());
+                let rows = Rows::of(array).within(self);
+                texts::gather(entries.value_data(), rows, |row| nested::range(offsets, keys[row] as usize))
+            }
             _ => self.check_decoded(array).and_then(|()| types::plain(array)),
         }
     }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ArrowPrimitiveType, AsArray, Float64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Float64Type};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, i8x64};
 
 use super::operand::Values;
 use super::{Operand, Rows};
@@ -29,7 +30,12 @@ impl<T: Copy> Values<'_, T> {
 
 /// Calls `step` with each element of `out` and the operands' values in its row.
 #[inline(always)]
-fn zip_into<A: Copy, B: Copy, O>(out: &mut [O], left: Values<A>, right: Values<B>, mut step: impl FnMut(&mut O, A, B)) {
+pub(super) fn zip_into<A: Copy, B: Copy, O>(
+    out: &mut [O],
+    left: Values<A>,
+    right: Values<B>,
+    mut step: impl FnMut(&mut O, A, B),
+) {
     match (left, right) {
         (Values::Column(a), Values::Column(b)) => {
             out.iter_mut().zip(a).zip(b).for_each(|((out, a), b)| step(out, *a, *b))
@@ -107,25 +113,25 @@ pub(crate) fn bitmap<T: Copy>(
     holds: impl Fn(T, T) -> bool,
 ) -> BooleanBuffer {
     let mut words = vec![0_u64; len.div_ceil(WORD)];
-    dispatch!(Level::new(), _ => {
+    dispatch!(Level::new(), simd => {
         let out = words.iter_mut();
         match (left, right) {
             (Values::Column(a), Values::Column(b)) => {
                 for ((word, a), b) in out.zip(a.as_chunks::<WORD>().0).zip(b.as_chunks::<WORD>().0) {
-                    *word = pack(|bit| holds(a[bit], b[bit]));
+                    *word = pack(simd, |bit| holds(a[bit], b[bit]));
                 }
             }
             (Values::Column(a), Values::Scalar(b)) => {
                 for (word, a) in out.zip(a.as_chunks::<WORD>().0) {
-                    *word = pack(|bit| holds(a[bit], b));
+                    *word = pack(simd, |bit| holds(a[bit], b));
                 }
             }
             (Values::Scalar(a), Values::Column(b)) => {
                 for (word, b) in out.zip(b.as_chunks::<WORD>().0) {
-                    *word = pack(|bit| holds(a, b[bit]));
+                    *word = pack(simd, |bit| holds(a, b[bit]));
                 }
             }
-            (Values::Scalar(a), Values::Scalar(b)) => out.for_each(|word| *word = pack(|_| holds(a, b))),
+            (Values::Scalar(a), Values::Scalar(b)) => out.for_each(|word| *word = pack(simd, |_| holds(a, b))),
         }
     });
     for row in len / WORD * WORD..len {
@@ -140,13 +146,42 @@ pub(crate) fn bitmap_of<T: Copy + Default>(values: &[T], holds: impl Fn(T) -> bo
     bitmap(Values::Column(values), Values::Scalar(T::default()), values.len(), |value, _| holds(value))
 }
 
+/// Compilers narrow comparisons to bytes well, and one instruction turns those into bits.
 #[inline(always)]
-fn pack(bit: impl Fn(usize) -> bool) -> u64 {
-    let mut word = 0;
-    for index in 0..WORD {
-        word |= u64::from(bit(index)) << index;
+fn pack<S: Simd>(simd: S, bit: impl Fn(usize) -> bool) -> u64 {
+    let mut bytes = [0; WORD];
+    for (index, byte) in bytes.iter_mut().enumerate() {
+        *byte = -i8::from(bit(index));
     }
-    word
+    i8x64::simd_from(simd, bytes).simd_lt(0).to_bitmask()
+}
+
+/// Those among `rows` of which `holds` is true.
+pub(crate) fn retain(rows: &BooleanBuffer, mut holds: impl FnMut(usize) -> bool) -> BooleanBuffer {
+    let retain_word = |(index, word): (usize, u64)| {
+        let mut kept = 0;
+        if word == u64::MAX {
+            (0..WORD).for_each(|bit| kept |= u64::from(holds(index * WORD + bit)) << bit);
+            return kept.to_le();
+        }
+        let mut rest = word;
+        while rest != 0 {
+            let bit = rest.trailing_zeros() as usize;
+            kept |= u64::from(holds(index * WORD + bit)) << bit;
+            rest &= rest - 1;
+        }
+        kept.to_le()
+    };
+    let words: Vec<u64> = rows.bit_chunks().iter_padded().enumerate().map(retain_word).collect();
+    BooleanBuffer::new(words.into(), 0, rows.len())
+}
+
+/// `map` of each value.
+pub(crate) fn map<T: Copy, O: Copy + Default>(values: &[T], map: impl Fn(T) -> O) -> Vec<O> {
+    let mut out = vec![O::default(); values.len()];
+    let values = Values::Column(values);
+    dispatch!(Level::new(), _ => zip_into(&mut out, values, Values::Scalar(()), |out, value, ()| *out = map(value)));
+    out
 }
 
 /// Overwrites the rows of `out` that are set in `rows` with those of `values`, without a branch for each.

@@ -8,14 +8,17 @@ mod coerce;
 pub(crate) mod compare;
 mod cost;
 mod dictionary;
+pub(crate) mod digits;
 mod frame;
 mod limit;
 pub(crate) mod loops;
 pub(crate) mod nested;
 mod node;
 mod operand;
+mod partial;
 mod rows;
 mod scalar;
+pub(crate) mod texts;
 
 pub(crate) use binder::{Binder, WHERE_WINDOWS_STAND};
 pub use bound::Bound;

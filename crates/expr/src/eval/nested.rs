@@ -64,6 +64,7 @@ impl Members {
     }
 }
 
+#[inline]
 pub(crate) fn range(offsets: &[i32], row: usize) -> Range<usize> {
     offsets[row] as usize..offsets[row + 1] as usize
 }

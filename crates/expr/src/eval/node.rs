@@ -19,6 +19,8 @@ pub(crate) struct Node {
     source: Source,
     reads: BTreeSet<Slot>,
     cost: Cost,
+    /// The text for whose entries the node is computed, when that comes as a dictionary.
+    pub(super) per_entry_of: Option<Slot>,
     /// Where the errors of this node are placed.
     pub(super) span: Option<Span>,
     /// The advice attached to the field that this node reads.
@@ -48,7 +50,16 @@ impl Drop for Kernel {
 
 impl Node {
     fn leaf(data_type: DataType, source: Source) -> Self {
-        Self { data_type, source, reads: BTreeSet::new(), cost: Cost::Low, span: None, hint: None, is_doubtful: false }
+        Self {
+            data_type,
+            source,
+            reads: BTreeSet::new(),
+            cost: Cost::Low,
+            per_entry_of: None,
+            span: None,
+            hint: None,
+            is_doubtful: false,
+        }
     }
 
     pub(crate) fn constant(row: ArrayRef) -> Self {

@@ -49,7 +49,12 @@ impl Operand {
     }
 
     pub(crate) fn try_map(&self, map: impl FnOnce(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
-        Ok(Self { array: map(&self.array)?, mask: self.mask })
+        map(&self.array).map(|array| self.with_array(array))
+    }
+
+    /// Other values, which are a scalar if these are.
+    pub(crate) fn with_array(&self, array: ArrayRef) -> Self {
+        Self { array, mask: self.mask }
     }
 
     pub(crate) fn to_array(&self, len: usize, limit: Limit) -> Result<ArrayRef> {

@@ -104,7 +104,7 @@ impl Rows {
     }
 
     /// Checks a result of which a `bound` on each row is quick to find, and its true `size` is not.
-    pub(crate) fn check_size(&self, bound: impl Fn(usize) -> usize, size: impl Fn(usize) -> usize) -> Result<()> {
+    pub(crate) fn check_size(&self, bound: impl Fn(usize) -> usize, size: impl FnMut(usize) -> usize) -> Result<()> {
         self.limit.check_sum(self.valid().map(bound)).or_else(|_| self.limit.check_sum(self.valid().map(size)))?;
         Ok(())
     }

@@ -1,13 +1,11 @@
 //! A call that is being bound, and the ways to read its arguments.
 
 use std::array;
-use std::cell::RefCell;
-use std::collections::VecDeque;
-
-use regex::{Regex, RegexBuilder};
+use std::sync::Arc;
 
 use super::Function;
 use crate::eval::{Binder, Node};
+use crate::regexp::Regex;
 use crate::{Call, Error, Expr, Result, Value};
 
 /// A call of a known function. A receiver counts as the first argument, so `s.len()` is `len(s)`.
@@ -69,9 +67,9 @@ impl<'a> CallSite<'a, '_> {
     }
 
     /// An argument that must be a regular expression; the option `@c` makes it ignore case.
-    pub(super) fn regex(&self, node: &Node) -> Result<Regex> {
+    pub(super) fn regex(&self, node: &Node) -> Result<Arc<Regex>> {
         let pattern = self.constant_text(node, "the pattern")?;
-        compile(&pattern, self.has('c')).map_err(|error| Error::pattern(&pattern, error))
+        Regex::compile(&pattern, self.has('c')).map_err(|error| Error::pattern(&pattern, error))
     }
 
     /// An argument that must be the same text in every row, such as a format.
@@ -88,20 +86,4 @@ impl<'a> CallSite<'a, '_> {
         let expected = || Error::arguments(self.name(), format!("a constant number of places from {least} to 38"));
         places.filter(|places| (least..=crate::types::MAX_DIGITS).contains(places)).ok_or_else(expected)
     }
-}
-
-/// Compiles a regular expression, or finds it among the last few. A script's loop binds the same call for each row.
-pub(super) fn compile(pattern: &str, ignores_case: bool) -> Result<Regex, regex::Error> {
-    const REMEMBERED: usize = 8;
-    thread_local!(static RECENT: RefCell<VecDeque<(Regex, bool)>> = RefCell::default());
-    RECENT.with_borrow_mut(|recent| {
-        if let Some((regex, _)) = recent.iter().find(|(regex, case)| regex.as_str() == pattern && *case == ignores_case)
-        {
-            return Ok(regex.clone());
-        }
-        let regex = RegexBuilder::new(pattern).case_insensitive(ignores_case).build()?;
-        recent.truncate(REMEMBERED - 1);
-        recent.push_front((regex.clone(), ignores_case));
-        Ok(regex)
-    })
 }

@@ -14,6 +14,11 @@ use crate::{BinaryOp, Result, spelling};
 /// Up to this many constants are each compared with the whole column, in vectorised passes; more are hashed.
 pub(super) const MAX_COMPARED: usize = 6;
 
+/// [`MAX_COMPARED`] for a test of `wanted` that needs no position. A pass over narrow values is quicker.
+pub(super) fn max_tested(wanted: &Node) -> usize {
+    if matches!(wanted.kind(), Kind::Int | Kind::Date) { 16 } else { MAX_COMPARED }
+}
+
 /// What a search gives for each row.
 #[derive(Clone, Copy)]
 pub(super) enum Answer {

@@ -1,14 +1,12 @@
 //! Functions of dates, datetimes and times.
 
-use std::sync::Arc;
-
 use arrow::array::{ArrowPrimitiveType, AsArray};
 use arrow::datatypes::{DataType, Date32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType};
 use chrono::Utc;
 
 use super::CallSite;
 use crate::eval::arithmetic::{self, move_days, move_micros};
-use crate::eval::{Cost, Node, mismatch};
+use crate::eval::{Cost, Node, loops, mismatch};
 use crate::spelling::{
     MICROS_PER_DAY, MICROS_PER_SECOND, civil_from_days, clock, days_from_civil, days_in_month, split_micros, weekday,
 };
@@ -195,8 +193,8 @@ pub(super) fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
     x: Node,
     function: impl Fn(F::Native) -> T::Native + Send + Sync + 'static,
 ) -> Node {
-    Node::strict(Cost::Low, [x], T::DATA_TYPE, move |[x], _| {
-        Ok(Arc::new(x.array.as_primitive::<F>().unary::<_, T>(&function)))
+    Node::strict(Cost::Low, [x], T::DATA_TYPE, move |[x], rows| {
+        Ok(rows.column::<T>(&T::DATA_TYPE, loops::map(x.array.as_primitive::<F>().values(), &function)))
     })
 }
 

@@ -1,13 +1,16 @@
 //! `like`: `*` is any run of characters, `?` any one, and a backslash makes the next character plain.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, AsArray, BooleanBufferBuilder, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use memchr::memmem::Finder;
-use regex::Regex;
 
-use super::call_site::{CallSite, compile};
+use super::CallSite;
+use crate::eval::texts::{self, Literal};
 use crate::eval::{Cost, Node, Operand, Rows, booleans};
+use crate::regexp::Regex;
 use crate::{Error, Result, Value};
 
 pub(super) fn like(site: &mut CallSite) -> Result<Node> {
@@ -35,7 +38,7 @@ enum Matcher {
     /// A prefix, words in order, and a suffix, with stars between them.
     Stars(String, Vec<Finder<'static>>, String),
     /// Any pattern with `?`, or that ignores case.
-    Regex(Regex),
+    Regex(Arc<Regex>),
 }
 
 impl Matcher {
@@ -58,12 +61,12 @@ impl Matcher {
                 _ => {
                     let plain = if c == '\\' { chars.next().unwrap_or(c) } else { c };
                     word.push(plain);
-                    regex.push_str(&regex::escape(plain.encode_utf8(&mut [0; 4])));
+                    regex.push_str(&regex_syntax::escape(plain.encode_utf8(&mut [0; 4])));
                 }
             }
         }
         if needs_regex {
-            let regex = compile(&format!("(?s)^{regex}$"), ignores_case);
+            let regex = Regex::compile(&format!("(?s)^{regex}$"), ignores_case);
             return regex.map(Self::Regex).map_err(|error| Error::pattern(pattern, error));
         }
         let mut words = words.into_iter();
@@ -86,17 +89,25 @@ impl Matcher {
                 let after = |rest: &'_ [u8], word: &Finder| word.find(rest).map(|at| at + word.needle().len());
                 words.iter().try_fold(0, |at, word| Some(at + after(&middle[at..], word)?)).is_some()
             }
-            Self::Regex(regex) => regex.is_match(text),
+            Self::Regex(regex) => regex.searcher().is_match(text),
         }
     }
 
     fn column(&self, texts: &StringArray) -> BooleanBuffer {
-        let by_row = |matcher: &Self| BooleanBuffer::collect_bool(texts.len(), |row| matcher.matches(texts.value(row)));
         match self {
-            Self::Stars(_, words, _) if !words.is_empty() => self.rows_with(&words[0], texts),
-            // A clone has its own search cache, for which threads then do not compete.
-            Self::Regex(regex) => by_row(&Self::Regex(regex.clone())),
-            _ => by_row(self),
+            Self::Exact(wanted) => Literal::new(wanted.as_bytes()).equal_rows(texts),
+            Self::Stars(_, words, _) if let Some(word) = words.iter().max_by_key(|word| word.needle().len()) => {
+                self.rows_with(word, texts)
+            }
+            Self::Stars(prefix, _, suffix) => {
+                let rows = texts::with_length(texts, |len| len as u32 >= (prefix.len() + suffix.len()) as u32);
+                let rows = Literal::new(prefix.as_bytes()).starting_rows(texts, rows);
+                Literal::new(suffix.as_bytes()).ending_rows(texts, rows)
+            }
+            Self::Regex(regex) => {
+                let mut searcher = regex.searcher();
+                BooleanBuffer::collect_bool(texts.len(), |row| searcher.is_match(texts.value(row)))
+            }
         }
     }
 

@@ -18,11 +18,11 @@ pub(super) fn contain(site: &mut CallSite) -> Result<Node> {
     site.binder.share(list, |binder, list| {
         let mut tests = Vec::new();
         for wanted in args {
-            tests.push(match (indexed(&list, &wanted, Answer::IsFound)?, list.value()) {
-                (Some(is_found), _) => is_found,
-                (_, Some(Value::List(members))) if members.len() <= MAX_COMPARED => {
+            tests.push(match list.value() {
+                Some(Value::List(members)) if members.len() <= constants::max_tested(&wanted) => {
                     among_few(binder, &members, wanted)?
                 }
+                _ if let Some(is_found) = indexed(&list, &wanted, Answer::IsFound)? => is_found,
                 _ => compare::bind(BinaryOp::Ne, scan(binder, list.clone(), wanted)?, Node::null(&DataType::Null))?,
             });
         }

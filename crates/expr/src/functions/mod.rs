@@ -9,6 +9,7 @@ mod like;
 mod lists;
 mod math;
 mod membership;
+mod replace;
 mod split;
 mod text;
 
@@ -107,7 +108,7 @@ const FUNCTIONS: &[Function] = &[
     function("lower", "", "lower(s)", |site| text::recase(site, <[u8]>::make_ascii_lowercase, str::to_lowercase)),
     function("trim", "lr", "trim(s)", text::trim),
     function("pad", "r", "pad(s,filler,width)", text::pad),
-    function("replace", "r", "replace(s,old,new)", text::replace),
+    function("replace", "r", "replace(s,old,new)", replace::replace),
     function("concat", "c", "concat(x,…) or list.concat(separator)", text::concat),
     function("split", "c", "s.split() or s.split(separator)", split::split),
     function("regex", "c", "s.regex(pattern)", split::captures),

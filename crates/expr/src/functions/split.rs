@@ -40,18 +40,13 @@ pub(super) fn captures(site: &mut CallSite) -> Result<Node> {
     let [text, pattern] = site.exactly()?;
     let regex = site.regex(&pattern)?;
     Ok(Node::strict(Cost::High, [text.text("regex")?], types::list(&DataType::Utf8), move |[text], rows| {
-        // A clone has its own search cache, for which threads then do not compete.
         let text = text.texts();
-        let regex = regex.clone();
-        let mut groups = regex.capture_locations();
-        let wanted = usize::from(groups.len() > 1)..groups.len();
+        let mut searcher = regex.searcher();
+        let wanted = usize::from(regex.groups() > 1)..regex.groups();
         lists_of_text(rows, |row, parts| {
-            let is_match = regex.captures_read(&mut groups, text(row)).is_some();
-            if is_match {
-                parts
-                    .extend(wanted.clone().map(|group| groups.get(group).map(|(start, end)| &text(row)[start..end])))?;
-            }
-            Ok(is_match)
+            let Some(groups) = searcher.first(text(row)) else { return Ok(false) };
+            parts.extend(wanted.clone().map(|group| groups.get(group).map(|span| &text(row)[span])))?;
+            Ok(true)
         })
     }))
 }

@@ -1,14 +1,13 @@
 //! Functions of text. Positions and lengths count characters, from 1.
 
-use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Int64Type};
-use regex::Regex;
 
 use super::{CallSite, convert, lists, membership};
-use crate::eval::{Cost, Node, Operand, Rows};
+use crate::eval::{Cost, Node, Operand, Rows, texts};
 use crate::types::Kind;
 use crate::{Error, Result, Value};
 
@@ -17,12 +16,20 @@ const MAX_PADDED: usize = 1 << 16;
 
 pub(super) fn left(site: &mut CallSite) -> Result<Node> {
     let [text, count] = site.exactly()?;
-    slice("left", text, count, |text, count| &text[..cut(text, count.unsigned_abs(), count < 0)])
+    let operands = [text.text("left")?, count.integer("left")?];
+    Ok(Node::strict(Cost::High, operands, DataType::Utf8, |[text, count], rows| {
+        let count = count.ints();
+        slices(&text, rows, |text, row| 0..text.cut(count(row).unsigned_abs(), count(row) < 0))
+    }))
 }
 
 pub(super) fn right(site: &mut CallSite) -> Result<Node> {
     let [text, count] = site.exactly()?;
-    slice("right", text, count, |text, count| &text[cut(text, count.unsigned_abs(), count >= 0)..])
+    let operands = [text.text("right")?, count.integer("right")?];
+    Ok(Node::strict(Cost::High, operands, DataType::Utf8, |[text, count], rows| {
+        let count = count.ints();
+        slices(&text, rows, |text, row| text.cut(count(row).unsigned_abs(), count(row) >= 0)..text.text.len())
+    }))
 }
 
 pub(super) fn mid(site: &mut CallSite) -> Result<Node> {
@@ -30,28 +37,45 @@ pub(super) fn mid(site: &mut CallSite) -> Result<Node> {
     let count = count.unwrap_or_else(|| Node::literal(i64::MAX));
     let operands = [text.text("mid")?, start.integer("mid")?, count.integer("mid")?];
     Ok(Node::strict(Cost::High, operands, DataType::Utf8, |[text, start, count], rows| {
-        let text = text.texts();
         let start = start.ints();
         let count = count.ints();
-        rows.texts(|row, out| {
-            let rest = from_position(text(row), start(row));
-            out.extend_from_slice(&rest.as_bytes()[..cut(rest, count(row).max(0).unsigned_abs(), false)]);
+        slices(&text, rows, |text, row| {
+            let start = text.cut(start(row).max(1).unsigned_abs() - 1, false);
+            let rest = Characters { text: &text.text[start..], ..text };
+            start..start + rest.cut(count(row).max(0).unsigned_abs(), false)
         })
     }))
 }
 
-fn slice(
-    function: &str,
-    text: Node,
-    count: Node,
-    part: impl Fn(&str, i64) -> &str + Send + Sync + 'static,
-) -> Result<Node> {
-    let operands = [text.text(function)?, count.integer(function)?];
-    Ok(Node::strict(Cost::High, operands, DataType::Utf8, move |[text, count], rows| {
-        let text = text.texts();
-        let count = count.ints();
-        rows.texts(|row, out| out.extend_from_slice(part(text(row), count(row)).as_bytes()))
-    }))
+/// The bytes that `part` picks from the text of each row.
+fn slices(text: &Operand, rows: Rows, part: impl Fn(Characters, usize) -> Range<usize>) -> Result<ArrayRef> {
+    let column = text.array.as_string::<i32>();
+    let is_ascii = texts::is_ascii(column);
+    texts::gather(column.value_data(), rows, |row| {
+        let index = text.index(row);
+        let start = column.value_offsets()[index] as usize;
+        let part = part(Characters { text: column.value(index), is_ascii }, row);
+        start + part.start..start + part.end
+    })
+}
+
+/// A text, of which it may be known that each character is one byte.
+#[derive(Clone, Copy)]
+struct Characters<'a> {
+    text: &'a str,
+    is_ascii: bool,
+}
+
+impl Characters<'_> {
+    /// As [`cut`].
+    #[inline]
+    fn cut(self, count: u64, from_end: bool) -> usize {
+        if !self.is_ascii {
+            return cut(self.text, count, from_end);
+        }
+        let count = count.min(self.text.len() as u64) as usize;
+        if from_end { self.text.len() - count } else { count }
+    }
 }
 
 /// The byte that lies `count` characters from the start or from the end, or the other end if there are fewer.
@@ -77,13 +101,7 @@ pub(super) fn len(site: &mut CallSite) -> Result<Node> {
         return Ok(lists::len(x));
     }
     Ok(Node::strict(Cost::Low, [x.text("len")?], DataType::Int64, |[text], rows| {
-        let texts = text.array.as_string::<i32>();
-        if texts.is_ascii() {
-            return Ok(
-                rows.column::<Int64Type>(&DataType::Int64, texts.offsets().lengths().map(|n| n as i64).collect())
-            );
-        }
-        rows.values::<Int64Type>(|row| Some(texts.value(row).chars().count() as i64))
+        Ok(rows.column::<Int64Type>(&DataType::Int64, texts::char_counts(text.array.as_string())))
     }))
 }
 
@@ -111,7 +129,7 @@ pub(super) fn recase(site: &mut CallSite, ascii: fn(&mut [u8]), unicode: fn(&str
     let [text] = site.exactly()?;
     Ok(Node::strict(Cost::High, [text.text(site.name())?], DataType::Utf8, move |[text], rows| {
         let texts = text.array.as_string::<i32>();
-        if !texts.is_ascii() {
+        if !texts::is_ascii(texts) {
             // Looking a character up is slow, and a column uses few, so the last one of each slot is remembered.
             let mut recent: [(char, String); 128] = std::array::from_fn(|_| Default::default());
             return rows.texts(|row, out| {
@@ -147,12 +165,15 @@ pub(super) fn recase(site: &mut CallSite, ascii: fn(&mut [u8]), unicode: fn(&str
 
 pub(super) fn trim(site: &mut CallSite) -> Result<Node> {
     let [text] = site.exactly()?;
-    let trim = match (site.has('l'), site.has('r')) {
-        (true, false) => str::trim_start,
-        (false, true) => str::trim_end,
-        _ => str::trim,
-    };
-    slice("trim", text, Node::literal(0), move |text, _| trim(text))
+    let trims_start = site.has('l') || !site.has('r');
+    let trims_end = site.has('r') || !site.has('l');
+    Ok(Node::strict(Cost::High, [text.text("trim")?], DataType::Utf8, move |[text], rows| {
+        slices(&text, rows, |Characters { text, .. }, _| {
+            let text = if trims_end { text.trim_end() } else { text };
+            let rest = if trims_start { text.trim_start() } else { text };
+            text.len() - rest.len()..text.len()
+        })
+    }))
 }
 
 pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
@@ -204,81 +225,6 @@ pub(super) fn pad(site: &mut CallSite) -> Result<Node> {
             out.extend_from_slice(after.as_bytes());
         })
     }))
-}
-
-pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
-    let [text, old, new] = site.exactly()?;
-    let text = text.text("replace")?;
-    let new = new.text("replace")?;
-    if site.has('r') {
-        return Ok(replace_matches(text, site.regex(&old)?, new));
-    }
-    Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
-        let most_bytes = text.text_bytes(rows.len).saturating_mul(new.text_bytes(1).max(1));
-        let text = text.texts();
-        let old = old.texts();
-        let new = new.texts();
-        if !rows.limit.allows(most_bytes) {
-            let with_matches =
-                |row, count: usize| text(row).len() + count * new(row).len().saturating_sub(old(row).len());
-            let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
-            rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
-        }
-        rows.texts(|row, out| match old(row).as_bytes() {
-            [] => out.extend_from_slice(text(row).as_bytes()),
-            // Searching for a character needs none of the set-up that a word does.
-            &[byte] => join(out, text(row).split(char::from(byte)), new(row)),
-            _ => join(out, text(row).split(old(row)), new(row)),
-        })
-    }))
-}
-
-#[inline]
-fn join<'a>(out: &mut Vec<u8>, parts: impl Iterator<Item = &'a str>, glue: &str) {
-    for (glue, part) in iter::once("").chain(iter::repeat(glue)).zip(parts) {
-        out.extend_from_slice(glue.as_bytes());
-        out.extend_from_slice(part.as_bytes());
-    }
-}
-
-fn replace_matches(text: Node, regex: Regex, new: Node) -> Node {
-    Node::strict(Cost::High, [text, new], DataType::Utf8, move |[text, new], rows| {
-        // A clone has its own search cache, for which threads then do not compete.
-        let text = text.texts();
-        let new = new.texts();
-        let regex = regex.clone();
-        // A match becomes the template, in which each `$` may stand for as much as the match itself.
-        let with_matches = |row, count: usize, matched: usize| {
-            let groups = new(row).bytes().filter(|byte| *byte == b'$').count();
-            text(row).len() + count * new(row).len() + groups * matched
-        };
-        let size = |row| {
-            let (count, matched) =
-                regex.find_iter(text(row)).fold((0, 0), |(count, len), found| (count + 1, len + found.len()));
-            with_matches(row, count, matched) - matched
-        };
-        rows.check_size(|row| with_matches(row, text(row).len() + 1, text(row).len()), size)?;
-        let mut template = ("", String::new());
-        rows.texts(|row, out| {
-            if template.0 != new(row) {
-                template = (new(row), with_braces(new(row)));
-            }
-            out.extend_from_slice(regex.replace_all(text(row), &template.1).as_bytes());
-        })
-    })
-}
-
-/// `template` with `$1` as `${1}`. The `regex` crate would take `$1x` for a group called `1x`, and put in nothing.
-fn with_braces(template: &str) -> String {
-    let brace = |text: &str| {
-        let mut pieces = text.split('$');
-        let start = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(start, |all, piece| match piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count()) {
-            ("", rest) => format!("{all}${rest}"),
-            (number, rest) => format!("{all}${{{number}}}{rest}"),
-        })
-    };
-    template.split("$$").map(brace).collect::<Vec<_>>().join("$$")
 }
 
 pub(super) fn concat(site: &mut CallSite) -> Result<Node> {

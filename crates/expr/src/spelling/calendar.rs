@@ -29,17 +29,22 @@ pub fn days_from_civil(year: i32, month: u32, day: u32) -> Option<i32> {
 }
 
 /// The year, month and day that lie `days` after 1970-01-01.
-#[inline]
+#[inline(always)]
 pub fn civil_from_days(days: i32) -> (i32, u32, u32) {
-    let quarter_days = 4 * (i64::from(days) + DAY_SHIFT) as u64 + 3;
-    let (century, in_century) = (quarter_days / DAYS_PER_ERA, (quarter_days % DAYS_PER_ERA) as u32 | 3);
+    // Taking out whole eras first keeps every step within 32 bits, where it vectorises.
+    const ERA: u32 = DAYS_PER_ERA as u32;
+    const EARLIEST: u32 = (i32::MIN as i64 + DAY_SHIFT) as u32;
+    let since_earliest = days.wrapping_sub(i32::MIN) as u32;
+    let quarter_days = 4 * (since_earliest % ERA + EARLIEST) + 3;
+    let century = since_earliest / ERA * 4 + quarter_days / ERA;
+    let in_century = (quarter_days % ERA) | 3;
     let (year_of_century, day_of_year) = (in_century / 1461, in_century % 1461 / 4);
     // Month lengths from March on follow a straight line closely enough for one multiplication to find both parts.
     let month_and_day = 2141 * day_of_year + 197_913;
     let (month, day) = (month_and_day >> 16, (month_and_day & 0xffff) / 2141 + 1);
     let is_early = day_of_year >= 306;
-    let year = 100 * century as i64 + i64::from(year_of_century) - YEAR_SHIFT + i64::from(is_early);
-    (year as i32, if is_early { month - 12 } else { month }, day)
+    let year = (100 * century + year_of_century + u32::from(is_early)) as i32 - YEAR_SHIFT as i32;
+    (year, if is_early { month - 12 } else { month }, day)
 }
 
 #[inline]

@@ -9,7 +9,7 @@ use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
 
 use super::{Decimal, Kind, canonical, is_text};
-use crate::eval::{Limit, Members, Rows, member_column};
+use crate::eval::{Limit, Members, Rows, digits, member_column};
 use crate::spelling::{self, MICROS_PER_DAY};
 use crate::{Error, ErrorKind, Result};
 
@@ -130,6 +130,9 @@ fn cast_scalars(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Kind::Text, Kind::Float) => column.parse::<Float64Type>(spelling::parse_float),
         (from, Kind::Int) if from.is_number() || from == Kind::Text => {
             column.exact_numbers::<Int64Type>(|number| number.exactly(0)?.try_into().ok())
+        }
+        (Kind::Int | Kind::Decimal(_), Kind::Decimal(scale)) if let Some(rescaled) = digits::rescale(array, scale) => {
+            Ok(rescaled)
         }
         (from, Kind::Decimal(scale)) if from.is_number() || from == Kind::Text => {
             column.exact_numbers::<Decimal128Type>(|number| number.exactly(scale))

@@ -3,7 +3,9 @@
 mod columns;
 mod dictionaries;
 mod functions;
+mod kernels;
 mod limits;
+mod patterns;
 mod spelling;
 mod syntax;
 mod types;
