@@ -1,151 +1,84 @@
-//! A channel while it runs: the stages that pushed batches go through, and the sink that they end in.
+//! A channel as the plans of its sources see it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{
-    Demand, Halt, Input, Operator, Plan, Shape, Sink, Stage, Stream, Tap, Target, Ticket, Turnstile, Verb, conform,
-    tap_stage,
-};
-use cursorx_core::{Context, Cursor, Error, Result, TableBuilder};
+use cursorx_core::Result;
+use cursorx_core::engine::Stream;
+use cursorx_core::internal::{Branch, Content, Opened, Plan, Tap};
 use cursorx_expr::Needs;
-use parking_lot::RwLock;
 
-use crate::channel::{End, State};
+use crate::channel::{End, Shared};
+use crate::running::Running;
 
-/// What is asked of the channel's input, and of each of its verbs.
-pub(crate) fn demands(context: &Context, state: &State, shapes: &[Shape]) -> Vec<Demand> {
-    let keeps_rows = !matches!(state.end, End::Open) || state.verbs.iter().any(|verb| verb.needs_all_rows());
-    let mut demands = vec![Demand::new(context, if keeps_rows { Needs::All } else { Needs::none() })];
-    for (verb, input) in state.verbs.iter().zip(shapes).rev() {
-        demands.insert(0, verb.demand(input, &demands[0]));
-    }
-    demands
-}
-
-pub(crate) struct Branch {
-    name: String,
-    /// The columns that it takes from its sources.
-    columns: SchemaRef,
-    next: AtomicU64,
-    halt: Halt,
-    /// Gone once it has finished.
-    parts: RwLock<Option<Parts>>,
-}
-
-struct Parts {
-    stages: Vec<Box<dyn Stage>>,
-    /// The channels that branch off this one.
-    taps: Vec<Arc<dyn Tap>>,
-    sink: BranchSink,
-}
-
-enum BranchSink {
-    Nowhere,
-    Table(Turnstile<TableBuilder>),
-    Target(Box<dyn Sink<Output = ()>>),
-    /// A verb that takes all the rows in, and what is left to do with the rows that it gives.
-    Verb {
-        sink: Box<dyn Sink<Output = Stream>>,
-        shape: Shape,
-        rest: Vec<Arc<dyn Verb>>,
-        target: Option<Arc<dyn Target>>,
-    },
-}
-
-impl Branch {
-    pub fn open(state: &State, source: &Input<'_>) -> Result<Self> {
-        let (context, name) = (source.context, source.name);
-        let shapes = state.shapes(source.shape)?;
-        let demands = demands(context, state, &shapes);
-        let columns = demands[0].pick(&shapes[0], &source.schema)?;
-        let columns = if state.sources > 1 { cursorx_core::engine::plain_schema(&columns) } else { columns };
-        let (mut schema, mut stages, mut taps) = (columns.clone(), Vec::<Box<dyn Stage>>::new(), Vec::new());
-        let target = if let End::Written(target) = &state.end { Some(target.clone()) } else { None };
-        let mut collector = None;
-        for (at, verb) in state.verbs.iter().enumerate() {
-            let (shape, wanted) = (&shapes[at + 1], &demands[at + 1]);
-            match verb.open(
-                &Input { context, name, shape: &shapes[at], schema: schema.clone(), tapped: true, pushed: true },
-                wanted,
-            )? {
-                Operator::Pass => {}
-                Operator::Stage(made, stage) => {
-                    schema = made;
-                    stages.push(stage);
-                }
-                Operator::Tap(tap) => {
-                    taps.push(tap.clone());
-                    stages.push(tap_stage(tap));
-                }
-                Operator::Sink(sink) => {
-                    let (shape, rest) = (shape.clone(), state.verbs[at + 1..].to_vec());
-                    collector = Some(BranchSink::Verb { sink, shape, rest, target: target.clone() });
-                    break;
-                }
-            }
-            schema = wanted.pick(shape, &schema)?;
-            let picked = schema.clone();
-            stages.push(Box::new(move |batch| conform(&batch, &picked)));
-        }
-        let shape = &shapes[shapes.len() - 1];
-        let sink = match (collector, target) {
-            (Some(collector), _) => collector,
-            (None, Some(target)) => {
-                BranchSink::Target(target.open(&Input { context, name, shape, schema, tapped: true, pushed: true })?)
-            }
-            (None, None) if demands[demands.len() - 1].needs.is_none() => BranchSink::Nowhere,
-            (None, None) => BranchSink::Table(Turnstile::new(TableBuilder::new(context, name, shape.clone()))),
+impl Branch for Shared {
+    fn plan(&self, source: &Plan) -> Result<Plan> {
+        // Planning may come back to this channel, if it is fed twice by one cursor, so the lock is not held.
+        let (steps, is_only_source) = {
+            let state = self.state.lock();
+            (state.steps.clone(), state.sources == 1)
         };
-        Ok(Self {
-            name: name.into(),
-            columns,
-            next: 0.into(),
-            halt: Halt::default(),
-            parts: Some(Parts { stages, taps, sink }).into(),
-        })
-    }
-
-    pub fn claim(&self) -> u64 {
-        self.next.fetch_add(1, Relaxed)
-    }
-
-    pub fn push(&self, batch: &RecordBatch, number: u64, last: bool) -> Result<()> {
-        let _guard = self.halt.on_panic();
-        let (parts, mut ticket) = (self.parts.read(), Ticket { number, last, halt: &self.halt });
-        let parts = parts.as_ref().ok_or_else(|| Error::usage("the channel has finished, and takes no more rows"))?;
-        let pushed = conform(batch, &self.columns).and_then(|batch| {
-            let batch = parts.stages.iter().try_fold(batch, |batch, stage| stage.apply(batch, &mut ticket))?;
-            match &parts.sink {
-                BranchSink::Nowhere => Ok(()),
-                BranchSink::Table(table) => table.pass(&ticket, |table| table.push(batch)),
-                BranchSink::Target(sink) => sink.push(batch, &ticket),
-                BranchSink::Verb { sink, .. } => sink.push(batch, &ticket),
-            }
-        });
-        pushed.inspect_err(|_| self.halt.at(number))
-    }
-
-    /// Ends the channel, and gives its rows unless they were written or not kept.
-    pub fn finish(&self) -> Result<Option<Cursor>> {
-        self.push(&RecordBatch::new_empty(self.columns.clone()), self.claim(), true)?;
-        let Some(Parts { taps, sink, .. }) = self.parts.write().take() else { return Ok(None) };
-        taps.iter().try_for_each(|tap| tap.commit())?;
-        match sink {
-            BranchSink::Nowhere => Ok(None),
-            BranchSink::Table(table) => Ok(Some(table.into_inner().finish()?.cursor())),
-            BranchSink::Target(sink) => sink.finish().map(|()| None),
-            BranchSink::Verb { sink, shape, rest, target } => {
-                let mut plan = Plan::from_stream(&self.name, shape, sink.finish()?)?;
-                rest.into_iter().try_for_each(|verb| plan.attach(verb))?;
-                match target {
-                    Some(target) => plan.export(&*target).map(|()| None),
-                    None => Ok(Some(plan.into())),
-                }
-            }
+        let plan = steps.iter().try_fold(source.pushed(is_only_source), |plan, step| step.apply(plan))?;
+        let mut state = self.state.lock();
+        if is_only_source || state.plan.is_none() {
+            state.plan = Some(plan.clone());
         }
+        Ok(plan)
+    }
+
+    fn needs(&self) -> Needs {
+        if matches!(self.state.lock().end, End::Open { keeps_rows: false }) { Needs::none() } else { Needs::All }
+    }
+
+    /// Rows from several sources cannot be taken back one source at a time, and printed ones not at all.
+    fn is_restartable(&self) -> bool {
+        let state = self.state.lock();
+        state.sources == 1 && !matches!(&state.end, End::Written(sink) if !sink.can_undo())
+    }
+
+    fn open(self: Arc<Self>, open: &mut dyn FnMut(Stream) -> Result<Opened>) -> Result<Arc<dyn Tap>> {
+        let (shared, end) = {
+            let mut state = self.state.lock();
+            state.has_started = true;
+            (state.running.clone(), state.end.clone())
+        };
+        // With one source, each run of its plan starts the channel afresh.
+        let running = shared.map_or_else(|| Running::open(&self.context, &end, open).map(Arc::new), Ok)?;
+        let mut state = self.state.lock();
+        let running = if state.sources > 1 { state.running.get_or_insert(running).clone() } else { running };
+        drop(state);
+        Ok(Arc::new(Feeding { channel: self, running }))
+    }
+}
+
+/// One source's way into a running channel.
+struct Feeding {
+    channel: Arc<Shared>,
+    running: Arc<Running>,
+}
+
+impl Tap for Feeding {
+    fn push(&self, batch: &RecordBatch) -> Result<()> {
+        self.running.push(Content::Item(batch.clone()))
+    }
+
+    fn work(&self) -> Result<()> {
+        self.running.work(Some(self.channel.context.workers()))
+    }
+
+    fn commit(&self) -> Result<()> {
+        let is_last = {
+            let state = self.channel.state.lock();
+            state.finished + 1 >= state.sources
+        };
+        let outcome = is_last.then(|| self.running.finish()).transpose()?;
+        let mut state = self.channel.state.lock();
+        state.finished = (state.finished + 1).min(state.sources);
+        if outcome.is_some() {
+            state.outcome = outcome;
+            state.running = None;
+            state.plan = None;
+        }
+        Ok(())
     }
 }

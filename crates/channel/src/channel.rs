@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{GUESSED_KEY, Shape, Target, Verb};
+use cursorx_core::engine::Sink;
+use cursorx_core::internal::{Operator, Plan};
 use cursorx_core::{Context, Cursor, Error, ErrorKind, Flow, Result, Table};
 use parking_lot::Mutex;
 
-use crate::tap::TapVerb;
+use crate::running::Running;
 
 /// A branch off a cursor or another channel. Clones are the same channel.
 ///
@@ -23,29 +24,56 @@ pub(crate) struct Shared {
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// The rows that it is given, once it has a source.
-    pub input: Option<Shape>,
-    pub verbs: Vec<Arc<dyn Verb>>,
+    pub steps: Vec<Step>,
+    /// The steps on top of its first source, once it has one. Each new step is checked against it.
+    pub plan: Option<Plan>,
     pub end: End,
     pub sources: usize,
     /// The sources that have been read to their ends.
     pub finished: usize,
     /// Whether rows have begun to flow.
     pub has_started: bool,
-    /// The branch that several sources share.
-    pub running: Option<Arc<crate::branch::Branch>>,
+    /// The run that several sources share.
+    pub running: Option<Arc<Running>>,
     /// From the commit until it is taken. The cursor is absent after an export.
     pub outcome: Option<Option<Cursor>>,
 }
 
+/// One of a channel's verbs.
+#[derive(Clone)]
+pub(crate) enum Step {
+    /// With its inputs after the first.
+    Operator(Arc<dyn Operator>, Vec<Plan>),
+    Tap(Channel),
+}
+
+impl Step {
+    pub fn apply(&self, plan: Plan) -> Result<Plan> {
+        match self {
+            Self::Operator(operator, others) => Plan::combine(
+                operator.clone(),
+                [Ok(plan)].into_iter().chain(others.iter().map(Plan::rebuilt)).collect::<Result<_>>()?,
+            ),
+            Self::Tap(channel) => plan.tap(channel.0.clone()),
+        }
+    }
+}
+
 /// What becomes of the rows after the last verb.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) enum End {
-    /// Nothing has been said: they are kept only if some verb has taken them all in.
-    #[default]
-    Open,
+    /// Nothing has been said: they are kept only after a verb such as `sortx`.
+    Open {
+        keeps_rows: bool,
+    },
     Kept,
-    Written(Arc<dyn Target>),
+    Written(Arc<dyn Sink>),
+}
+
+impl Default for End {
+    fn default() -> Self {
+        Self::Open { keeps_rows: false }
+    }
 }
 
 impl Channel {
@@ -69,8 +97,7 @@ impl Channel {
 
     /// The fields that its next verb would be given; `None` until it has a source.
     pub fn schema(&self) -> Option<SchemaRef> {
-        let state = self.0.state.lock();
-        Some(state.shapes(state.input.as_ref()?).ok()?.pop()?.fields)
+        Some(self.0.state.lock().plan.as_ref()?.properties().fields.clone())
     }
 
     /// Whether all its sources have been read to their ends.
@@ -86,56 +113,66 @@ impl Channel {
         self.0.state.lock().outcome.take().ok_or_else(|| Error::usage("the channel's result has been taken already"))
     }
 
-    fn change(&self, change: impl FnOnce(&mut State) -> Result<()>) -> Result<()> {
-        let mut state = self.0.state.lock();
+    /// Its state, if that may still be changed.
+    fn open_state(&self) -> Result<parking_lot::MutexGuard<'_, State>> {
+        let state = self.0.state.lock();
         match (&state.end, state.has_started) {
             (_, true) => {
                 Err(Error::usage("rows have gone through the channel already: add its verbs before its cursor is read"))
             }
-            (End::Open, _) => change(&mut state),
+            (End::Open { .. }, _) => Ok(state),
             _ => Err(Error::usage("the channel has been ended, and takes no more verbs")),
         }
     }
 
+    fn add(&self, step: Step) -> Result<()> {
+        let plan = self.open_state()?.plan.clone();
+        let plan = plan.map(|plan| step.apply(plan)).transpose()?;
+        let mut state = self.open_state()?;
+        state.steps.push(step);
+        state.plan = plan;
+        Ok(())
+    }
+
     fn end(&self, end: End) -> Result<()> {
-        self.change(|state| {
-            state.end = end;
-            Ok(())
-        })
-    }
-}
-
-impl State {
-    /// Checks its verbs, if it has a source. A type error that a guess may be to blame for waits until the cursor opens.
-    pub fn check(&self) -> Result<()> {
-        let Some(input) = &self.input else { return Ok(()) };
-        let has_guesses = input.fields.fields().iter().any(|field| field.metadata().contains_key(GUESSED_KEY));
-        self.shapes(input)
-            .map(drop)
-            .or_else(|error| if has_guesses && error.is_type_error() { Ok(()) } else { Err(error) })
+        self.open_state()?.end = end;
+        Ok(())
     }
 
-    /// The shape before each verb and after the last, for rows of the shape `input`.
-    pub fn shapes(&self, input: &Shape) -> Result<Vec<Shape>> {
-        let mut shapes = vec![if self.sources > 1 { Shape::unordered(input.fields.clone()) } else { input.clone() }];
-        for verb in &self.verbs {
-            shapes.push(verb.shape(&shapes[shapes.len() - 1])?);
+    fn add_source(&self) -> Result<()> {
+        let mut state = self.0.state.lock();
+        if state.has_started {
+            return Err(Error::usage(
+                "rows have gone through the channel already: give it all its sources before any is read",
+            ));
         }
-        Ok(shapes)
+        state.sources += 1;
+        Ok(())
+    }
+
+    /// Whether its rows reach `other`.
+    fn feeds(&self, other: &Channel) -> bool {
+        let feeds = |step: &Step| matches!(step, Step::Tap(channel) if channel.feeds(other));
+        Arc::ptr_eq(&self.0, &other.0) || self.0.state.lock().steps.iter().any(feeds)
     }
 }
 
 impl Flow for Channel {
     type Outcome<T> = Pending<T>;
 
-    const IS_PUSHED: bool = true;
+    fn job(&self) -> Context {
+        self.0.context.clone()
+    }
 
-    fn attach(self, verb: impl Verb + 'static) -> Result<Self> {
-        self.change(|state| {
-            state.verbs.push(Arc::new(verb));
-            state.check().inspect_err(|_| drop(state.verbs.pop()))
-        })?;
-        Ok(self)
+    fn attach_operator(self, operator: Arc<dyn Operator>, others: Vec<Plan>) -> Result<Self> {
+        self.add(Step::Operator(operator, others)).map(|()| self)
+    }
+
+    fn kept(self) -> Self {
+        if let End::Open { keeps_rows } = &mut self.0.state.lock().end {
+            *keeps_rows = true;
+        }
+        self
     }
 
     fn finish_with<T>(self, read: impl FnOnce(Cursor) -> Result<T> + Send + 'static) -> Result<Pending<T>> {
@@ -143,8 +180,8 @@ impl Flow for Channel {
         Ok(Pending { channel: self, read: Box::new(|channel| read(channel.result()?)) })
     }
 
-    fn write_to(self, target: impl Target + 'static) -> Result<Pending<()>> {
-        self.end(End::Written(Arc::new(target)))?;
+    fn write_to(self, sink: impl Sink + 'static) -> Result<Pending<()>> {
+        self.end(End::Written(Arc::new(sink)))?;
         Ok(Pending { channel: self, read: Box::new(|channel| channel.take_outcome().map(drop)) })
     }
 }
@@ -184,7 +221,8 @@ pub trait Tappable {
 
 impl Tappable for Cursor {
     fn push(&mut self, channel: &Channel) -> Result<()> {
-        self.push_verb(TapVerb::new(channel)?)
+        channel.add_source()?;
+        self.replace_with(|cursor| cursor.into_plan()?.tap(channel.0.clone()).map(Cursor::from))
     }
 
     fn channel(&mut self) -> Result<Channel> {
@@ -198,21 +236,12 @@ impl Tappable for Channel {
         if channel.feeds(self) {
             return Err(Error::usage("a channel cannot be pushed into itself"));
         }
-        self.clone().attach(TapVerb::new(channel)?).map(drop)
+        channel.add_source()?;
+        self.add(Step::Tap(channel.clone()))
     }
 
     fn channel(&mut self) -> Result<Channel> {
         let channel = Channel::new(&self.0.context);
         self.push(&channel).map(|()| channel)
-    }
-}
-
-impl Channel {
-    /// Whether its rows reach `other`.
-    fn feeds(&self, other: &Channel) -> bool {
-        let feeds = |verb: &Arc<dyn Verb>| {
-            (&**verb as &dyn std::any::Any).downcast_ref::<TapVerb>().is_some_and(|tap| tap.0.feeds(other))
-        };
-        Arc::ptr_eq(&self.0, &other.0) || self.0.state.lock().verbs.iter().any(feeds)
     }
 }

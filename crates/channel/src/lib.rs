@@ -1,7 +1,7 @@
 //! Many results from one pass over a cursorx cursor.
 //!
-//! A [`Channel`] looks at the rows that pass one point of a cursor, and takes the same verbs. It runs
-//! the cursor's own stages and sinks, on the cursor's workers and within its budget. Rows flow only
+//! A [`Channel`] looks at the rows that pass one point of a cursor, and takes the same verbs. It is an
+//! ordinary plan whose source is pushed, and runs on the cursor's workers and within its budget. Rows flow only
 //! while someone reads the cursor, and results are there once it has been read to its end.
 //!
 //! ```
@@ -19,6 +19,6 @@
 
 mod branch;
 mod channel;
-mod tap;
+mod running;
 
 pub use self::channel::{Channel, Pending, Tappable};

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use console::style;
-use cursorx::engine::show_keys;
 use cursorx::expr::types;
-use cursorx::{Context, Cursor, Database, Error, Files, Result, Table, Verbs};
+use cursorx::internal::show_keys;
+use cursorx::{Context, Database, Error, Files, Result, Table, Verbs};
 use indicatif::HumanBytes;
 
 use crate::print::Printer;
@@ -19,9 +19,9 @@ pub(crate) fn show(job: &Context, path: &Path, mut printer: Printer<'_>) -> Resu
     if !path.exists() && (is_server || Database::redact(&location) != location) {
         return Err(Error::usage("info describes a file; to query a database, give it to eval with --db name=URL"));
     }
-    let plan = job.file(path).cursor()?.into_plan()?;
-    let order = plan.shape().order.clone();
-    let first = Cursor::from(plan).limit(FIRST_ROWS)?.collect()?;
+    let cursor = job.file(path).cursor()?;
+    let order = cursor.properties().order.clone();
+    let first = cursor.limit(FIRST_ROWS)?.collect()?;
     let fields = first.schema().fields().iter().map(|field| [field.name().clone(), types::name(field.data_type())]);
     let fields = Table::from_rows(job, ["field", "type"], fields)?;
 

@@ -63,7 +63,8 @@ fn run(options: &Options, job: &Context, progress: &Progress) -> anyhow::Result<
     for (name, location) in &options.databases {
         session.add_database(name, Database::open(job, location).with_context(|| format!("--db {name}"))?);
     }
-    if options.explain {
+    // With `--stats`, each plan is shown once it has run.
+    if options.explain && !options.stats {
         let progress = progress.clone();
         session.on_plan(move |plan| progress.suspend(|| report::plan(plan)));
     }

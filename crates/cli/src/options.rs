@@ -119,6 +119,7 @@ impl Options {
         let job = self.memory.into_iter().fold(job, |job, bytes| job.memory(bytes));
         let job = self.threads.into_iter().fold(job, |job, threads| job.threads(threads.get()));
         let job = self.temp_dir.iter().fold(job, |job, folder| job.temp_dir(folder));
+        let job = if self.explain && self.stats { job.on_profile(crate::report::plan) } else { job };
         self.seed.into_iter().fold(job, |job, seed| job.seed(seed)).build()
     }
 }

@@ -41,13 +41,15 @@ pub(crate) fn plan(plan: &str) {
 pub(crate) fn stats(job: &Context, time: Duration) {
     let stats = job.stats();
     say(&format!(
-        "{} rows ({}) read in {:.3} s; peak memory {}, the program included, on a budget of {}; {} spilled",
+        "{} rows ({}) read in {:.3} s; peak memory {}, the program included, on a budget of {}; {} spilled; \
+         {:.1}% of the work was serial",
         HumanCount(stats.rows_read),
         HumanBytes(stats.bytes_read),
         time.as_secs_f64(),
         HumanBytes(peak_resident_bytes().unwrap_or(stats.peak_memory as u64)),
         HumanBytes(job.memory() as u64),
         HumanBytes(stats.bytes_spilled),
+        100.0 * stats.serial_time.div_duration_f64(stats.work_time.max(stats.serial_time).max(Duration::from_nanos(1))),
     ));
 }
 

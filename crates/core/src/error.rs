@@ -7,8 +7,6 @@ use std::{fmt, io};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
-use crate::IoOperation;
-
 /// The result of anything in cursorx that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -132,12 +130,17 @@ pub enum ErrorKind {
     },
 
     /// Something that cannot spill does not fit the budget.
-    #[error("{} does not fit the memory budget of {} MiB: {}", purpose.what, budget >> 20, purpose.advice)]
+    #[error(
+        "{} does not fit the memory budget of {} MiB, and needs one of at least {} MiB: {}",
+        purpose.what, budget >> 20, needed.div_ceil(1 << 20).max((budget >> 20) + 1), purpose.advice
+    )]
     OutOfMemory {
         /// The budget, in bytes.
         budget: usize,
+        /// The least budget that would have got past this point.
+        needed: usize,
         /// What the memory was for.
-        purpose: crate::engine::Purpose,
+        purpose: Purpose,
     },
 
     /// A channel's result was asked for too early.
@@ -148,9 +151,57 @@ pub enum ErrorKind {
     #[error("cancelled")]
     Cancelled,
 
+    /// A stream stopped before its end, which is a fault in one of its operators.
+    #[error("internal error: a stream stopped before its end")]
+    Stalled,
+
     /// A database, an Arrow kernel or the caller's own code failed.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// A kind of file operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IoOperation {
+    /// Opening or creating.
+    Open,
+    /// Reading.
+    Read,
+    /// Writing.
+    Write,
+    /// Making what was written durable or visible.
+    Flush,
+    /// Moving a finished output into its place.
+    Rename,
+}
+
+impl fmt::Display for IoOperation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Open => "open",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Flush => "flush",
+            Self::Rename => "replace",
+        })
+    }
+}
+
+/// What memory is for, and what to do when there is not enough.
+#[derive(Clone, Copy, Debug)]
+pub struct Purpose {
+    /// The thing that is held, such as "the table".
+    pub what: &'static str,
+    /// How to do without it.
+    pub advice: &'static str,
+}
+
+impl Purpose {
+    /// A purpose that only a larger budget helps.
+    pub const fn needed(what: &'static str) -> Self {
+        Self { what, advice: "give the job more memory" }
+    }
 }
 
 fn advice(guessed: bool, field: &str) -> String {
@@ -211,6 +262,15 @@ impl Error {
             ErrorKind::Expression(error) => error.clone().at(expr).into(),
             _ => self,
         }
+    }
+
+    /// A stage's way to say that its output would take `bytes`, so that it is given fewer rows.
+    pub fn too_large(bytes: usize) -> Self {
+        cursorx_expr::Error::from(cursorx_expr::ErrorKind::TooLarge { bytes }).into()
+    }
+
+    pub(crate) fn as_too_large(&self) -> Option<usize> {
+        if let ErrorKind::Expression(error) = self.kind() { error.too_large() } else { None }
     }
 
     /// Whether other column types might have been accepted.

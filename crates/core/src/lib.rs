@@ -14,23 +14,68 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-pub mod aggregate;
-mod conjx;
-mod context;
-mod cursor;
-pub mod encoding;
-pub mod engine;
+// From the bottom up: a module uses only those that stand before it here.
 mod error;
+
+mod context;
+
+mod encoding;
+
+mod batch;
+
+mod stream;
+
+mod spill;
+
+mod order;
+
+mod plan;
+
+mod fields;
+
+mod operators;
+
+mod join;
+
+mod aggregate;
+
 mod table;
-pub mod verbs;
+
+mod cursor;
+
+mod verbs;
+
+mod find;
+
+pub mod engine;
 
 pub use cursorx_expr::{Expr, IntoExpr, IntoNamed, Named, Value, col, lit};
 
-pub use self::conjx::conjx;
-pub use self::context::io::IoOperation;
 pub use self::context::{Context, ContextBuilder, MIN_MEMORY, Stats};
-pub use self::cursor::{Batches, Cursor, Run, Runs};
-pub use self::engine::{IntoSortKey, SortKey};
-pub use self::error::{Error, ErrorKind, Result};
-pub use self::table::{Table, TableBuilder};
-pub use self::verbs::{Flow, Join, Misses, NONE, Verbs};
+pub use self::cursor::{Batches, Cursor, Flow, Run, Runs};
+pub use self::error::{Error, ErrorKind, IoOperation, Result};
+pub use self::join::{Join, Misses};
+pub use self::order::{IntoSortKey, SortKey};
+pub use self::table::Table;
+pub use self::verbs::{NONE, Verbs, conjx};
+
+/// What only the sibling crates need. It changes with every release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::aggregate::*;
+    pub use crate::batch::*;
+    pub use crate::context::budget::{Reservation, Spillable};
+    pub use crate::context::io::*;
+    pub use crate::context::shares::{Lease, Share};
+    pub use crate::encoding::*;
+    pub use crate::error::Purpose;
+    pub use crate::fields::*;
+    pub use crate::join::*;
+    pub use crate::operators::{union_fields, union_name};
+    pub use crate::order::*;
+    pub use crate::plan::*;
+    pub use crate::spill::{Block, Run, Spool, spool};
+    pub use crate::stream::*;
+    pub use crate::table::TableBuilder;
+    pub use crate::verbs::{plans_of, with_grouping_windows, with_windows};
+}

@@ -1,18 +1,23 @@
 //! Rows held in memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, new_empty_array};
-use arrow::compute::{concat, concat_batches};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, SchemaRef};
-use cursorx_expr::{Value, col, lit, types};
+use cursorx_expr::{Value, types};
 
-use crate::engine::{
-    Demand, Job, Jobs, Origin, Purpose, Reservation, Shape, Stream, Target, Verb, batch_bytes, conform, field_index,
-    new_batch, nullable_field, rows_per_batch, schema_of,
+use crate::batch::{
+    batch_bytes, canonical_schema, check_unique, compact, concat_batches, concat_columns, conform, field_index,
+    new_batch, nullable_field, project, schema_of, slices,
 };
-use crate::verbs::project::check_unique;
-use crate::{Context, Cursor, Error, Flow, Result, Verbs};
+use crate::context::Context;
+use crate::context::budget::Reservation;
+use crate::error::{Error, Purpose, Result};
+use crate::join::KeyIndex;
+use crate::order::BoundKeys;
+use crate::plan::{Properties, Pushdown, Scan};
+use crate::stream::Stream;
 
 const PURPOSE: Purpose = Purpose {
     what: "the table",
@@ -25,14 +30,16 @@ const FEW_ROWS: usize = 256;
 
 /// Rows in memory, counted against the budget. Clones share them.
 ///
-/// It takes every verb that a [`Cursor`] takes, and gives a table at once.
+/// It takes every verb that a [`Cursor`](crate::Cursor) takes, and gives a table at once.
 #[derive(Clone)]
 pub struct Table {
     context: Context,
     name: String,
-    shape: Shape,
+    properties: Properties,
     keys: Vec<String>,
     rows: Arc<Stored>,
+    /// On the keys, once `find` has asked for one; `None` if it does not fit.
+    pub(crate) index: Arc<OnceLock<Option<(BoundKeys, KeyIndex)>>>,
 }
 
 struct Stored {
@@ -69,9 +76,10 @@ impl Table {
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> Result<Self> {
         check_unique(schema.fields())?;
-        let mut builder =
-            TableBuilder::new(context, "a table", Shape::unordered(crate::engine::canonical_schema(&schema)));
-        batches.into_iter().try_for_each(|batch| builder.push(batch))?;
+        let mut builder = TableBuilder::new(context, "a table", Properties::unordered(canonical_schema(&schema)));
+        for batch in batches {
+            builder.push(conform(&batch, &builder.properties.fields)?)?;
+        }
         builder.finish()
     }
 
@@ -80,13 +88,9 @@ impl Table {
         &self.context
     }
 
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
     /// Its fields.
     pub fn schema(&self) -> &SchemaRef {
-        &self.shape.fields
+        &self.properties.fields
     }
 
     /// Its rows, as Arrow batches.
@@ -129,46 +133,19 @@ impl Table {
     /// All values of `field`, as one Arrow array.
     pub fn column(&self, field: &str) -> Result<ArrayRef> {
         let at = field_index(self.schema(), field)?;
-        let parts: Vec<&dyn Array> = self.batches().iter().map(|batch| batch.column(at).as_ref()).collect();
-        Ok(if parts.is_empty() { new_empty_array(self.schema().field(at).data_type()) } else { concat(&parts)? })
+        concat_columns(self.schema().field(at).data_type(), self.batches().iter().map(|batch| batch.column(at)))
     }
 
     /// Makes `fields` its key, which [`find`](Self::find), `switch` and `join` use.
     pub fn with_keys(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
         let keys: Vec<String> = fields.into_iter().map(Into::into).collect();
         keys.iter().try_for_each(|key| field_index(self.schema(), key).map(drop))?;
-        Ok(Self { keys, ..self })
+        Ok(Self { keys, index: Arc::default(), ..self })
     }
 
     /// The names of its key fields.
     pub fn keys(&self) -> &[String] {
         &self.keys
-    }
-
-    /// The first record whose key is `key`. A null matches nothing.
-    pub fn find(&self, key: impl IntoIterator<Item = impl Into<Value>>) -> Result<Option<Value>> {
-        let key: Vec<Value> = key.into_iter().map(Into::into).collect();
-        if key.len() != self.keys.len() || key.is_empty() {
-            let (given, own) = (key.len(), self.keys.len());
-            return Err(Error::usage(format!(
-                "find was given {given} values for {own} key fields: set those with keys(K)"
-            )));
-        }
-        if key.iter().any(Value::is_null) {
-            return Ok(None);
-        }
-        let equal = self.keys.iter().zip(key).map(|(field, value)| col(field).equals(lit(value)));
-        self.first_where(equal.reduce(|all, next| all.and(next)).unwrap_or(lit(true)))
-    }
-
-    /// The first record where `condition` holds. It is `select@1` in scripts.
-    pub fn first_where(&self, condition: impl cursorx_expr::IntoExpr) -> Result<Option<Value>> {
-        Ok(self.cursor().select(condition)?.limit(1)?.collect()?.row(0))
-    }
-
-    /// A cursor over its rows.
-    pub fn cursor(&self) -> Cursor {
-        Cursor::new(&self.context, self.clone()).expect("a table always has a shape")
     }
 }
 
@@ -184,7 +161,7 @@ fn column_of<'a>(name: &str, values: impl Iterator<Item = &'a Value> + Clone) ->
     Ok(if cells.is_empty() { new_empty_array(&data_type) } else { concat(&cells)? })
 }
 
-impl Origin for Table {
+impl Scan for Table {
     fn name(&self) -> String {
         self.name.clone()
     }
@@ -193,42 +170,24 @@ impl Origin for Table {
         format!("a table of {} rows", self.len())
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(self.shape.clone())
+    fn properties(&self) -> Result<Properties> {
+        Ok(self.properties.clone())
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
-        let schema = demand.pick(&self.shape, self.schema())?;
-        let slices = self.batches().iter().enumerate().flat_map(|(at, batch)| {
-            let rows = batch.num_rows();
-            let step = rows_per_batch(demand.batch_bytes, batch_bytes(batch) / rows);
-            (0..rows).step_by(step).map(move |start| (at, start, step.min(rows - start)))
+    fn open(&self, wanted: &Pushdown) -> Result<Stream> {
+        let (stored, bytes) = (self.rows.clone(), wanted.batch_bytes);
+        let schema = wanted.schema(self.schema());
+        let is_small = self.batches().len() <= 1 && self.batches().iter().all(|batch| batch_bytes(batch) <= bytes);
+        let pieces = (0..stored.batches.len()).flat_map(move |at| {
+            let picked = project(&stored.batches[at], &schema);
+            picked
+                .clone()
+                .err()
+                .map(Err)
+                .into_iter()
+                .chain(picked.into_iter().flat_map(move |batch| slices(batch, bytes)).map(Ok))
         });
-        let (stored, picked) = (self.rows.clone(), schema.clone());
-        let jobs = slices.collect::<Vec<_>>().into_iter().map(move |(at, start, rows)| {
-            let slice = conform(&stored.batches[at], &picked).map(|batch| batch.slice(start, rows));
-            Box::new(|| slice) as Job
-        });
-        Ok(Stream::new(&self.context, schema.clone(), Jobs::new(schema, jobs)))
-    }
-}
-
-impl Flow for Table {
-    type Outcome<T> = T;
-
-    fn attach(self, verb: impl Verb + 'static) -> Result<Self> {
-        let keeps =
-            |key: &String| field_index(self.schema(), key).is_ok_and(|index| verb.keeps_field(&self.shape, index));
-        let keys = if self.keys.iter().all(keeps) { self.keys.clone() } else { Vec::new() };
-        Ok(Self { keys, ..self.cursor().attach(verb)?.collect()? })
-    }
-
-    fn finish_with<T>(self, read: impl FnOnce(Cursor) -> Result<T> + Send + 'static) -> Result<T> {
-        read(self.cursor())
-    }
-
-    fn write_to(self, target: impl Target + 'static) -> Result<()> {
-        self.cursor().write_to(target)
+        Ok(Stream::from_iter(&self.context, pieces).small_if(is_small))
     }
 }
 
@@ -258,7 +217,7 @@ impl std::fmt::Display for Table {
 pub struct TableBuilder {
     context: Context,
     name: String,
-    shape: Shape,
+    properties: Properties,
     batches: Vec<RecordBatch>,
     /// How many of the last batches have few rows.
     small: usize,
@@ -268,9 +227,9 @@ pub struct TableBuilder {
 
 impl TableBuilder {
     /// An empty builder for the rows of the input called `name`.
-    pub fn new(context: &Context, name: &str, shape: Shape) -> Self {
+    pub fn new(context: &Context, name: &str, properties: Properties) -> Self {
         let (context, reservation) = (context.clone(), context.reservation());
-        Self { context, name: name.into(), shape, batches: Vec::new(), small: 0, rows: 0, reservation }
+        Self { context, name: name.into(), properties, batches: Vec::new(), small: 0, rows: 0, reservation }
     }
 
     /// How many rows it holds.
@@ -278,7 +237,13 @@ impl TableBuilder {
         self.rows
     }
 
-    /// Adds the rows of `batch`, or fails if they do not fit the budget.
+    /// `batch` as a table with these `fields` holds it: plain, and keeping no other rows alive.
+    pub fn prepare(batch: &RecordBatch, fields: &SchemaRef) -> Result<RecordBatch> {
+        let columns = conform(batch, fields)?.columns().iter().map(compact).collect::<Result<_>>()?;
+        new_batch(fields, columns, batch.num_rows())
+    }
+
+    /// Adds a [prepared](Self::prepare) batch, or fails if its rows do not fit the budget.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
@@ -290,7 +255,7 @@ impl TableBuilder {
         } else {
             0
         };
-        self.batches.push(conform(&batch, &self.shape.fields)?);
+        self.batches.push(batch);
         if self.small == SMALL_BATCHES {
             self.join_small()?;
         }
@@ -299,9 +264,9 @@ impl TableBuilder {
 
     fn join_small(&mut self) -> Result<()> {
         let small = self.batches.split_off(self.batches.len() - std::mem::take(&mut self.small));
-        let joined = concat_batches(&self.shape.fields, &small)?;
+        let joined = concat_batches(&self.properties.fields, &small)?;
         let saved = small.iter().map(batch_bytes).sum::<usize>().saturating_sub(batch_bytes(&joined));
-        self.reservation.resize_if_free(self.reservation.bytes().saturating_sub(saved));
+        self.reservation.shrink(saved);
         self.batches.push(joined);
         Ok(())
     }
@@ -316,6 +281,13 @@ impl TableBuilder {
             Some(*end)
         });
         let rows = Arc::new(Stored { ends: ends.collect(), batches: self.batches, _reservation: self.reservation });
-        Ok(Table { context: self.context, name: self.name, shape: self.shape, keys: Vec::new(), rows })
+        Ok(Table {
+            context: self.context,
+            name: self.name,
+            properties: self.properties,
+            keys: Vec::new(),
+            rows,
+            index: Arc::default(),
+        })
     }
 }

@@ -77,7 +77,7 @@
 //!
 //! Rows travel as [`arrow`] batches. [`Cursor::from_reader`] and [`Cursor::from_batches`] take them in,
 //! [`Verbs::map_batches`] makes a closure a stage, and [`Cursor::into_reader`] hands them on. With the `serde`
-//! feature, `SerdeRows` does the same for your own structs. New sources and verbs plug in through [`engine`].
+//! feature, `SerdeRows` does the same for your own structs. New sources, verbs and outputs plug in through [`engine`].
 //!
 //! ```
 //! # use cursorx::prelude::*;
@@ -144,6 +144,8 @@ mod split;
 
 pub use arrow;
 pub use cursorx_channel::{Channel, Pending, Tappable};
+#[doc(hidden)]
+pub use cursorx_core::internal;
 pub use cursorx_core::{
     Batches, Context, ContextBuilder, Cursor, Error, ErrorKind, Flow, IntoSortKey, IoOperation, Join, MIN_MEMORY,
     Misses, NONE, Result, Run, Runs, SortKey, Stats, Table, Verbs, conjx, engine,

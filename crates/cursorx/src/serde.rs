@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use cursorx_core::engine::{conform, nullable_field, schema_of};
+use cursorx_core::internal::{conform, nullable_field, schema_of};
 use cursorx_core::{Context, Cursor, Error, Result, Verbs, col};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

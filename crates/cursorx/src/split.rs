@@ -31,7 +31,7 @@ impl Split for Cursor {
             )));
         }
         // A name that cannot be written is refused before any folder is made.
-        Destination::new(template).into_target()?;
+        Destination::new(template).into_sink()?;
         let (keys, context) = (slots.iter().map(|(field, _)| col(*field)).collect::<Vec<_>>(), self.context().clone());
         let mut written = std::collections::HashSet::new();
         // Any order brings equal keys together, even one that would be refused as meaningless.

@@ -133,7 +133,7 @@ impl Rows for Batcher {
             return Ok(());
         }
         if bytes > max_row_bytes(&self.context) {
-            return Err(row_too_long(&self.context));
+            return Err(row_too_long(&self.context, bytes));
         }
         // The driver has the row. Unless it is only looked at, so have the sample and the batch, or two batches.
         let copies = if matches!(self.stage, Stage::Surveying) { 1 } else { 3 };

@@ -1,13 +1,13 @@
-//! All that this crate asks of the engine: a query as the origin of a plan, its batches, and their memory.
+//! All that this crate asks of the engine: a query as the scan of a plan, its batches, and their memory.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, SchemaRef};
-use cursorx_core::engine::{
-    Demand, GUESSED_KEY, Jobs, Origin, Purpose, Reservation, Shape, Stream, new_batch, nullable_field, schema_of,
+use cursorx_core::internal::{
+    GUESSED_KEY, Properties, Purpose, Pushdown, Reservation, Scan, Stream, new_batch, nullable_field, schema_of,
 };
-use cursorx_core::{Context, Cursor, Error, ErrorKind, Result};
+use cursorx_core::{Context, Cursor, Error, Result};
 use cursorx_expr::Needs;
 use parking_lot::Mutex;
 
@@ -17,15 +17,7 @@ use crate::worker::{Batches, Statement, Worker};
 /// The sample or the batch being built, whose buffers may be half empty, and one that waits.
 const HELD_BATCHES: usize = 4;
 
-/// Well short of what Arrow's 32-bit offsets reach.
-const MAX_ROW_BYTES: usize = 1 << 30;
-
 const ROWS: Purpose = Purpose { what: "a query's rows", advice: "keep fewer database cursors open at once" };
-
-const LONG_ROW: Purpose = Purpose {
-    what: "a row of the query",
-    advice: "a row may take an eighth of the budget, up to 1 GiB; give the job more memory, or select less",
-};
 
 pub(crate) struct Query {
     worker: Arc<Worker>,
@@ -42,7 +34,7 @@ impl Query {
     }
 }
 
-impl Origin for Query {
+impl Scan for Query {
     fn name(&self) -> String {
         self.worker.statement.name()
     }
@@ -51,18 +43,17 @@ impl Origin for Query {
         format!("{}: {}", self.name(), self.worker.statement.sql.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(Shape::unordered(schema(&self.columns)))
+    fn properties(&self) -> Result<Properties> {
+        Ok(Properties::unordered(schema(&self.columns)))
     }
 
-    fn open(&self, _: &Demand) -> Result<Stream> {
+    fn open(&self, _: &Pushdown) -> Result<Stream> {
         let batches = self.first_run.lock().take().unwrap_or_else(|| self.worker.read(self.columns.clone()));
-        let fields = schema(&self.columns);
-        Ok(Stream::new(&self.worker.context, fields.clone(), Jobs::batches(fields, batches)))
+        Ok(Stream::from_iter(&self.worker.context, batches))
     }
 
     /// Every column is built whether it is needed or not, so all are settled at once.
-    fn settle(&mut self, _: &Needs) -> Result<bool> {
+    fn infer(&mut self, _: &Needs) -> Result<bool> {
         if !self.columns.iter().any(Column::is_guessed) {
             return Ok(false);
         }
@@ -72,7 +63,7 @@ impl Origin for Query {
         if changed {
             *self.first_run.get_mut() = None;
         }
-        Ok(changed)
+        Ok(true)
     }
 }
 
@@ -90,11 +81,11 @@ pub(crate) fn batch_of(columns: &[Column], arrays: Vec<ArrayRef>, rows: usize) -
 
 /// The longest row that a job takes.
 pub(crate) fn max_row_bytes(context: &Context) -> usize {
-    (context.memory() / 8).min(MAX_ROW_BYTES)
+    context.max_row_bytes()
 }
 
-pub(crate) fn row_too_long(context: &Context) -> Error {
-    ErrorKind::OutOfMemory { budget: context.memory(), purpose: LONG_ROW }.into()
+pub(crate) fn row_too_long(context: &Context, bytes: usize) -> Error {
+    context.row_too_large("a row of the query", bytes)
 }
 
 /// A run's part of the budget.

@@ -16,15 +16,15 @@
 //! ```
 
 mod align;
-mod foreign;
 mod groupx;
 mod joinx;
+mod lookup;
 mod merge;
+mod sort;
 mod sortx;
-mod spill;
 mod verbs;
 
-pub use self::foreign::Strategy;
 pub use self::joinx::{JoinInput, JoinKind, joinx};
+pub use self::lookup::Strategy;
 pub use self::merge::{MergeKind, merge, merge_as};
 pub use self::verbs::ExternalVerbs;

@@ -1,20 +1,21 @@
 //! Merging ordered cursors, and their union, intersection and difference.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
-use arrow::compute::{concat_batches, interleave};
+use arrow::compute::interleave;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{
-    Alike, BoundKeys, Demand, Dialect, Halt, Job, Morsel, OrderCheck, Origin, Pieces, Plan, Shape, Sink, Source,
-    Stream, Taps, comparable_keys, new_batch, ready_pieces, same_context, show_keys, sort_keys,
+use cursorx_core::engine::{Input, Items, Output, Properties, Stream, Traits, items};
+use cursorx_core::internal::{
+    BoundKeys, Operator, OrderCheck, Plan, comparable_keys, concat_batches, conform, line_field, new_batch, plans_of,
+    schema_of, show_keys, sort_keys, union_fields, union_name,
 };
-use cursorx_core::{Context, Cursor, IntoSortKey, Result, SortKey, col};
+use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
 
-use crate::align::{Aligned, Aligner, Checked, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align, is_crowded};
-use crate::sortx::Sorting;
-use crate::spill::Numbered;
+use crate::align::{Checked, HotKey, Job, OrderedInput, Ranges, Slice, Ties, align, by_whole_keys};
+use crate::sort::{Numbered, Sort, sort};
 
 /// When one input wins this many times in a row on average, whole ranges are copied instead of single rows.
 const LONG_STRETCH: usize = 32;
@@ -69,113 +70,80 @@ pub fn merge_as(
     cursors: impl IntoIterator<Item = Cursor>,
     keys: impl IntoIterator<Item = impl IntoSortKey>,
 ) -> Result<Cursor> {
-    let inputs = Alike::new(cursors)?;
-    let first = inputs.0[0].shape();
+    let plans = plans_of(cursors)?;
+    let first = plans[0].properties();
     let mut keys = SortKey::resolve_all(&sort_keys(keys)?, &first.fields)?;
     if keys.is_empty() {
         let all_fields = || first.fields.fields().iter().map(|field| SortKey::rising(col(field.name()))).collect();
         keys = if first.order.is_empty() { all_fields() } else { first.order.clone() };
     }
-    Cursor::new(&same_context(&inputs.0)?, Merge { inputs, keys, kind })
+    let names = plans.iter().map(|plan| plan.name().into()).collect();
+    let is_by_sorting = kind == MergeKind::All && plans.len() > plans[0].context().max_open_inputs();
+    Plan::combine(Arc::new(Merge { names, keys, kind, is_by_sorting }), plans).map(Cursor::from)
 }
 
 struct Merge {
-    inputs: Alike,
+    /// What messages call the inputs.
+    names: Vec<String>,
     keys: Vec<SortKey>,
     kind: MergeKind,
+    /// A stable sort of the inputs, one after another, is their merge, and has only a few of them open at a time.
+    is_by_sorting: bool,
 }
 
-impl Merge {
-    /// A stable sort of the inputs, one after another, is their merge. It has only one of them open at a time.
-    fn by_sorting(&self, context: &Context, demand: &Demand, cast: &SchemaRef, kept: &SchemaRef) -> Result<Stream> {
-        let mut sorting = Box::new(Sorting::new(context, &self.keys, cast, kept, None)?);
-        let (keys, taps) = (BoundKeys::new(&self.keys, cast)?, Taps::default());
-        for (at, plan) in self.inputs.0.iter().enumerate() {
-            let (stream, check) = (self.inputs.open(at, demand, cast)?, OrderCheck::new(&plan.name()));
-            stream.drain(|batch, ticket| {
-                check.check(&keys, &batch, &keys.encode(&batch)?, ticket)?;
-                sorting.push(batch, ticket)
-            })?;
-            taps.adopt(stream.taps());
-            sorting.start_next_stream();
-        }
-        taps.mark_drained();
-        Ok(sorting.finish()?.with_taps(taps))
-    }
-}
-
-impl Origin for Merge {
-    fn name(&self) -> String {
-        format!("the merge of {}", self.inputs.names())
-    }
-
+impl Operator for Merge {
     fn describe(&self) -> String {
-        let option = match self.kind {
-            MergeKind::All => "",
-            MergeKind::Union => "@u",
-            MergeKind::Intersection => "@i",
-            MergeKind::Difference => "@d",
-        };
-        format!("merge{option}({})", show_keys(&self.keys))
+        format!("merge{}({})", ["", "@u", "@i", "@d"][self.kind as usize], show_keys(&self.keys))
     }
 
-    fn shape(&self) -> Result<Shape> {
-        let fields = self.inputs.fields()?;
+    fn name(&self, inputs: &[&str]) -> String {
+        format!("the merge of {}", union_name(inputs))
+    }
+
+    fn properties(&self, inputs: &[&Properties]) -> Result<Properties> {
+        let fields = union_fields(inputs, &self.names)?;
         BoundKeys::new(&self.keys, &fields)?;
-        Ok(Shape { fields, order: self.keys.clone() })
+        Ok(Properties { fields, order: self.keys.clone() })
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
-        let (context, fields, on_inputs) =
-            (same_context(&self.inputs.0)?, self.inputs.fields()?, self.demand_on(0, demand));
-        let (cast, schema) = (on_inputs.schema(&fields), demand.schema(&fields));
-        if self.kind == MergeKind::All && is_crowded(&context, self.inputs.0.len()) {
-            return self.by_sorting(&context, &on_inputs, &cast, &schema);
+    fn reads(&self, inputs: &[&Properties], index: usize, _: &Needs) -> Needs {
+        SortKey::needs(&self.keys, &inputs[index].fields)
+    }
+
+    fn traits(&self, _: &[&Properties]) -> Traits {
+        Traits { is_union: true, is_side_by_side: !self.is_by_sorting, ..Traits::default() }
+    }
+
+    fn open(&self, inputs: Vec<Input>, output: &Output) -> Result<Stream> {
+        let context = inputs[0].context().clone();
+        let fields = union_fields(&inputs.iter().map(|input| &input.properties).collect::<Vec<_>>(), &self.names)?;
+        let mut needs = SortKey::needs(&self.keys, &fields);
+        needs.merge(&output.needs);
+        let lines = Some(line_field()).filter(|line| inputs[0].schema.fields().find(line.name()).is_some());
+        let columns = schema_of(needs.prune(&fields).fields().iter().cloned().chain(lines));
+        // Keys are computed under the common types, and rows are interleaved as plain text.
+        let widened = inputs.into_iter().map(|input| {
+            let schema = columns.clone();
+            Input {
+                stream: input.stream.map_items(move |batch| conform(&batch, &schema)),
+                schema: columns.clone(),
+                ..input
+            }
+        });
+        if self.is_by_sorting {
+            let keys = BoundKeys::new(&self.keys, &columns)?;
+            let checked = widened.map(|input| OrderCheck::new(&input.name).apply(input.stream, keys.clone()));
+            let all = Stream::chain(&context, checked.collect(), context.threads());
+            return sort(all, Sort { kept: &output.schema, ..Sort::whole(&self.keys, &columns) });
         }
-        let input = |plan| OrderedInput {
-            plan,
-            keys: self.keys.clone(),
-            demand: on_inputs.clone(),
-            cast: Some(cast.clone()),
-            kept: schema.clone(),
-        };
-        let ties = if self.kind == MergeKind::All { Ties::Split } else { Ties::Together };
-        let Aligned { aligner, taps, .. } = align(
-            &context,
-            self.inputs.0.iter().map(input).collect(),
-            &comparable_keys(&[(&self.keys, &fields)])?,
-            ties,
-        )?;
-        let merging = Merging { kind: self.kind, inputs: self.inputs.0.len(), schema: schema.clone() };
-        let stream = match ties {
-            Ties::Split => Stream::new(&context, schema, Interleaving(aligner, merging)),
-            Ties::Together => Stream::new(&context, schema.clone(), Spread::new(&context, schema, aligner, merging)),
-        };
-        Ok(stream.with_taps(taps))
-    }
-
-    fn line_width(&self, dialect: &Dialect) -> Option<usize> {
-        self.inputs
-            .line_width(dialect)
-            .filter(|_| SortKey::needs(&self.keys, &self.inputs.0[0].shape().fields) != Needs::All)
-    }
-
-    fn inputs(&self) -> &[Plan] {
-        &self.inputs.0
-    }
-
-    fn inputs_mut(&mut self) -> &mut [Plan] {
-        &mut self.inputs.0
-    }
-
-    fn demand_on(&self, index: usize, demand: &Demand) -> Demand {
-        let mut needs = SortKey::needs(&self.keys, &self.inputs.0[index].shape().fields);
-        needs.merge(&demand.needs);
-        demand.of(needs)
-    }
-
-    fn settle(&mut self, _: &Needs) -> Result<bool> {
-        self.inputs.widen()
+        let inputs: Vec<_> =
+            widened.map(|input| OrderedInput { input, keys: self.keys.clone(), kept: output.schema.clone() }).collect();
+        let merging = Merging { kind: self.kind, inputs: inputs.len(), schema: output.schema.clone() };
+        let key_types = comparable_keys(&[(&self.keys, &fields)])?;
+        Ok(match self.kind {
+            MergeKind::All => align(inputs, &key_types, Ties::Split)?.map_items(move |cut| merging.merge(&cut.slices)),
+            _ => by_whole_keys(align(inputs, &key_types, Ties::Together)?, merging),
+        })
     }
 }
 
@@ -231,7 +199,7 @@ impl Merging {
         if stretches.clone().count() * LONG_STRETCH <= places.len() {
             let stretches: Vec<_> =
                 stretches.map(|stretch| batch(stretch[0].0).slice(stretch[0].1, stretch.len())).collect();
-            return Ok(concat_batches(&self.schema, &stretches)?);
+            return concat_batches(&self.schema, &stretches);
         }
         let column = |column| {
             interleave(&(0..slices.len()).map(|at| batch(at).column(column) as &dyn Array).collect::<Vec<_>>(), places)
@@ -241,15 +209,15 @@ impl Merging {
 }
 
 impl Ranges for Merging {
-    fn range(&self, slices: Vec<Slice<Checked>>) -> Result<Pieces> {
-        Ok(ready_pieces(std::iter::once(self.merge(&slices)?)))
+    fn range(self: Arc<Self>, slices: Vec<Slice<Checked>>) -> Result<Items<Job>> {
+        Ok(items([Box::new(move || self.merge(&slices)) as Job]))
     }
 
-    fn hot_key(&self, key: HotKey) -> Result<Pieces> {
+    fn hot_key(self: Arc<Self>, key: HotKey) -> Items<Job> {
         let counts: Vec<_> = key.inputs.iter().map(|rows| (rows.input, rows.count)).collect();
         let kept: Vec<_> =
             key.inputs.into_iter().zip(self.kept(&counts)).filter(|(_, range)| !range.is_empty()).collect();
-        Ok(Box::new(kept.into_iter().flat_map(|(rows, range)| {
+        items(kept.into_iter().flat_map(|(rows, range)| {
             let mut passed = 0;
             rows.rows.replay().map(move |batch| {
                 let wanted = batch.map(|batch| {
@@ -260,16 +228,6 @@ impl Ranges for Merging {
                 });
                 Box::new(|| wanted) as Job
             })
-        })))
-    }
-}
-
-/// A merge that keeps every row, and so may cut between equal keys.
-struct Interleaving(Aligner<Checked>, Merging);
-
-impl Source for Interleaving {
-    fn pull(&self, halt: &Halt) -> Option<Morsel> {
-        let Morsel { number, last, rows } = self.0.pull(halt)?;
-        Some(Morsel { number, last, rows: rows.and_then(|cut| self.1.merge(&cut.slices)) })
+        }))
     }
 }

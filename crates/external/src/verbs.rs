@@ -1,21 +1,17 @@
 //! The verbs that may need all their input, written once for cursors, tables and channels.
 
-use cursorx_core::aggregate::{Adjacent, Grouping};
-use cursorx_core::engine::sort_keys;
-use cursorx_core::verbs::{named, with_windows};
+use std::sync::Arc;
+
+use cursorx_core::internal::{Adjacent, Grouping, Hidden, named, sort_keys, with_grouping_windows, with_windows};
 use cursorx_core::{
     Cursor, Error, Expr, Flow, IntoExpr, IntoNamed, IntoSortKey, Join, NONE, Result, SortKey, Table, Value, Verbs, col,
     lit,
 };
 use cursorx_expr::{Args, ExprKind, call};
 
-use crate::foreign::{ForeignJoin, Strategy};
 use crate::groupx::Groupx;
-use crate::sortx::Sortx;
-use crate::spill::Spool;
-
-/// The hidden key of runs whose aggregates need sorting.
-const RUN: &str = "\0run";
+use crate::lookup::{ExternalLookup, Strategy};
+use crate::sortx::{Sortx, Spooled};
 
 /// Sorting, grouping and joining within the budget. What does not fit spills to unnamed files.
 ///
@@ -40,7 +36,7 @@ pub trait ExternalVerbs: Flow {
         if keys.is_empty() {
             return Err(Error::usage("sortx needs at least one key"));
         }
-        with_windows(self, keys.iter().map(|key| key.expr.clone()).collect(), |flow, exprs| {
+        with_windows(self.kept(), keys.iter().map(|key| key.expr.clone()).collect(), |flow, exprs| {
             flow.attach(Sortx(keys.iter().zip(exprs).map(|(key, expr)| SortKey { expr, ..*key }).collect()))
         })
     }
@@ -62,8 +58,7 @@ pub trait ExternalVerbs: Flow {
         keys: impl IntoIterator<Item = impl IntoNamed>,
         outputs: impl IntoIterator<Item = impl IntoNamed>,
     ) -> Result<Self> {
-        Grouping::new(keys, outputs)?
-            .with_windows(self, |flow, grouping| flow.attach(Groupx { grouping, any_order: false }))
+        group_by_key(self, Grouping::new(keys, outputs)?, false)
     }
 
     /// As [`groupx`](Self::groupx), in any order, which is faster for text keys. It is `groupx@u` in scripts.
@@ -80,8 +75,7 @@ pub trait ExternalVerbs: Flow {
         keys: impl IntoIterator<Item = impl IntoNamed>,
         outputs: impl IntoIterator<Item = impl IntoNamed>,
     ) -> Result<Self> {
-        Grouping::new(keys, outputs)?
-            .with_windows(self, |flow, grouping| flow.attach(Groupx { grouping, any_order: true }))
+        group_by_key(self, Grouping::new(keys, outputs)?, true)
     }
 
     /// [`groupx`](Self::groupx) as a table keyed by `keys`. It is an error if that does not fit the budget.
@@ -159,13 +153,13 @@ pub trait ExternalVerbs: Flow {
         keys: impl IntoIterator<Item = impl IntoNamed>,
         outputs: impl IntoIterator<Item = impl IntoNamed>,
     ) -> Result<Self> {
-        let grouping = Grouping::new(keys, outputs)?;
+        let grouping = Grouping { is_of_runs: true, ..Grouping::new(keys, outputs)? };
         match grouping.is_holistic() {
-            true if grouping.keys.is_empty() => self.groupx(NONE, grouping.outputs),
+            true if grouping.keys.is_empty() => group_by_key(self, grouping, false),
             true => by_run_number(self, call("ranki", grouping.keys.iter().map(|key| key.expr.clone())), grouping),
-            false => {
-                grouping.with_windows(self, |flow, grouping| flow.attach(Adjacent { grouping, starts_when: None }))
-            }
+            false => with_grouping_windows(self, grouping, |flow, grouping| {
+                flow.attach(Adjacent { grouping, starts_when: None })
+            }),
         }
     }
 
@@ -180,13 +174,14 @@ pub trait ExternalVerbs: Flow {
     /// # Ok::<(), Error>(())
     /// ```
     fn group_when(self, starts: impl IntoExpr, outputs: impl IntoIterator<Item = impl IntoNamed>) -> Result<Self> {
-        let (starts, grouping) = (starts.into_expr()?, Grouping::new(NONE, outputs)?);
+        let starts = starts.into_expr()?;
+        let grouping = Grouping { is_of_runs: true, ..Grouping::new(NONE, outputs)? };
         if grouping.is_holistic() {
             return by_run_number(self, call("cum", [call("if", [starts, lit(1), lit(0)])]), grouping);
         }
         let mut with_condition = grouping;
-        with_condition.keys.push(starts.named(RUN));
-        with_condition.with_windows(self, |flow, mut grouping| {
+        with_condition.keys.push(starts.named(Hidden::Run.name()));
+        with_grouping_windows(self, with_condition, |flow, mut grouping| {
             let starts_when = grouping.keys.pop().map(|condition| condition.expr);
             flow.attach(Adjacent { grouping, starts_when })
         })
@@ -207,8 +202,11 @@ pub trait ExternalVerbs: Flow {
     /// # Ok::<(), Error>(())
     /// ```
     fn joinx(self, dimension: Cursor, join: Join, strategy: Strategy) -> Result<Self> {
-        let joined = self.attach(ForeignJoin::new(dimension, join, strategy)?)?;
-        if Self::IS_PUSHED { joined.spool() } else { Ok(joined) }
+        let dimension = dimension.into_plan()?;
+        with_windows(self.kept(), join.keys().to_vec(), |flow, keys| {
+            let lookup = ExternalLookup::new(&dimension, join.with_keys(keys), strategy)?;
+            flow.attach_operator(Arc::new(lookup), vec![dimension])
+        })
     }
 
     /// Reads all the rows before giving any, keeping them in memory or on disk. A channel that ends in it keeps any number of rows.
@@ -222,7 +220,7 @@ pub trait ExternalVerbs: Flow {
     /// # Ok::<(), Error>(())
     /// ```
     fn spool(self) -> Result<Self> {
-        self.attach(Spool)
+        self.kept().attach(Spooled)
     }
 
     /// Rows to columns: one row for each distinct `keys`, and for each of `columns` a field that holds the
@@ -285,8 +283,13 @@ impl<F: Flow> ExternalVerbs for F {}
 
 /// Groups by a number that rises from run to run, and then by the keys, which are the same throughout a run.
 fn by_run_number<F: Flow>(flow: F, number: Expr, grouping: Grouping) -> Result<F> {
-    let keys = std::iter::once(col(RUN).named(RUN)).chain(grouping.keys);
-    flow.derive([number.named(RUN)])?.groupx(keys, grouping.outputs)?.without([RUN])
+    let run = Hidden::Run.name();
+    let keys = std::iter::once(col(&run).named(&run)).chain(grouping.keys).collect();
+    group_by_key(flow.derive([number.named(&run)])?, Grouping { keys, ..grouping }, false)?.without([run])
+}
+
+fn group_by_key<F: Flow>(flow: F, grouping: Grouping, any_order: bool) -> Result<F> {
+    with_grouping_windows(flow.kept(), grouping, |flow, grouping| flow.attach(Groupx { grouping, any_order }))
 }
 
 fn list(members: Vec<Expr>) -> Expr {

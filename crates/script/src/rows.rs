@@ -1,7 +1,10 @@
 //! A cursor, a table or a channel as one [`Flow`], so that each verb of the language is written once.
 
+use std::sync::Arc;
+
 use cursorx::arrow::datatypes::SchemaRef;
-use cursorx::engine::{Target, Verb};
+use cursorx::engine::Sink;
+use cursorx::internal::{Operator, Plan};
 use cursorx::{Context, Cursor, Flow, Pending, Table};
 
 use crate::error::Result;
@@ -50,11 +53,28 @@ impl Rows {
 impl Flow for Rows {
     type Outcome<T> = Outcome<T>;
 
-    fn attach(self, verb: impl Verb + 'static) -> cursorx::Result<Self> {
+    fn job(&self) -> Context {
+        match self {
+            Self::Cursor(cursor) => cursor.job(),
+            Self::Table(table) => table.job(),
+            Self::Channel(shared) => shared.channel.job(),
+        }
+    }
+
+    fn kept(self) -> Self {
+        if let Self::Channel(shared) = &self {
+            shared.channel.clone().kept();
+        }
+        self
+    }
+
+    fn attach_operator(self, operator: Arc<dyn Operator>, others: Vec<Plan>) -> cursorx::Result<Self> {
         match &self {
-            Self::Cursor(cursor) => cursor.extend(|cursor| cursor.push_verb(verb)).map(|()| self),
-            Self::Table(table) => table.clone().attach(verb).map(Self::Table),
-            Self::Channel(shared) => shared.channel.clone().attach(verb).map(|_| self),
+            Self::Cursor(cursor) => cursor
+                .extend(|cursor| cursor.replace_with(|cursor| cursor.attach_operator(operator, others)))
+                .map(|()| self),
+            Self::Table(table) => table.clone().attach_operator(operator, others).map(Self::Table),
+            Self::Channel(shared) => shared.channel.clone().attach_operator(operator, others).map(|_| self),
         }
     }
 
@@ -69,11 +89,11 @@ impl Flow for Rows {
         })
     }
 
-    fn write_to(self, target: impl Target + 'static) -> cursorx::Result<Outcome<()>> {
+    fn write_to(self, sink: impl Sink + 'static) -> cursorx::Result<Outcome<()>> {
         Ok(match self {
-            Self::Cursor(cursor) => Outcome::Now(cursor.take_to_read(target.dialect().as_ref())?.write_to(target)?),
-            Self::Table(table) => Outcome::Now(table.write_to(target)?),
-            Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.write_to(target)?),
+            Self::Cursor(cursor) => Outcome::Now(cursor.take_to_read(sink.dialect().as_ref())?.write_to(sink)?),
+            Self::Table(table) => Outcome::Now(table.write_to(sink)?),
+            Self::Channel(shared) => Outcome::Later(shared.clone(), shared.channel.write_to(sink)?),
         })
     }
 }

@@ -112,6 +112,10 @@ impl SharedCursor {
         state.end = state.end.or(Some((end, state.progress.cell.get())));
     }
 
+    pub fn job(&self) -> cursorx::Context {
+        self.0.borrow().cursor.context().clone()
+    }
+
     /// Adds a verb or a channel.
     pub fn extend<T>(&self, extend: impl FnOnce(&mut Cursor) -> cursorx::Result<T>) -> cursorx::Result<T> {
         self.check_live()?;

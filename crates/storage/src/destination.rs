@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use cursorx_core::engine::{Dialect, Input, Restart, Sink, Target, sort_keys};
+use cursorx_core::internal::{Commit, Dialect, Input, Sink, Stream, sort_keys};
 use cursorx_core::{Error, Flow, IntoSortKey, Result, SortKey};
 
 use crate::Format;
 use crate::btx::BtxWriter;
 use crate::codec::Compression;
 use crate::format::{check_local, check_text_name};
-use crate::ipc::ArrowTarget;
+use crate::ipc::ArrowSink;
 use crate::output::Durability;
-use crate::stored::{Claim, Mode, StoredTarget};
-use crate::text::TextTarget;
+use crate::stored::{Claim, Mode, StoredSink};
+use crate::text::TextSink;
 
 /// An output file and how to write it. A path converts to one with the defaults.
 ///
@@ -84,7 +84,7 @@ impl Destination {
     }
 
     /// It as the engine sees it.
-    pub fn into_target(self) -> Result<impl Target> {
+    pub fn into_sink(self) -> Result<impl Sink> {
         check_local(&self.path)?;
         let format = self.format.unwrap_or_else(|| Format::of(&self.path));
         if format == Format::Text {
@@ -102,16 +102,16 @@ impl Destination {
             return refuse("is not compressed as a whole: leave out the .gz or .zst");
         }
         let mode = if self.append { Mode::Append } else { Mode::Create(Claim::Anything) };
-        Ok(AnyTarget(match format {
-            Format::Text | Format::JsonLines => Box::new(TextTarget::new(self, format)?),
-            Format::Btx => Box::new(StoredTarget::<BtxWriter>::new(&self.path, self.keys, mode, self.durability)?),
-            Format::Arrow => Box::new(ArrowTarget(self)),
+        Ok(AnySink(match format {
+            Format::Text | Format::JsonLines => Box::new(TextSink::new(self, format)?),
+            Format::Btx => Box::new(StoredSink::<BtxWriter>::new(&self.path, self.keys, mode, self.durability)?),
+            Format::Arrow => Box::new(ArrowSink(self)),
             #[cfg(feature = "parquet")]
             Format::Ctx => {
-                Box::new(StoredTarget::<crate::parquet::CtxWriter>::new(&self.path, self.keys, mode, self.durability)?)
+                Box::new(StoredSink::<crate::parquet::CtxWriter>::new(&self.path, self.keys, mode, self.durability)?)
             }
             #[cfg(feature = "parquet")]
-            Format::Parquet => Box::new(crate::parquet::ParquetTarget(self)),
+            Format::Parquet => Box::new(crate::parquet::ParquetSink(self)),
             #[cfg(not(feature = "parquet"))]
             Format::Ctx | Format::Parquet => return Err(format.missing_feature(&self.path)),
         }))
@@ -124,19 +124,19 @@ impl<P: AsRef<Path>> From<P> for Destination {
     }
 }
 
-struct AnyTarget(Box<dyn Target>);
+struct AnySink(Box<dyn Sink>);
 
-impl Target for AnyTarget {
+impl Sink for AnySink {
     fn dialect(&self) -> Option<Dialect> {
         self.0.dialect()
     }
 
-    fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
+    fn open(&self, input: Input) -> Result<Stream<Commit>> {
         self.0.open(input)
     }
 
-    fn restart(&self) -> Restart {
-        self.0.restart()
+    fn can_undo(&self) -> bool {
+        self.0.can_undo()
     }
 }
 
@@ -144,7 +144,7 @@ impl Target for AnyTarget {
 pub trait Export: Flow {
     /// Writes all the rows. The file appears only once it is complete, so it may be one of the inputs.
     fn export(self, to: impl Into<Destination>) -> Result<Self::Outcome<()>> {
-        self.write_to(to.into().into_target()?)
+        self.write_to(to.into().into_sink()?)
     }
 }
 

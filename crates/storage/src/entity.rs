@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use arrow::datatypes::DataType;
-use cursorx_core::engine::{InputFile, nullable_field, schema_of};
+use cursorx_core::internal::{InputFile, nullable_field, schema_of};
 use cursorx_core::{Cursor, Error, Flow, Result, SortKey, Value, Verbs, col, lit};
 
 use crate::blocks::Blocks;
@@ -11,7 +11,7 @@ use crate::format::check_local;
 use crate::output::{Durability, WriteLock};
 use crate::parquet::CtxWriter;
 use crate::recognise::{Found, recognise};
-use crate::stored::{Claim, Mode, StoredFile, StoredTarget};
+use crate::stored::{Claim, Mode, StoredFile, StoredSink};
 use crate::{DataFile, Files, Format};
 
 /// A ctx: a Parquet file that is ordered by its keys. It holds no handle, so each call sees the file as it then is.
@@ -58,7 +58,7 @@ impl DataFile {
         let keys = keys.into_iter().map(|name| SortKey::rising(col(name))).collect();
         let mode = Mode::Create(if overwrite { Claim::Anything } else { Claim::Nothing });
         let no_rows = Cursor::from_batches(&self.context, fields, std::iter::empty())?;
-        no_rows.write_to(StoredTarget::<CtxWriter>::new(&self.path, keys, mode, Durability::Synced)?)?;
+        no_rows.write_to(StoredSink::<CtxWriter>::new(&self.path, keys, mode, Durability::Synced)?)?;
         self.open_table()
     }
 
@@ -66,7 +66,7 @@ impl DataFile {
     pub fn open_table(&self) -> Result<EntityTable> {
         check_local(&self.path)?;
         let file = self.context.file(&self.path).format(Format::Ctx);
-        let order = snapshot(&file)?.shape().order.clone();
+        let order = snapshot(&file)?.properties().order.clone();
         Ok(EntityTable { file, keys: order.iter().map(|key| key.expr.default_name()).collect(), order })
     }
 }
@@ -107,12 +107,7 @@ impl EntityTable {
 
     /// Adds `rows`, all or none. They must be in order, start no lower than the last row, and cast to its types without loss.
     pub fn append(&self, rows: Cursor) -> Result<()> {
-        rows.write_to(StoredTarget::<CtxWriter>::new(
-            self.path(),
-            self.order.clone(),
-            Mode::Append,
-            Durability::Synced,
-        )?)
+        rows.write_to(StoredSink::<CtxWriter>::new(self.path(), self.order.clone(), Mode::Append, Durability::Synced)?)
     }
 
     /// The first row with these values of the leading keys, as a record.
@@ -134,7 +129,7 @@ impl EntityTable {
         let lock = WriteLock::take(&self.file.context, self.path())?;
         let old = snapshot(&self.file)?;
         let lock = lock.ok_or_else(|| Error::bad_file(self.path(), "another file took its name"))?;
-        make(self.cursor()?)?.write_to(StoredTarget::<CtxWriter>::new(
+        make(self.cursor()?)?.write_to(StoredSink::<CtxWriter>::new(
             self.path(),
             Vec::new(),
             Mode::Replace(old, lock),

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use arrow::datatypes::Schema;
-use cursorx_core::engine::{Shape, field_index, schema_of};
+use cursorx_core::internal::{Properties, field_index, schema_of};
 use cursorx_core::{Error, Result, SortKey};
 use cursorx_expr::Needs;
 
@@ -136,7 +136,7 @@ pub(crate) fn keeps_rest(specs: &[FieldSpec]) -> bool {
 }
 
 /// What `specs` pick of a file that brings its own types. Its order is kept as far as the keys' fields are.
-pub(crate) fn pick_stored(specs: &[FieldSpec], all: &Shape) -> Result<Shape> {
+pub(crate) fn pick_stored(specs: &[FieldSpec], all: &Properties) -> Result<Properties> {
     let picked = pick(specs, &all.fields)?;
     if let Some((at, _)) = picked.iter().find(|(_, spec)| spec.is_some_and(|spec| spec.declared.is_some())) {
         let name = all.fields.field(*at).name();
@@ -149,5 +149,5 @@ pub(crate) fn pick_stored(specs: &[FieldSpec], all: &Shape) -> Result<Shape> {
         Needs::Only(names) => names.keys().all(|name| fields.index_of(name).is_ok()),
         _ => false,
     };
-    Ok(Shape { order: all.order.iter().take_while(is_kept).cloned().collect(), fields })
+    Ok(Properties { order: all.order.iter().take_while(is_kept).cloned().collect(), fields })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cursorx_core::engine::on_workers;
+use cursorx_core::internal::on_workers;
 use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, Verbs, conjx};
 use parking_lot::Mutex;
 

@@ -8,30 +8,31 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
-use cursorx_core::engine::{Demand, GUESSED_KEY, Origin, Shape, Stream, new_batch, nullable_field, schema_of};
+use cursorx_core::internal::{
+    GUESSED_KEY, Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, nullable_field, schema_of,
+};
 use cursorx_core::{Context, Error, ErrorKind, Result};
 use cursorx_expr::{Needs, types};
-use parking_lot::Mutex;
 
 pub(crate) struct Foreign {
     context: Context,
     /// Gives the file's own types.
-    raw: Box<dyn Origin>,
+    raw: Box<dyn Scan>,
     fields: Vec<FieldRef>,
     keeps_dictionaries: bool,
 }
 
 impl Foreign {
-    pub fn new(context: &Context, raw: impl Origin + 'static) -> Result<Self> {
+    pub fn new(context: &Context, raw: impl Scan + 'static) -> Result<Self> {
         let field = |raw: &FieldRef| {
             let field = Field::new(raw.name(), our_type(raw.data_type()), true);
             Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
         };
         Ok(Self {
             context: context.clone(),
-            fields: raw.shape()?.fields.fields().iter().map(field).collect(),
+            fields: raw.properties()?.fields.fields().iter().map(field).collect(),
             raw: Box::new(raw),
             keeps_dictionaries: false,
         })
@@ -67,24 +68,19 @@ fn is_guess(field: &FieldRef) -> bool {
     field.metadata().contains_key(GUESSED_KEY)
 }
 
-impl Origin for Foreign {
+impl Scan for Foreign {
     fn name(&self) -> String {
         self.raw.name()
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(Shape::unordered(schema_of(self.fields.iter().cloned())))
+    fn properties(&self) -> Result<Properties> {
+        Ok(Properties::unordered(schema_of(self.fields.iter().cloned())))
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
-        let (path, stream) = (PathBuf::from(self.name()), self.raw.open(demand)?);
-        let wanted = self.fields.iter().filter(|field| demand.needs.contains(field.name()));
-        let places =
-            wanted.clone().map(|field| stream.schema().index_of(field.name())).collect::<Result<Vec<_>, _>>()?;
-        let schema = schema_of(wanted.zip(&places).map(|(field, &at)| match &stream.schema().fields()[at] {
-            raw if self.keeps_dictionaries && types::is_text(raw.data_type()) => raw.clone(),
-            _ => field.clone(),
-        }));
+    fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
+        let (path, stream) = (PathBuf::from(self.name()), self.raw.open(pushdown)?);
+        let wanted = self.fields.iter().filter(|field| pushdown.needs.contains(field.name()));
+        let schema = schema_of(wanted.cloned());
         let convert = move |column: &ArrayRef, field: &FieldRef| {
             types::cast_exact(column, field.data_type()).map_err(|error| match is_guess(field) {
                 true => {
@@ -94,20 +90,30 @@ impl Origin for Foreign {
                 false => Error::bad_file(&path, format!("in field {}: {error}", field.name())),
             })
         };
-        Ok(stream.then(
-            schema.clone(),
-            Box::new(move |batch: RecordBatch| {
-                let columns = places.iter().zip(schema.fields()).map(|(&at, field)| convert(batch.column(at), field));
-                new_batch(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
-            }),
-        ))
+        let keeps_dictionaries = self.keeps_dictionaries;
+        Ok(stream.map_batches(move |batch, task| {
+            let bytes = batch.columns().iter().map(|column| decoded_bytes(column, task.max_bytes)).sum();
+            if bytes > task.max_bytes {
+                return Err(Error::too_large(bytes));
+            }
+            let columns = schema.fields().iter().enumerate().map(|(at, field)| {
+                let is_in_place = batch.schema_ref().fields().get(at).is_some_and(|found| found.name() == field.name());
+                let column = batch.column(if is_in_place { at } else { batch.schema_ref().index_of(field.name())? });
+                if keeps_dictionaries && types::is_text(column.data_type()) {
+                    Ok(column.clone())
+                } else {
+                    convert(column, field)
+                }
+            });
+            new_batch(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+        }))
     }
 
     fn is_restartable(&self) -> bool {
         self.raw.is_restartable()
     }
 
-    fn settle(&mut self, needs: &Needs) -> Result<bool> {
+    fn infer(&mut self, needs: &Needs) -> Result<bool> {
         let open: Vec<_> =
             self.fields.iter_mut().filter(|field| is_guess(field) && needs.contains(field.name())).collect();
         if open.is_empty() || !self.raw.is_restartable() {
@@ -115,19 +121,17 @@ impl Origin for Foreign {
         }
         let mut wanted = Needs::none();
         open.iter().for_each(|field| wanted.add(field.name(), Needs::All));
-        let settled = Mutex::new(open.iter().map(|field| field.data_type().clone()).collect::<Vec<_>>());
-        self.raw.open(&Demand::new(&self.context, wanted))?.drain(|batch, _| {
+        let mut settled: Vec<_> = open.iter().map(|field| field.data_type().clone()).collect();
+        self.raw.open(&Pushdown::new(&self.context, wanted))?.for_each(|batch| {
             for (at, field) in open.iter().enumerate() {
                 let column = batch.column(batch.schema_ref().index_of(field.name())?);
                 if types::cast_exact(column, field.data_type()).is_err() {
-                    settled.lock()[at] = column.data_type().clone();
+                    settled[at] = column.data_type().clone();
                 }
             }
             Ok(())
         })?;
-        open.into_iter()
-            .zip(settled.into_inner())
-            .for_each(|(field, data_type)| *field = nullable_field(field.name(), data_type));
+        open.into_iter().zip(settled).for_each(|(field, data_type)| *field = nullable_field(field.name(), data_type));
         Ok(true)
     }
 }
@@ -146,12 +150,12 @@ pub(crate) fn children(data_type: &DataType) -> Vec<&DataType> {
 }
 
 /// The shape of a file with this `schema`, in its own types.
-pub(crate) fn foreign_shape(path: &Path, schema: &Schema) -> Result<Shape> {
+pub(crate) fn foreign_properties(path: &Path, schema: &Schema) -> Result<Properties> {
     let mut names = HashSet::new();
     if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(Error::bad_file(path, format!("it has two fields called {}", field.name())));
     }
-    Ok(Shape::unordered(schema_of(
+    Ok(Properties::unordered(schema_of(
         schema.fields().iter().map(|field| nullable_field(field.name(), field.data_type().clone())),
     )))
 }

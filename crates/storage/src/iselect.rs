@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use cursorx_core::engine::{Demand, Input, Operator, Shape, Verb};
+use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Traits};
 use cursorx_core::{Cursor, Error, Expr, Flow, IntoExpr, Result, SortKey, Value, Verbs, col, lit};
-use cursorx_expr::Needs;
 
 use crate::fields::pick;
 use crate::{DataFile, FieldSpec};
@@ -73,31 +72,19 @@ impl DataFile {
     }
 }
 
-/// Lets the origin skip what cannot meet a condition, ahead of the order check that a filter would not pass.
+/// Lets the scan skip what cannot meet a condition, ahead of the order check that a filter would not pass.
 struct Seek(Expr);
 
-impl Verb for Seek {
+impl Stage for Seek {
     fn describe(&self) -> String {
         "iselect".into()
     }
 
-    fn shape(&self, input: &Shape) -> Result<Shape> {
-        Ok(input.clone())
+    fn traits(&self, _: &Properties) -> Traits {
+        Traits { hint: Some(self.0.clone()), ..Traits::default() }
     }
 
-    fn reads(&self, _: &Shape) -> Needs {
-        Needs::none()
-    }
-
-    fn demand(&self, _: &Shape, wanted: &Demand) -> Demand {
-        Demand { filters: vec![self.0.clone()], ..wanted.of(wanted.needs.clone()) }
-    }
-
-    fn open(&self, _: &Input<'_>, _: &Demand) -> Result<Operator> {
-        Ok(Operator::Pass)
-    }
-
-    fn keeps_field(&self, _: &Shape, _: usize) -> bool {
-        true
+    fn open(&self, input: Input, _: &Output) -> Result<Stream> {
+        Ok(input.stream)
     }
 }

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use cursorx_core::engine::{InputFile, Origin};
+use cursorx_core::internal::{InputFile, Scan};
 use cursorx_core::{Cursor, Error, IoOperation, Result};
 
-use crate::blocks::BlockOrigin;
+use crate::blocks::BlockScan;
 use crate::foreign::Foreign;
 use crate::format::{STANDARD_STREAM, is_pipe};
-use crate::ipc::{ArrowFile, StreamOrigin};
-use crate::loose::{EsprocFile, LooseOrigin};
+use crate::ipc::{ArrowFile, StreamScan};
+use crate::loose::{EsprocFile, LooseScan};
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
 use crate::stored::StoredFile;
 use crate::system::Blocking;
-use crate::text::TextOrigin;
+use crate::text::TextScan;
 use crate::{DataFile, Format};
 
 impl DataFile {
@@ -26,13 +26,13 @@ impl DataFile {
                 return self.open_binary(file, found);
             }
         } else if format == Format::Arrow || self.is_arrow_on_stdin()? {
-            return self.foreign(StreamOrigin::new(None, &self)?);
+            return self.foreign(StreamScan::new(None, &self)?);
         }
         match format {
-            Format::Text => Cursor::new(&self.context.clone(), TextOrigin::new(self)?),
+            Format::Text => Cursor::new(&self.context.clone(), TextScan::new(self)?),
             #[cfg(feature = "json")]
             Format::JsonLines => {
-                Cursor::new(&self.context, LooseOrigin::new(crate::loose::JsonLines::open(&self)?, &self)?)
+                Cursor::new(&self.context, LooseScan::new(crate::loose::JsonLines::open(&self)?, &self)?)
             }
             #[cfg(not(feature = "json"))]
             Format::JsonLines => Err(format.missing_feature(&self.path)),
@@ -48,20 +48,20 @@ impl DataFile {
             #[cfg(not(feature = "parquet"))]
             Found::Ours(Format::Ctx) | Found::Parquet => Err(Format::Parquet.missing_feature(&self.path)),
             Found::Ours(format) => {
-                Cursor::new(&self.context, BlockOrigin::new(Arc::new(StoredFile::open(file, format)?), self)?)
+                Cursor::new(&self.context, BlockScan::new(Arc::new(StoredFile::open(file, format)?), self)?)
             }
             #[cfg(feature = "parquet")]
             Found::Parquet => {
-                let raw = crate::parquet::ParquetOrigin::new(file, self)?;
+                let raw = crate::parquet::ParquetScan::new(file, self)?;
                 Cursor::new(&self.context, Foreign::new(&self.context, raw)?.keeping_dictionaries())
             }
-            Found::ArrowFile => self.foreign(BlockOrigin::new(Arc::new(ArrowFile::open(file)?), self)?),
-            Found::ArrowStream => self.foreign(StreamOrigin::new(Some(file), self)?),
-            Found::EsprocBtx => Cursor::new(&self.context, LooseOrigin::new(EsprocFile::open(file)?, self)?),
+            Found::ArrowFile => self.foreign(BlockScan::new(Arc::new(ArrowFile::open(file)?), self)?),
+            Found::ArrowStream => self.foreign(StreamScan::new(Some(file), self)?),
+            Found::EsprocBtx => Cursor::new(&self.context, LooseScan::new(EsprocFile::open(file)?, self)?),
         }
     }
 
-    fn foreign(&self, raw: impl Origin + 'static) -> Result<Cursor> {
+    fn foreign(&self, raw: impl Scan + 'static) -> Result<Cursor> {
         Cursor::new(&self.context, Foreign::new(&self.context, raw)?)
     }
 

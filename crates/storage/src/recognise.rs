@@ -1,6 +1,6 @@
 //! Telling a file's format from its first bytes.
 
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 
 use crate::stored::head::{self, HEAD};

@@ -1,16 +1,20 @@
 //! Aggregating runs of adjacent rows, which may reach across morsels.
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat, take};
+use arrow::compute::take;
+use arrow::datatypes::Schema;
 use cursorx_expr::{Bound, Expr, Needs, types};
 
-use super::{Aggregation, Grouping, Groups};
-use crate::engine::{
-    Demand, Input, Operator, Purpose, Reservation, RunStarts, Shape, Stage, Ticket, Turnstile, Verb, column_bytes,
-};
-use crate::verbs::needs_of;
-use crate::{Context, Result};
+use super::{Accumulator, Aggregation, Grouping, Groups};
+use crate::batch::{compact, concat_columns, needs_of};
+use crate::context::budget::Reservation;
+use crate::error::{Purpose, Result};
+use crate::order::{LastKey, RunFinder, RunStarts};
+use crate::plan::{Input, Output, Properties, Stage};
+use crate::stream::{Items, Ordered, Stream, items};
 
 const PURPOSE: Purpose =
     Purpose { what: "one group's aggregates", advice: "keep fewer rows in top, or use sortx and limit" };
@@ -19,24 +23,26 @@ const PURPOSE: Purpose =
 const LONG_RUN: usize = 32;
 
 /// One morsel's rows divided into runs. The first row always opens one, which may continue the morsel before.
-pub struct Runs {
+pub struct RunIds {
     ids: Vec<u32>,
     /// The first row of each.
     pub firsts: Vec<u32>,
 }
 
-impl Runs {
+impl RunIds {
     /// From whether each row starts a run.
     pub fn new(starts: &BooleanBuffer) -> Self {
         if starts.count_set_bits() * LONG_RUN <= starts.len() {
             let later = starts.set_indices_u32().filter(|&row| row > 0);
-            let (firsts, mut ids): (Vec<u32>, _) =
-                ((!starts.is_empty()).then_some(0).into_iter().chain(later).collect(), vec![0; starts.len()]);
+            let firsts: Vec<u32> = (!starts.is_empty()).then_some(0).into_iter().chain(later).collect();
+            let mut ids = vec![0; starts.len()];
             let ends = firsts.iter().skip(1).map(|&next| next as usize).chain([starts.len()]);
             firsts.iter().zip(ends).zip(0..).for_each(|((&first, end), id)| ids[first as usize..end].fill(id));
             return Self { ids, firsts };
         }
-        let (mut ids, mut firsts, mut count) = (vec![0; starts.len()], vec![0; starts.len() + 1], 0);
+        let mut ids = vec![0; starts.len()];
+        let mut firsts = vec![0; starts.len() + 1];
+        let mut count = 0;
         for (row, (id, starts)) in ids.iter_mut().zip(starts).enumerate() {
             firsts[count] = row as u32;
             count += usize::from(starts | (row == 0));
@@ -57,7 +63,7 @@ impl Runs {
 pub struct Partial {
     /// A column for each key.
     pub keys: Vec<ArrayRef>,
-    /// A column for each reducer.
+    /// A column for each accumulator.
     pub states: Vec<ArrayRef>,
     /// How many runs there are.
     pub runs: usize,
@@ -69,75 +75,96 @@ impl Partial {
         Self { keys: slice(&self.keys), states: slice(&self.states), runs }
     }
 
-    fn followed_by(&self, next: &Self) -> Result<Self> {
-        let join = |ours: &[ArrayRef], theirs: &[ArrayRef]| {
-            ours.iter()
-                .zip(theirs)
-                .map(|(ours, theirs)| concat(&[ours as &dyn Array, theirs]))
-                .collect::<Result<Vec<_>, _>>()
+    /// The runs of one part after another, of which there is at least one.
+    fn concat(parts: &[Self]) -> Result<Self> {
+        let join = |columns: fn(&Self) -> &[ArrayRef]| -> Result<Vec<_>> {
+            let first = columns(&parts[0]).iter().enumerate();
+            first
+                .map(|(at, column)| concat_columns(column.data_type(), parts.iter().map(|part| &columns(part)[at])))
+                .collect()
         };
-        Ok(Self {
-            keys: join(&self.keys, &next.keys)?,
-            states: join(&self.states, &next.states)?,
-            runs: self.runs + next.runs,
-        })
+        let runs = parts.iter().map(|part| part.runs).sum();
+        Ok(Self { keys: join(|part| &part.keys)?, states: join(|part| &part.states)?, runs })
     }
+}
+
+/// Whether a morsel's first run is a new one, or goes on from the morsel before.
+pub enum Start {
+    /// It is known to be new, or not.
+    IsNew(bool),
+    /// That depends on the last key before.
+    ByKeys(RunStarts),
+}
+
+/// The results for the runs of `parts`, each of which has some. With `is_total`, no rows still make one group.
+pub fn close_runs(aggregation: Arc<Aggregation>, parts: Stream<(Partial, Start)>, is_total: bool) -> Stream {
+    let open = is_total.then(|| OpenRun { keys: Vec::new(), accumulators: aggregation.accumulators() });
+    let reservation = parts.context().reservation();
+    let closer =
+        RunCloser { aggregation: aggregation.clone(), open, is_total, last_key: LastKey::default(), reservation };
+    aggregation.results(parts.ordered(closer).map_items(|parts| Partial::concat(&parts)))
 }
 
 /// Holds back each morsel's last run until it is known to be complete.
-pub struct RunCloser {
-    open: Turnstile<(Option<Partial>, Reservation)>,
-    /// Whether no rows still make one group, as when there are no keys.
+struct RunCloser {
+    aggregation: Arc<Aggregation>,
+    open: Option<OpenRun>,
     is_total: bool,
+    last_key: LastKey,
+    reservation: Reservation,
 }
 
-impl RunCloser {
-    /// A closer at the start of a stream.
-    pub fn new(context: &Context, is_total: bool) -> Self {
-        Self { open: Turnstile::new((None, context.reservation())), is_total }
+/// A run that may go on. Its accumulators stay alive, so that a long run costs no more for each morsel than a short one.
+struct OpenRun {
+    keys: Vec<ArrayRef>,
+    accumulators: Vec<Box<dyn Accumulator>>,
+}
+
+impl OpenRun {
+    /// Takes in the run of `part` at `index`.
+    fn merge(&mut self, part: &Partial, index: usize) -> Result<()> {
+        let mut pairs = self.accumulators.iter_mut().zip(&part.states);
+        pairs.try_for_each(|(accumulator, states)| {
+            accumulator.merge(Groups { ids: &[0], count: 1 }, &states.slice(index, 1))
+        })
     }
 
-    /// The result for the runs that are complete once `partial` has come, whose first run `continues` the open one or not.
-    pub fn close(
-        &self,
-        aggregation: &Aggregation,
-        partial: Partial,
-        continues: bool,
-        ticket: &Ticket<'_>,
-    ) -> Result<RecordBatch> {
-        let (before, rest) = self.open.pass(ticket, |(open, reservation)| {
-            let (mut before, mut rest) = (open.take(), partial);
-            if let Some(before) = before.as_mut().filter(|_| continues && rest.runs > 0) {
-                *before = merged(aggregation, before, &rest.slice(0, 1))?;
-                rest = rest.slice(1, rest.runs - 1);
-            }
-            if !ticket.last {
-                *open = if rest.runs == 0 { before.take() } else { Some(rest.slice(rest.runs - 1, 1)) };
-                rest = rest.slice(0, rest.runs.saturating_sub(1));
-                let held = open.iter().flat_map(|open| &open.states).map(|state| column_bytes(state)).sum::<usize>();
-                reservation.resize(3 * held, PURPOSE)?;
-            }
-            Ok((before, rest))
-        })?;
-        let complete = match before {
-            Some(before) => before.followed_by(&rest)?,
-            None if self.is_total && ticket.last && rest.runs == 0 => {
-                let states = aggregation.reducers().iter_mut().map(|reducer| reducer.take(1)).collect::<Result<_>>()?;
-                Partial { keys: Vec::new(), states, runs: 1 }
-            }
-            None => rest,
+    fn close(mut self) -> Result<Partial> {
+        let states = self.accumulators.iter_mut().map(|accumulator| accumulator.take(1)).collect::<Result<_>>()?;
+        Ok(Partial { keys: self.keys, states, runs: 1 })
+    }
+}
+
+impl Ordered<(Partial, Start)> for RunCloser {
+    type Output = Vec<Partial>;
+
+    fn push(&mut self, (mut part, start): (Partial, Start)) -> Result<Items<Vec<Partial>>> {
+        let continues = match start {
+            Start::IsNew(is_new) => !is_new,
+            Start::ByKeys(starts) => self.last_key.continues(&starts),
         };
-        aggregation.finish(&complete.keys, &complete.states, complete.runs)
+        if let Some(open) = self.open.as_mut().filter(|_| part.runs > 0 && (continues || self.is_total)) {
+            open.merge(&part, 0)?;
+            part = part.slice(1, part.runs - 1);
+        }
+        let mut complete = None;
+        if let Some(last) = part.runs.checked_sub(1) {
+            let keys = part.slice(last, 1).keys.iter().map(compact).collect::<Result<_>>()?;
+            let mut open = OpenRun { keys, accumulators: self.aggregation.accumulators() };
+            open.merge(&part, last)?;
+            let before = self.open.replace(open).map(OpenRun::close).transpose()?;
+            complete = Some(before.into_iter().chain([part.slice(0, last)]).collect());
+        }
+        let held: usize =
+            self.open.iter().flat_map(|open| &open.accumulators).map(|accumulator| accumulator.memory()).sum();
+        // Closing it makes states of it, and values of those.
+        self.reservation.resize(3 * held, PURPOSE)?;
+        Ok(items(complete))
     }
-}
 
-/// Two parts of one run, as one.
-fn merged(aggregation: &Aggregation, earlier: &Partial, later: &Partial) -> Result<Partial> {
-    let states = aggregation.reducers().into_iter().enumerate().map(|(at, mut reducer)| {
-        [earlier, later].iter().try_for_each(|part| reducer.merge(Groups { ids: &[0], count: 1 }, &part.states[at]))?;
-        reducer.take(1)
-    });
-    Ok(Partial { keys: earlier.keys.clone(), states: states.collect::<Result<_>>()?, runs: 1 })
+    fn finish(&mut self) -> Result<Items<Vec<Partial>>> {
+        Ok(items(self.open.take().map(OpenRun::close).transpose()?.map(|last| vec![last])))
+    }
 }
 
 /// The verb that gives one row for each run. It takes no holistic aggregate.
@@ -149,29 +176,21 @@ pub struct Adjacent {
 }
 
 enum Starts {
-    Changes(RunStarts),
+    Changes(RunFinder),
     When(Bound),
 }
 
 impl Adjacent {
-    fn starts(&self, input: &Shape, columns: &arrow::datatypes::Schema) -> Result<Starts> {
+    fn starts(&self, fields: &Schema, columns: &Schema) -> Result<Starts> {
+        let keys: Vec<_> = self.grouping.keys.iter().map(|key| key.expr.clone()).collect();
         Ok(match &self.starts_when {
-            Some(condition) => Starts::When(condition.resolve(&input.fields)?.bind(columns)?),
-            None => Starts::Changes(RunStarts::new(
-                self.grouping.resolved_keys(input)?.into_iter().map(|(_, key)| key),
-                columns,
-            )?),
+            Some(condition) => Starts::When(condition.resolve(fields)?.bind(columns)?),
+            None => Starts::Changes(RunFinder::new(&keys, fields, columns)?),
         })
-    }
-
-    fn needs(&self, input: &Shape, wanted: &Needs) -> Needs {
-        let mut needs = self.grouping.needs(input, wanted);
-        needs.merge(&needs_of(&self.starts_when, &input.fields));
-        needs
     }
 }
 
-impl Verb for Adjacent {
+impl Stage for Adjacent {
     fn describe(&self) -> String {
         match &self.starts_when {
             Some(condition) => format!("group@i({condition}{})", self.grouping.describe()),
@@ -179,51 +198,44 @@ impl Verb for Adjacent {
         }
     }
 
-    fn shape(&self, input: &Shape) -> Result<Shape> {
-        self.starts(input, &input.fields)?;
-        self.grouping.shape(input)
+    fn properties(&self, input: &Properties) -> Result<Properties> {
+        self.starts(&input.fields, &input.fields)?;
+        self.grouping.properties(input)
     }
 
-    fn reads(&self, input: &Shape) -> Needs {
-        self.needs(input, &Needs::All)
+    fn reads(&self, input: &Properties, wanted: &Needs) -> Needs {
+        let mut needs = self.grouping.needs(input, wanted);
+        needs.merge(&needs_of(&self.starts_when, &input.fields));
+        needs
     }
 
-    fn demand(&self, input: &Shape, wanted: &Demand) -> Demand {
-        wanted.of(self.needs(input, &wanted.needs))
-    }
-
-    fn open(&self, input: &Input<'_>, wanted: &Demand) -> Result<Operator> {
-        let aggregation = Aggregation::bind(&self.grouping, input.shape, &input.schema, &wanted.needs)?;
-        let closer = RunCloser::new(input.context, self.grouping.keys.is_empty() && self.starts_when.is_none());
-        let starts = self.starts(input.shape, &input.schema)?;
-        Ok(Operator::Stage(aggregation.schema().clone(), Box::new(Reducing { aggregation, starts, closer })))
-    }
-}
-
-struct Reducing {
-    aggregation: Aggregation,
-    starts: Starts,
-    closer: RunCloser,
-}
-
-impl Stage for Reducing {
-    fn apply(&self, batch: RecordBatch, ticket: &mut Ticket<'_>) -> Result<RecordBatch> {
-        let starts = match &self.starts {
-            Starts::Changes(changes) => changes.find(&batch, ticket)?,
-            Starts::When(condition) => condition.test(&batch)?,
-        };
-        let (runs, mut reducers) = (Runs::new(&starts), self.aggregation.reducers());
-        self.aggregation.update(
-            &mut reducers,
-            runs.groups(),
-            &self.aggregation.input_columns(&batch)?,
-            ticket.position(),
-        )?;
-        let firsts = UInt32Array::from(runs.firsts);
-        let keys = self.aggregation.key_columns(&batch)?;
-        let keys = keys.iter().map(|key| Ok(types::plain(&take(key, &firsts, None)?)?)).collect::<Result<_>>()?;
-        let states = reducers.iter_mut().map(|reducer| reducer.take(firsts.len())).collect::<Result<_>>()?;
-        let continues = starts.iter().next() == Some(false);
-        self.closer.close(&self.aggregation, Partial { keys, states, runs: firsts.len() }, continues, ticket)
+    fn open(&self, input: Input, output: &Output) -> Result<Stream> {
+        let aggregation = Arc::new(Aggregation::bind(&self.grouping, &input.properties, &input.schema, &output.needs)?);
+        let starts = self.starts(&input.properties.fields, &input.schema)?;
+        let shared = aggregation.clone();
+        let parts = input.stream.map(move |batch, task| {
+            let (runs, start) = match &starts {
+                Starts::Changes(finder) => {
+                    finder.find(batch, task).map(|found| (RunIds::new(&found.rows), Start::ByKeys(found)))?
+                }
+                Starts::When(condition) => {
+                    task.test(condition, batch).map(|found| (RunIds::new(&found), Start::IsNew(found.value(0))))?
+                }
+            };
+            let mut accumulators = aggregation.accumulators();
+            aggregation.update(
+                &mut accumulators,
+                runs.groups(),
+                &aggregation.input_columns(batch, task)?,
+                task.position,
+            )?;
+            let firsts = UInt32Array::from(runs.firsts);
+            let keys = aggregation.key_columns(batch, task)?;
+            let keys = keys.iter().map(|key| Ok(types::plain(&take(key, &firsts, None)?)?)).collect::<Result<_>>()?;
+            let states =
+                accumulators.iter_mut().map(|accumulator| accumulator.take(firsts.len())).collect::<Result<_>>()?;
+            Ok((Partial { keys, states, runs: firsts.len() }, start))
+        });
+        Ok(close_runs(shared, parts, self.grouping.keys.is_empty() && self.starts_when.is_none()))
     }
 }

@@ -1,20 +1,23 @@
-//! A grouping bound to its input: each aggregate broken into reducers and a way to finish them.
+//! A grouping bound to its input: each aggregate broken into accumulators and a way to finish them.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
-use cursorx_expr::{Bound, Call, Expr, ExprKind, Needs, Value, col, types};
+use cursorx_expr::{Bound, Expr, ExprKind, Needs, Value, col, types};
 
-use super::best::Ranking;
+use super::accumulator::{end_value, extreme, sum};
 use super::finish::Finish;
-use super::grouping::{as_aggregate, counts_rows, has_aggregate};
-use super::reducer::{end_value, extreme, sum};
-use super::{Grouping, Groups, Reducer, counter};
+use super::function::{Aggregate, Function};
+use super::top_k::Ranking;
+use super::{Accumulator, Grouping, Groups, Partial, counter};
+use crate::batch::{Hidden, conform, new_batch, nullable_field, schema_of};
 use crate::encoding::KeyPart;
-use crate::engine::{Shape, check_orderable, conform, new_batch, nullable_field, schema_of, sort_keys};
-use crate::verbs::resolve_named;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::fields::{computed_field, resolve_named};
+use crate::order::{check_orderable, sort_keys};
+use crate::plan::Properties;
+use crate::stream::{Stream, Task};
 
 /// How to compute some groups: from rows to states, and from states to fields.
 pub struct Aggregation {
@@ -40,7 +43,7 @@ struct Reduction {
     label: String,
     /// `None` if it is fed a [`Holistic`] aggregate's sorted values instead of rows.
     inputs: Option<Vec<usize>>,
-    make: Box<dyn Fn() -> Box<dyn Reducer> + Send + Sync>,
+    make: Box<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
 }
 
 /// An aggregate that is computed from its group's values in sorted order.
@@ -51,10 +54,10 @@ pub struct Holistic {
     pub kind: HolisticKind,
 }
 
-/// The numbers are places among the [`reducers`](Aggregation::reducers).
+/// The numbers are places among the [`accumulators`](Aggregation::accumulators).
 #[derive(Clone, Copy)]
 pub enum HolisticKind {
-    /// `icount`: the reducer is to be given a column that is true once for each distinct value.
+    /// `icount`: the accumulator is to be given a column that is true once for each distinct value.
     Distinct(usize),
     /// `median`.
     Median {
@@ -67,7 +70,7 @@ pub enum HolisticKind {
 
 impl Aggregation {
     /// Binds the keys and the `wanted` outputs of `grouping` to `columns`, which are some of the fields of `input`.
-    pub fn bind(grouping: &Grouping, input: &Shape, columns: &SchemaRef, wanted: &Needs) -> Result<Self> {
+    pub fn bind(grouping: &Grouping, input: &Properties, columns: &SchemaRef, wanted: &Needs) -> Result<Self> {
         let keys = grouping.resolved_keys(input)?;
         let mut this = Self {
             keys: keys.iter().map(|(_, key)| key.bind(columns)).collect::<Result<_, _>>()?,
@@ -79,123 +82,147 @@ impl Aggregation {
             outputs: Vec::new(),
             schema: schema_of([]),
         };
-        let hidden = |kind: &str, at: usize| format!("\0{kind}{at}");
         let mut outputs: Vec<_> =
-            keys.iter().enumerate().map(|(at, (name, _))| (name.clone(), col(hidden("key", at)))).collect();
+            keys.iter().zip(0..).map(|((name, _), at)| (name.clone(), Hidden::Key(at).column())).collect();
         for output in &grouping.outputs {
             let (name, expr) = resolve_named(output, &input.fields)?;
-            if !wanted.contains(&name) {
-                continue;
+            if wanted.contains(&name) {
+                outputs.push((name, this.over_groups(&expr, grouping, &keys, &input.fields, columns)?));
             }
-            let is_outer =
-                |name: &str| input.fields.fields().find(name).is_some() || keys.iter().any(|(key, _)| key == name);
-            let over_groups = with_outer_names_as_locals(&expr, &is_outer).rewrite_in_scope(&mut |node, scope| {
-                if as_aggregate(node).is_some() && scope.is_read_by(node) {
-                    return Err(Error::usage(format!(
-                        "{node} reads a name that is local, or a member's: compute that inside the aggregate"
-                    )));
-                } else if as_aggregate(node).is_none() && (scope.is_in_map || scope.is_read_by(node)) {
-                    return Ok(None);
-                }
-                let names_key = |name: &String| *node == col(name) && input.fields.fields().find(name).is_none();
-                if let Some(at) = keys.iter().position(|(name, key)| key == node || names_key(name)) {
-                    return Ok::<_, Error>(Some(col(hidden("key", at))));
-                }
-                let finish = match (as_aggregate(node), &node.kind) {
-                    (Some(call), _) => this.plan(call, columns).map_err(|error| error.at(node))?,
-                    (_, ExprKind::Name(name)) if input.fields.fields().find(name).is_none() => return Ok(None),
-                    (_, ExprKind::Name(_) | ExprKind::Member(..)) if !has_aggregate(node, &|_| true) => this
-                        .plan_best(&[], false, node, 1, false, columns)
-                        .map(|(at, ranking)| Finish::Single(at, ranking))?,
-                    (_, ExprKind::Row) => {
-                        return Err(Error::usage("among groups, ~ may stand only inside an aggregate, as in count(~)"));
-                    }
-                    _ => return Ok(None),
-                };
-                this.aggregates.push(finish);
-                Ok(Some(Expr { span: node.span.clone(), ..col(hidden("aggregate", this.aggregates.len() - 1)) }))
-            })?;
-            outputs.push((name, over_groups));
         }
         outputs.retain(|(name, _)| wanted.contains(name));
 
-        let no_states = this.reducers().iter_mut().map(|reducer| reducer.take(0)).collect::<Result<Vec<_>>>()?;
-        let mut finished: Vec<_> =
-            this.key_types().enumerate().map(|(at, key)| nullable_field(hidden("key", at), key)).collect();
+        let no_states =
+            this.accumulators().iter_mut().map(|accumulator| accumulator.take(0)).collect::<Result<Vec<_>>>()?;
+        let key_fields =
+            keys.iter().zip(0..).map(|((_, key), at)| computed_field(&Hidden::Key(at).name(), key, columns));
+        let mut finished = key_fields.collect::<Result<Vec<_>>>()?;
         for (at, aggregate) in this.aggregates.iter().enumerate() {
-            finished.push(nullable_field(hidden("aggregate", at), aggregate.apply(&no_states, 0)?.data_type().clone()));
+            finished.push(Hidden::Aggregate(at).field(aggregate.apply(&no_states, 0)?.data_type().clone()));
         }
         this.finished = schema_of(finished);
         let bind = |expr: &Expr| {
             expr.bind(&this.finished).map_err(|error| blame_unknown_field(expr, &input.fields).unwrap_or(error))
         };
         this.outputs = outputs.iter().map(|(_, expr)| bind(expr)).collect::<Result<_, _>>()?;
-        this.schema = schema_of(
-            outputs.iter().zip(&this.outputs).map(|((name, _), bound)| nullable_field(name, bound.data_type().clone())),
-        );
+        let fields = outputs.iter().map(|(name, expr)| computed_field(name, expr, &this.finished));
+        this.schema = schema_of(fields.collect::<Result<Vec<_>>>()?);
         Ok(this)
     }
 
-    fn plan(&mut self, call: &Call, columns: &SchemaRef) -> Result<Finish> {
-        let name = &*call.name;
-        let section =
-            |at: usize| -> Vec<&Expr> { call.args.0.get(at).into_iter().flatten().flatten().flatten().collect() };
-        let (first, second, row) = (section(0), section(1), Expr { kind: ExprKind::Row, span: None });
-        if let Some(letter) = call.options.chars().find(|&letter| (name, letter) != ("top", '1')) {
-            return Err(cursorx_expr::Error::unknown_option(name, letter, if name == "top" { "1" } else { "" }).into());
-        }
-        let single = |(at, ranking)| Finish::Single(at, ranking);
-        match (name, &first[..], &second[..]) {
-            _ if counts_rows(call) => Ok(Finish::State(self.reduce("count", Some(Vec::new()), counter))),
-            ("top", [n, value], []) => self.plan_top(call, n, &[value], None, columns),
-            ("top", [n], keys @ [_, ..]) => self.plan_top(call, n, keys, Some(&row), columns),
-            ("top", ..) => Err(Error::usage("top takes (n,x) for values, or (n;x,…) for records")),
-            ("maxp" | "minp", keys @ [_, ..], []) => {
-                let keys: Vec<_> = keys.iter().map(|&key| (key.clone(), name == "maxp")).collect();
-                self.plan_best(&keys, false, &row, 1, true, columns).map(single)
+    /// Plans the aggregates in `expr`, and gives it with hidden fields in the place of those and of the `keys`.
+    fn over_groups(
+        &mut self,
+        expr: &Expr,
+        grouping: &Grouping,
+        keys: &[(String, Expr)],
+        fields: &Schema,
+        columns: &SchemaRef,
+    ) -> Result<Expr> {
+        let is_field = |name: &str| fields.fields().find(name).is_some();
+        let is_outer = |name: &str| is_field(name) || keys.iter().any(|(key, _)| key == name);
+        with_outer_names_as_locals(expr, &is_outer).rewrite_in_scope(&mut |node, scope| {
+            let aggregate = Aggregate::of(node);
+            if aggregate.is_some() && scope.is_read_by(node) {
+                return Err(Error::usage(format!(
+                    "{node} reads a name that is local, or a member's: compute that inside the aggregate"
+                )));
+            } else if aggregate.is_none() && (scope.is_in_map || scope.is_read_by(node)) {
+                return Ok(None);
             }
+            let names_key = |name: &String| *node == col(name) && !is_field(name);
+            if let Some(at) = keys.iter().position(|(name, key)| key == node || names_key(name)) {
+                return Ok(Some(Hidden::Key(at).column()));
+            }
+            let finish = match (aggregate, &node.kind) {
+                (Some(aggregate), _) => self.plan(aggregate, columns).map_err(|error| error.at(node))?,
+                (_, ExprKind::Name(name)) if !is_field(name) => return Ok(None),
+                (_, ExprKind::Name(_) | ExprKind::Member(..)) if !Aggregate::any_in(node, &|_| true) => {
+                    let Needs::Only(read) = node.needs() else { return Ok(None) };
+                    let is_of_key = read.keys().all(|name| keys.iter().any(|(key, value)| key == name || *value == col(name)));
+                    // One that is made a local for an `A.(x)` has no span, and may well be the member's.
+                    let is_for_map = node.span.is_none() && has_map(expr);
+                    if is_of_key && matches!(node.kind, ExprKind::Member(..)) {
+                        return Ok(None);
+                    } else if !grouping.is_of_runs && !is_for_map {
+                        return Err(Error::usage(format!(
+                            "{node} is neither a key nor inside an aggregate, and a group has many rows: make it a key, or write first({node})"
+                        )));
+                    }
+                    let (at, ranking) = self.plan_top_k(&[], false, node, 1, false, columns)?;
+                    Finish::Single(at, ranking)
+                }
+                (_, ExprKind::Row) => {
+                    return Err(Error::usage("among groups, ~ may stand only inside an aggregate, as in count(~)"));
+                }
+                _ => return Ok(None),
+            };
+            self.aggregates.push(finish);
+            Ok(Some(Expr { span: node.span.clone(), ..Hidden::Aggregate(self.aggregates.len() - 1).column() }))
+        })
+    }
 
-            (_, [value], []) => self.plan_on_value(name, value, columns),
-            _ => Err(Error::usage(format!("{name} takes one argument"))),
+    fn plan(&mut self, aggregate: Aggregate<'_>, columns: &SchemaRef) -> Result<Finish> {
+        let Aggregate { function, call } = aggregate;
+        let options = if function == Function::Top { "1" } else { "" };
+        if let Some(letter) = call.options.chars().find(|&letter| !options.contains(letter)) {
+            return Err(cursorx_expr::Error::unknown_option(&call.name, letter, options).into());
+        }
+        let row = Expr::from(ExprKind::Row);
+        let is_single = !call.options.is_empty();
+        match (function, &aggregate.section(0)[..], &aggregate.section(1)[..]) {
+            _ if call.args.0.len() > 2 => {
+                Err(Error::usage(format!("{} takes no arguments after a second ;", call.name)))
+            }
+            _ if aggregate.counts_rows() => Ok(Finish::State(self.reduce("count", Some(Vec::new()), counter))),
+            (Function::Top, [n, value], []) => self.plan_top(is_single, n, &[value], None, columns),
+            (Function::Top, [n], keys @ [_, ..]) => self.plan_top(is_single, n, keys, Some(&row), columns),
+            (Function::Top, ..) => Err(Error::usage("top takes (n,x) for values, or (n;x,…) for records")),
+            (Function::Maxp | Function::Minp, keys @ [_, ..], []) => {
+                let keys: Vec<_> = keys.iter().map(|&key| (key.clone(), function == Function::Maxp)).collect();
+                self.plan_top_k(&keys, false, &row, 1, true, columns).map(|(at, ranking)| Finish::Single(at, ranking))
+            }
+            (_, [value], []) => self.plan_on_value(function, &call.name, value, columns),
+            _ => Err(Error::usage(format!("{} takes one argument", call.name))),
         }
     }
 
-    fn plan_on_value(&mut self, name: &str, value: &Expr, columns: &SchemaRef) -> Result<Finish> {
-        if matches!(name, "min" | "max" | "median") {
+    fn plan_on_value(&mut self, function: Function, name: &str, value: &Expr, columns: &SchemaRef) -> Result<Finish> {
+        if matches!(function, Function::Min | Function::Max | Function::Median) {
             check_orderable(name, value, columns)?;
         }
         let (input, of) = self.input(value, columns)?;
         let count = |this: &mut Self| this.reduce("count", Some(vec![input]), counter);
-        Ok(match name {
-            "count" => Finish::State(count(self)),
-            "icount" => {
+        Ok(match function {
+            Function::Count => Finish::State(count(self)),
+            Function::Icount => {
                 let at = self.reduce(&format!("icount of {input}"), None, counter);
                 self.add_holistic(input, HolisticKind::Distinct(at));
                 Finish::State(at)
             }
             _ if of == DataType::Null => Finish::Null,
-            "first" | "last" if end_value(&of, false).is_some() => {
-                let (kept, latest) = (of.clone(), name == "last");
+            Function::First | Function::Last if end_value(&of, false).is_some() => {
+                let (kept, latest) = (of.clone(), function == Function::Last);
                 Finish::EndValue(
                     self.reduce(name, Some(vec![input]), move || end_value(&kept, latest).unwrap_or_else(counter)),
                     of,
                 )
             }
-            "first" | "last" => self
-                .plan_best(&[], name == "last", value, 1, true, columns)
+            Function::First | Function::Last => self
+                .plan_top_k(&[], function == Function::Last, value, 1, true, columns)
                 .map(|(at, ranking)| Finish::Single(at, ranking))?,
-            "sum" | "avg" if !types::is_number(&of) => return Err(Error::wrong_types(name, [&of])),
-            "sum" | "avg" => {
+            Function::Sum | Function::Avg if !types::is_number(&of) => return Err(Error::wrong_types(name, [&of])),
+            Function::Sum | Function::Avg => {
                 let summed = of.clone();
                 let at = self.reduce("sum", Some(vec![input]), move || sum(&summed));
-                match name {
-                    "avg" => Finish::Average { sum: at, count: count(self), of },
+                match function {
+                    Function::Avg => Finish::Average { sum: at, count: count(self), of },
                     _ if of == DataType::Float64 => Finish::State(at),
                     _ => Finish::Sum(at, of),
                 }
             }
-            "median" if of == DataType::Boolean => return Err(Error::wrong_types(name, [&of])),
-            "median" => {
+            Function::Median if of == DataType::Boolean => return Err(Error::wrong_types(name, [&of])),
+            Function::Median => {
                 let (lower, lower_finish) = self.plan_extreme(&format!("lower middle of {input}"), None, &of, false)?;
                 let (upper, upper_finish) = self.plan_extreme(&format!("upper middle of {input}"), None, &of, false)?;
                 let count = count(self);
@@ -206,11 +233,11 @@ impl Aggregation {
                     lower_finish
                 }
             }
-            _ => self.plan_extreme(name, Some(vec![input, input]), &of, name == "max")?.1,
+            _ => self.plan_extreme(name, Some(vec![input, input]), &of, function == Function::Max)?.1,
         })
     }
 
-    /// The reducer's inputs are the value twice over: as the rank and as what is kept.
+    /// The accumulator's inputs are the value twice over: as the rank and as what is kept.
     fn plan_extreme(
         &mut self,
         label: &str,
@@ -220,14 +247,14 @@ impl Aggregation {
     ) -> Result<(usize, Finish)> {
         let ranking = Ranking::new(vec![KeyPart { descending: largest, ..KeyPart::rising(of) }], false, of, 1, true)?;
         let (fixed_width, of, best) = (extreme(of, largest).is_some(), of.clone(), ranking.clone());
-        let at = self.reduce(label, inputs, move || extreme(&of, largest).unwrap_or_else(|| best.reducer()));
+        let at = self.reduce(label, inputs, move || extreme(&of, largest).unwrap_or_else(|| best.accumulator()));
         Ok((at, if fixed_width { Finish::State(at) } else { Finish::Single(at, ranking) }))
     }
 
     /// Without a `record` to keep, the value of the only key is kept.
     fn plan_top(
         &mut self,
-        call: &Call,
+        is_single: bool,
         n: &Expr,
         keys: &[&Expr],
         record: Option<&Expr>,
@@ -243,12 +270,12 @@ impl Aggregation {
             None => vec![(keys[0].clone(), n < 0)],
         };
         let keep = usize::try_from(n.unsigned_abs()).unwrap_or(usize::MAX);
-        let (at, ranking) = self.plan_best(&ranked, false, record.unwrap_or(keys[0]), keep, true, columns)?;
-        Ok(if call.options.is_empty() { Finish::List(at, ranking) } else { Finish::Single(at, ranking) })
+        let (at, ranking) = self.plan_top_k(&ranked, false, record.unwrap_or(keys[0]), keep, true, columns)?;
+        Ok(if is_single { Finish::Single(at, ranking) } else { Finish::List(at, ranking) })
     }
 
     /// Keeps `value` from the best rows by `keys`, each with whether it is descending.
-    fn plan_best(
+    fn plan_top_k(
         &mut self,
         keys: &[(Expr, bool)],
         latest: bool,
@@ -269,15 +296,14 @@ impl Aggregation {
         let label = format!("best {:?}", (&parts, latest, keep, skips_nulls));
         let ranking = Ranking::new(parts, latest, &of, keep, skips_nulls)?;
         let best = ranking.clone();
-        Ok((self.reduce(&label, Some(inputs), move || best.reducer()), ranking))
+        Ok((self.reduce(&label, Some(inputs), move || best.accumulator()), ranking))
     }
 
     /// The place and type of the input column that holds `expr`.
     fn input(&mut self, expr: &Expr, columns: &SchemaRef) -> Result<(usize, DataType)> {
         let at = self.inputs.iter().position(|(known, _)| known == expr).unwrap_or(self.inputs.len());
         if at == self.inputs.len() {
-            let visible =
-                || schema_of(columns.fields().iter().filter(|field| !field.name().starts_with('\0')).cloned());
+            let visible = || schema_of(columns.fields().iter().filter(|field| !Hidden::is_name(field.name())).cloned());
             let column = if expr.kind == ExprKind::Row {
                 InputColumn::Record(visible())
             } else {
@@ -292,7 +318,7 @@ impl Aggregation {
         &mut self,
         label: &str,
         inputs: Option<Vec<usize>>,
-        make: impl Fn() -> Box<dyn Reducer> + Send + Sync + 'static,
+        make: impl Fn() -> Box<dyn Accumulator> + Send + Sync + 'static,
     ) -> usize {
         self.reductions.iter().position(|known| known.label == label && known.inputs == inputs).unwrap_or_else(|| {
             self.reductions.push(Reduction { label: label.into(), inputs, make: Box::new(make) });
@@ -331,79 +357,90 @@ impl Aggregation {
     }
 
     /// Each row's keys.
-    pub fn key_columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        Ok(self.keys.iter().map(|key| key.evaluate(batch)).collect::<Result<_, _>>()?)
+    pub fn key_columns(&self, batch: &RecordBatch, task: Task) -> Result<Vec<ArrayRef>> {
+        self.keys.iter().map(|key| task.evaluate(key, batch)).collect()
     }
 
     /// Each row's arguments to the aggregates.
-    pub fn input_columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    pub fn input_columns(&self, batch: &RecordBatch, task: Task) -> Result<Vec<ArrayRef>> {
         let column = |(_, input): &(Expr, InputColumn)| match input {
-            InputColumn::Value(bound) => Ok(bound.evaluate(batch)?),
+            InputColumn::Value(bound) => task.evaluate(bound, batch),
             InputColumn::Record(fields) => Ok(Arc::new(StructArray::from(conform(batch, fields)?)) as ArrayRef),
         };
         self.inputs.iter().map(column).collect()
     }
 
-    /// A fresh set of reducers.
-    pub fn reducers(&self) -> Vec<Box<dyn Reducer>> {
+    /// A fresh set of accumulators.
+    pub fn accumulators(&self) -> Vec<Box<dyn Accumulator>> {
         self.reductions.iter().map(|reduction| (reduction.make)()).collect()
     }
 
-    /// The places of the reducers that are fed by rows.
+    /// The places of the accumulators that are fed by rows.
     pub fn fed_by_rows(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.reductions.len()).filter(|&at| self.reductions[at].inputs.is_some())
     }
 
-    /// The fields of those reducers' states.
+    /// The fields of those accumulators' states.
     pub fn state_fields(&self) -> Result<Fields> {
         self.fed_by_rows()
             .map(|at| Ok(nullable_field("", (self.reductions[at].make)().take(0)?.data_type().clone())))
             .collect()
     }
 
-    /// Feeds one batch's [`input_columns`](Self::input_columns) to `reducers`.
+    /// Feeds one batch's [`input_columns`](Self::input_columns) to `accumulators`.
     pub fn update(
         &self,
-        reducers: &mut [Box<dyn Reducer>],
+        accumulators: &mut [Box<dyn Accumulator>],
         groups: Groups<'_>,
         columns: &[ArrayRef],
         position: u64,
     ) -> Result<()> {
-        for (reduction, reducer) in self.reductions.iter().zip(reducers) {
+        for (reduction, accumulator) in self.reductions.iter().zip(accumulators) {
             if let Some(inputs) = &reduction.inputs {
-                reducer.update(groups, &inputs.iter().map(|&at| columns[at].clone()).collect::<Vec<_>>(), position)?;
+                accumulator.update(
+                    groups,
+                    &inputs.iter().map(|&at| columns[at].clone()).collect::<Vec<_>>(),
+                    position,
+                )?;
             }
         }
         Ok(())
     }
 
-    /// The result for `rows` complete groups.
-    pub fn finish(&self, keys: &[ArrayRef], states: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
-        let aggregates = self.aggregates.iter().map(|aggregate| aggregate.apply(states, rows));
-        let finished =
-            new_batch(&self.finished, keys.iter().cloned().map(Ok).chain(aggregates).collect::<Result<_>>()?, rows)?;
-        new_batch(
-            &self.schema,
-            self.outputs.iter().map(|output| output.evaluate(&finished)).collect::<Result<_, _>>()?,
-            rows,
-        )
+    /// The results for complete `groups`.
+    pub fn results(self: Arc<Self>, groups: Stream<Partial>) -> Stream {
+        let this = self.clone();
+        let finished = groups.map_items(move |Partial { keys, states, runs }| {
+            let aggregates = this.aggregates.iter().map(|aggregate| aggregate.apply(&states, runs));
+            new_batch(&this.finished, keys.into_iter().map(Ok).chain(aggregates).collect::<Result<_>>()?, runs)
+        });
+        finished.map(move |finished, task| {
+            let outputs = self.outputs.iter().map(|output| task.evaluate(output, finished));
+            new_batch(&self.schema, outputs.collect::<Result<_>>()?, finished.num_rows())
+        })
     }
+}
+
+fn has_map(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Map(..)) || expr.children().into_iter().any(has_map)
 }
 
 /// `expr`, with the outer names that the body of an `A.(x)` may read made locals around it.
 ///
 /// Only the binder can tell which are the member's. It looks there first, and the locals stand for the group's values.
 fn with_outer_names_as_locals(expr: &Expr, is_outer: &dyn Fn(&str) -> bool) -> Expr {
-    const LIST: &str = "\0list";
     let Ok(rewritten) = expr.rewrite(&mut |node| {
         let ExprKind::Map(list, body) = &node.kind else {
-            return Ok::<_, std::convert::Infallible>(as_aggregate(node).map(|_| node.clone()));
+            return Ok::<_, std::convert::Infallible>(Aggregate::of(node).map(|_| node.clone()));
         };
-        let map = Expr { kind: ExprKind::Map(col(LIST).into(), body.clone()), span: node.span.clone() };
+        let map = Expr { kind: ExprKind::Map(Hidden::List.column().into(), body.clone()), span: node.span.clone() };
         let Needs::Only(read) = map.needs() else { return Ok(None) };
         let assign = |name: &str, value: Expr| Expr::from(ExprKind::Assign(name.into(), value.into()));
         let outer = read.keys().filter(|name| is_outer(name)).map(|name| assign(name, col(name)));
-        let steps = [assign(LIST, with_outer_names_as_locals(list, is_outer))].into_iter().chain(outer).chain([map]);
+        let steps = [assign(&Hidden::List.name(), with_outer_names_as_locals(list, is_outer))]
+            .into_iter()
+            .chain(outer)
+            .chain([map]);
         Ok(Some(ExprKind::Sequence(steps.collect()).into()))
     });
     rewritten
@@ -412,6 +449,6 @@ fn with_outer_names_as_locals(expr: &Expr, is_outer: &dyn Fn(&str) -> bool) -> E
 /// An error that suggests one of the input's fields, if `expr` names a field that does not exist.
 fn blame_unknown_field(expr: &Expr, input: &Schema) -> Option<cursorx_expr::Error> {
     let Needs::Only(read) = expr.needs() else { return None };
-    let unknown = read.keys().find(|name| !name.starts_with('\0') && input.fields().find(name).is_none())?;
+    let unknown = read.keys().find(|name| !Hidden::is_name(name) && input.fields().find(name).is_none())?;
     Some(cursorx_expr::Error::unknown_field(unknown, input.fields().iter().map(|field| field.name().as_str())).at(expr))
 }

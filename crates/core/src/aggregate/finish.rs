@@ -1,4 +1,4 @@
-//! From the states of reducers to the values of aggregates.
+//! From the states of accumulators to the values of aggregates.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, NullArray
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 use cursorx_expr::types;
 
-use super::best::Ranking;
+use super::top_k::Ranking;
 use crate::encoding::primitive_array;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Makes one aggregate's column. The numbers are places among the states.
 #[derive(Clone)]

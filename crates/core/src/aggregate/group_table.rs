@@ -5,8 +5,8 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use fearless_simd::{Level, dispatch};
 
-use crate::Result;
 use crate::encoding::{KeyCodec, KeyTable, Rows, native_values};
+use crate::error::Result;
 
 /// Up to this many possible keys in a batch, a direct map of them stays in the first-level cache.
 const MAX_CODES: usize = 2048;

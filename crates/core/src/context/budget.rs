@@ -7,15 +7,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::{Context, ErrorKind, Result};
+use super::Context;
+use super::shares::{budget_for, set_aside};
+use crate::error::{ErrorKind, Purpose, Result};
 
 pub(crate) struct Budget {
     limit: usize,
+    /// The threads that were asked for.
+    threads: usize,
     used: AtomicUsize,
     peak: AtomicUsize,
     holders: Mutex<Vec<Weak<dyn Spillable>>>,
-    /// Counts the live [`Share`]s.
-    shares: Arc<()>,
 }
 
 /// Holds memory that it can move to disk at any time.
@@ -23,24 +25,8 @@ pub trait Spillable: Send + Sync {
     /// The bytes that [`spill`](Self::spill) would free.
     fn held(&self) -> usize;
 
-    /// Frees them. It is called from any thread, and must not reserve memory.
+    /// Frees them. It is called from any thread, and must not reserve memory. If it fails it still holds all that it did.
     fn spill(&self) -> Result<()>;
-}
-
-/// What memory is for, and what to do when there is not enough.
-#[derive(Clone, Copy, Debug)]
-pub struct Purpose {
-    /// The thing that is held, such as "the table".
-    pub what: &'static str,
-    /// How to do without it.
-    pub advice: &'static str,
-}
-
-impl Purpose {
-    /// A purpose that only a larger budget helps.
-    pub const fn needed(what: &'static str) -> Self {
-        Self { what, advice: "give the job more memory" }
-    }
 }
 
 /// Bytes of the budget, which return to it on drop.
@@ -49,16 +35,10 @@ pub struct Reservation {
     bytes: usize,
 }
 
-/// One operator's claim to an equal part of the working memory, for as long as it lives.
-pub struct Share {
-    budget: Arc<Budget>,
-    _counted: Arc<()>,
-}
-
 impl Budget {
-    pub(crate) fn new(limit: usize, set_aside: usize) -> Arc<Self> {
-        let (used, peak) = (set_aside.into(), set_aside.into());
-        Arc::new(Self { limit, used, peak, holders: Mutex::default(), shares: Arc::default() })
+    pub(crate) fn new(limit: usize, threads: usize) -> Arc<Self> {
+        let used = set_aside(limit, threads);
+        Arc::new(Self { limit, threads, used: used.into(), peak: used.into(), holders: Mutex::default() })
     }
 
     pub(crate) fn limit(&self) -> usize {
@@ -92,7 +72,7 @@ impl Budget {
 impl Context {
     /// A reservation of no bytes yet.
     pub fn reservation(&self) -> Reservation {
-        Reservation { budget: self.0.budget.clone(), bytes: 0 }
+        Reservation { budget: self.shared.budget.clone(), bytes: 0 }
     }
 
     /// Reserves `bytes`, making others spill if need be.
@@ -104,29 +84,17 @@ impl Context {
 
     /// The bytes that nobody has reserved.
     pub fn free_memory(&self) -> usize {
-        self.0.budget.limit - self.0.budget.used.load(Relaxed)
+        self.shared.budget.limit - self.shared.budget.used.load(Relaxed)
     }
 
     /// The bytes that could be reserved now if everything spilled.
     pub fn available_memory(&self) -> usize {
-        self.0.budget.available()
+        self.shared.budget.available()
     }
 
     /// Lets the budget ask `holder` to spill when memory runs short.
     pub fn register_spillable(&self, holder: Weak<dyn Spillable>) {
-        self.0.budget.holders.lock().push(holder);
-    }
-
-    /// Joins the operators that divide the working memory among themselves.
-    pub fn share(&self) -> Share {
-        Share { budget: self.0.budget.clone(), _counted: self.0.budget.shares.clone() }
-    }
-}
-
-impl Share {
-    /// This operator's part of half the budget.
-    pub fn bytes(&self) -> usize {
-        self.budget.limit / 2 / (Arc::strong_count(&self.budget.shares) - 1)
+        self.shared.budget.holders.lock().push(holder);
     }
 }
 
@@ -164,7 +132,15 @@ impl Reservation {
         if self.try_resize(bytes)? {
             return Ok(());
         }
-        Err(ErrorKind::OutOfMemory { budget: self.budget.limit, purpose }.into())
+        let Budget { limit, threads, .. } = *self.budget;
+        let others = (limit - self.budget.available()).saturating_sub(set_aside(limit, threads) + self.bytes);
+        let needed = budget_for(others.saturating_add(bytes), threads);
+        Err(ErrorKind::OutOfMemory { budget: limit, needed, purpose }.into())
+    }
+
+    /// Returns `fewer` bytes.
+    pub fn shrink(&mut self, fewer: usize) {
+        self.resize_if_free(self.bytes.saturating_sub(fewer));
     }
 
     /// Reserves `more` bytes on top.
@@ -209,7 +185,7 @@ mod tests {
         assert_eq!(holders.each_ref().map(|holder| holder.held()), [2 << 20, 0]);
 
         let error = context.reserve(8 << 20, purpose).err().unwrap();
-        assert!(error.to_string().contains("16 MiB"), "{error}");
+        assert!(error.to_string().contains("16 MiB") && error.to_string().contains("18 MiB"), "{error}");
         assert!(context.stats().peak_memory <= 16 << 20);
     }
 }

@@ -2,47 +2,20 @@
 
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 
-use crate::{Context, Error, ErrorKind, Result};
+use super::Context;
+use crate::error::{Error, ErrorKind, IoOperation, Result};
 
 /// Input files open at once. The rest of `ulimit -n 64` is left to spill files, outputs and the caller.
 const OPEN_INPUTS: usize = 24;
 
 pub(crate) type IoHook = Box<dyn Fn(IoOperation, &Path) -> io::Result<()> + Send + Sync>;
-
-/// A kind of file operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IoOperation {
-    /// Opening or creating.
-    Open,
-    /// Reading.
-    Read,
-    /// Writing.
-    Write,
-    /// Making what was written durable or visible.
-    Flush,
-    /// Moving a finished output into its place.
-    Rename,
-}
-
-impl fmt::Display for IoOperation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Open => "open",
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Flush => "flush",
-            Self::Rename => "replace",
-        })
-    }
-}
 
 type Slot = Mutex<Option<Arc<File>>>;
 
@@ -66,7 +39,7 @@ impl Handles {
 impl Context {
     /// Runs one file operation, so that its error names the file and the I/O hook sees it.
     pub fn io<T>(&self, operation: IoOperation, path: &Path, run: impl FnOnce() -> io::Result<T>) -> Result<T> {
-        let allowed = self.0.io_hook.as_ref().map_or(Ok(()), |hook| hook(operation, path));
+        let allowed = self.shared.io_hook.as_ref().map_or(Ok(()), |hook| hook(operation, path));
         allowed.and_then(|()| run()).map_err(|source| match source.downcast::<Error>() {
             Ok(ours) => ours,
             Err(source) => ErrorKind::Io { operation, path: path.into(), source }.into(),
@@ -99,7 +72,7 @@ impl InputFile {
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
         let (file, metadata) = open(context, path)?;
         let slot = Arc::new(Mutex::new(Some(Arc::new(file))));
-        context.0.handles.admit(&slot);
+        context.shared.handles.admit(&slot);
         let path = Arc::new(path.into());
         Ok(Self { context: context.clone(), path, identity: identity(&metadata), size: metadata.len(), slot })
     }
@@ -136,7 +109,7 @@ impl InputFile {
         }
         let file = Arc::new(file);
         if self.slot.lock().replace(file.clone()).is_none() {
-            self.context.0.handles.admit(&self.slot);
+            self.context.shared.handles.admit(&self.slot);
         }
         Ok(file)
     }

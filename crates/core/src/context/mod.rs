@@ -2,52 +2,56 @@
 
 pub(crate) mod budget;
 pub(crate) mod io;
-pub(crate) mod tape;
+pub(crate) mod shares;
+pub(crate) mod spill_file;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use self::budget::Budget;
-use self::io::{Handles, IoHook, IoOperation};
-use crate::{Error, ErrorKind, Result};
+use self::io::{Handles, IoHook};
+use self::shares::{BATCH_BYTES, Leases, Share, WORKER_BYTES};
+use self::spill_file::SpillSpace;
+use crate::error::{Error, ErrorKind, IoOperation, Result};
 
 /// The least budget that a job accepts.
 pub const MIN_MEMORY: usize = 16 << 20;
-
-/// A batch this size, its index and its columns fit a 1 MiB second-level cache together.
-const BATCH_BYTES: usize = 256 << 10;
-
-/// How many forms a batch may have at once on its way through a plan.
-const BATCH_FORMS: usize = 8;
-
-/// Set aside for each worker.
-const WORKER_BYTES: usize = BATCH_FORMS * BATCH_BYTES;
 
 /// One job's memory budget, threads, temp folder, cancel flag and counters.
 ///
 /// Clones share all of these. Two contexts share nothing.
 #[derive(Clone)]
-pub struct Context(Arc<Shared>);
+pub struct Context {
+    shared: Arc<Shared>,
+    /// The bytes spilled by the plan node that this clone was given to.
+    node_spill: Option<Arc<AtomicU64>>,
+}
 
 struct Shared {
     budget: Arc<Budget>,
+    leases: Leases,
     threads: usize,
     /// As many of the threads as the longest rows so far leave room for.
     workers: AtomicUsize,
     batch_bytes: usize,
-    temp_dir: PathBuf,
     seed: u64,
+    random_calls: AtomicU64,
+    /// Rises whenever a guessed type changes, which makes plans look at their fields again.
+    types_version: AtomicU64,
     cancelled: AtomicBool,
     counters: Counters,
     on_progress: Option<ProgressHook>,
+    on_profile: Option<ProfileHook>,
     io_hook: Option<IoHook>,
     handles: Handles,
-    spill_files: tape::SpillFiles,
+    spill_space: SpillSpace,
 }
 
 type ProgressHook = Box<dyn Fn(Stats) + Send + Sync>;
+type ProfileHook = Box<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Default)]
 struct Counters {
@@ -55,6 +59,8 @@ struct Counters {
     bytes_read: AtomicU64,
     bytes_expected: AtomicU64,
     bytes_spilled: AtomicU64,
+    work_nanos: AtomicU64,
+    serial_nanos: AtomicU64,
 }
 
 /// What a job has done so far.
@@ -71,6 +77,10 @@ pub struct Stats {
     pub bytes_spilled: u64,
     /// The most memory reserved at one time.
     pub peak_memory: usize,
+    /// The time that all workers together have worked.
+    pub work_time: Duration,
+    /// The part of that time spent in sections that only one worker can be in.
+    pub serial_time: Duration,
 }
 
 /// Sets up a [`Context`].
@@ -83,6 +93,7 @@ pub struct ContextBuilder {
     temp_dir: Option<PathBuf>,
     seed: Option<u64>,
     on_progress: Option<ProgressHook>,
+    on_profile: Option<ProfileHook>,
     io_hook: Option<IoHook>,
 }
 
@@ -102,7 +113,7 @@ impl ContextBuilder {
         Self { batch_bytes: Some(bytes), ..self }
     }
 
-    /// Where spill files go. Default: the system's temp folder.
+    /// Where spill files go. Default: the system's temp folder, or `/var/tmp` if that one is held in memory.
     pub fn temp_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { temp_dir: Some(folder.into()), ..self }
     }
@@ -115,6 +126,11 @@ impl ContextBuilder {
     /// Calls `report` on a worker after each batch that is read, so it should be quick.
     pub fn on_progress(self, report: impl Fn(Stats) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Box::new(report)), ..self }
+    }
+
+    /// Calls `report` when a cursor is done, with its plan and each node's rows, time and spill.
+    pub fn on_profile(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_profile: Some(Box::new(report)), ..self }
     }
 
     /// Calls `hook` before each file operation; an error from it becomes that operation's error.
@@ -131,23 +147,28 @@ impl ContextBuilder {
         // glibc returns freed memory to the system, only to fault it in again for the next batch, until it has seen
         // one larger block freed. Other allocators ignore this; under glibc it takes a third off a join.
         drop(std::hint::black_box(Vec::<u8>::with_capacity(2 * WORKER_BYTES)));
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = self.threads.unwrap_or_else(cores).clamp(1, memory / 4 / WORKER_BYTES);
+        let wanted_threads =
+            self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = wanted_threads.clamp(1, Share::Morsels.of(memory) / WORKER_BYTES);
         let random_seed = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-        Ok(Context(Arc::new(Shared {
-            budget: Budget::new(memory, threads * WORKER_BYTES),
+        let shared = Shared {
+            budget: Budget::new(memory, wanted_threads.max(1)),
+            leases: Leases::default(),
             threads,
             workers: threads.into(),
             batch_bytes: self.batch_bytes.map_or(BATCH_BYTES, |bytes| bytes.clamp(1, BATCH_BYTES)),
-            temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             seed: self.seed.unwrap_or_else(random_seed),
+            random_calls: AtomicU64::new(0),
+            types_version: AtomicU64::new(0),
             cancelled: AtomicBool::new(false),
             counters: Counters::default(),
             on_progress: self.on_progress,
+            on_profile: self.on_profile,
             io_hook: self.io_hook,
             handles: Handles::default(),
-            spill_files: tape::SpillFiles::default(),
-        })))
+            spill_space: SpillSpace::new(self.temp_dir),
+        };
+        Ok(Context { shared: Arc::new(shared), node_spill: None })
     }
 }
 
@@ -172,75 +193,115 @@ impl Context {
 
     /// The budget, in bytes.
     pub fn memory(&self) -> usize {
-        self.0.budget.limit()
+        self.shared.budget.limit()
     }
 
     /// How many threads work on a cursor.
     pub fn threads(&self) -> usize {
-        self.0.threads
+        self.shared.threads
     }
 
     /// How many of the threads may work now: fewer once rows have proved far longer than a batch should be.
     pub fn workers(&self) -> usize {
-        self.0.workers.load(Relaxed)
+        self.shared.workers.load(Relaxed)
     }
 
-    /// For sources: notes a row of about `bytes`, so that the workers together hold no more than their quarter of the budget.
+    /// For sources: notes a row of about `bytes`, so that the workers together hold no more than their share.
     pub fn note_row(&self, bytes: usize) {
         if bytes > BATCH_BYTES {
-            self.0.workers.fetch_min((self.memory() / 4 / BATCH_FORMS / bytes).max(1), Relaxed);
+            self.shared.workers.fetch_min(self.workers_for_rows_of(bytes), Relaxed);
         }
     }
 
     /// The size that batches aim for.
     pub fn batch_bytes(&self) -> usize {
-        self.0.batch_bytes
+        self.shared.batch_bytes
     }
 
     /// Where spill files go.
     pub fn temp_dir(&self) -> &Path {
-        &self.0.temp_dir
+        self.shared.spill_space.folder()
     }
 
     /// The seed of `rand()`.
     pub fn seed(&self) -> u64 {
-        self.0.seed
+        self.shared.seed
     }
 
     /// Makes all work in this context stop at its next batch with [`ErrorKind::Cancelled`].
     pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
+        self.shared.cancelled.store(true, Relaxed);
     }
 
     /// Fails once [`cancel`](Self::cancel) has been called.
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.0.cancelled.load(Relaxed) { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
+        if self.shared.cancelled.load(Relaxed) { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
     }
 
     /// The counters, as of now.
     pub fn stats(&self) -> Stats {
-        let counters = &self.0.counters;
+        let counters = &self.shared.counters;
         Stats {
             rows_read: counters.rows_read.load(Relaxed),
             bytes_read: counters.bytes_read.load(Relaxed),
             bytes_expected: counters.bytes_expected.load(Relaxed),
             bytes_spilled: counters.bytes_spilled.load(Relaxed),
-            peak_memory: self.0.budget.peak(),
+            peak_memory: self.shared.budget.peak(),
+            work_time: Duration::from_nanos(counters.work_nanos.load(Relaxed)),
+            serial_time: Duration::from_nanos(counters.serial_nanos.load(Relaxed)),
         }
     }
 
     /// For sources: announces a scan of `bytes`.
     pub fn count_expected(&self, bytes: u64) {
-        self.0.counters.bytes_expected.fetch_add(bytes, Relaxed);
+        self.shared.counters.bytes_expected.fetch_add(bytes, Relaxed);
     }
 
     /// For sources: counts a batch that was read, and reports progress.
     pub fn count_read(&self, rows: usize, bytes: u64) {
-        self.0.counters.rows_read.fetch_add(rows as u64, Relaxed);
-        self.0.counters.bytes_read.fetch_add(bytes, Relaxed);
-        if let Some(report) = &self.0.on_progress {
+        self.shared.counters.rows_read.fetch_add(rows as u64, Relaxed);
+        self.shared.counters.bytes_read.fetch_add(bytes, Relaxed);
+        if let Some(report) = &self.shared.on_progress {
             report(self.stats());
         }
+    }
+}
+
+/// For the engine itself.
+impl Context {
+    /// A number that no other call of `rand()` in this job has.
+    pub(crate) fn next_random_call(&self) -> u64 {
+        self.shared.random_calls.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn types_version(&self) -> u64 {
+        self.shared.types_version.load(Relaxed)
+    }
+
+    pub(crate) fn note_changed_types(&self) {
+        self.shared.types_version.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn profile_hook(&self) -> Option<&ProfileHook> {
+        self.shared.on_profile.as_ref()
+    }
+
+    /// A clone that also adds what it spills to `counter`.
+    pub(crate) fn counting_spill_in(&self, counter: &Arc<AtomicU64>) -> Self {
+        Self { shared: self.shared.clone(), node_spill: Some(counter.clone()) }
+    }
+
+    pub(crate) fn count_work(&self, time: Duration) {
+        self.shared.counters.work_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    /// Runs a `section` that only one worker can be in, and counts its time.
+    #[doc(hidden)]
+    pub fn serially<T>(&self, section: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let outcome = section();
+        self.shared.counters.serial_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        outcome
     }
 }
 

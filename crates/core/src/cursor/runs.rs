@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use cursorx_expr::{Expr, IntoExpr, Value};
 use parking_lot::Mutex;
 
 use super::{Cursor, Reading};
-use crate::engine::{BoundKeys, SortKey, conform};
-use crate::verbs::exprs;
-use crate::{Result, Table};
+use crate::batch::conform;
+use crate::error::Result;
+use crate::fields::exprs;
+use crate::order::{BoundKeys, SortKey};
+use crate::stream::Task;
+use crate::table::Table;
 
 /// Most runs are short, so their end is first looked for in this many rows, and then in twice as many each time.
 const FIRST_LOOK: usize = 16;
@@ -22,19 +26,17 @@ struct Follower {
 }
 
 impl Follower {
-    fn new(keys: &[Expr], reading: &Reading) -> Result<Self> {
-        let fields = &reading.shape.fields;
+    fn new(keys: &[Expr], fields: &Schema) -> Result<Self> {
         let keys = keys.iter().map(|key| Ok(SortKey::rising(key.resolve(fields)?))).collect::<Result<Vec<_>>>()?;
         Ok(Self { keys: BoundKeys::new(&keys, fields)?, current: None })
     }
 
     fn next(&mut self, reading: &mut Reading) -> Result<Option<RecordBatch>> {
-        let fields = reading.shape.fields.clone();
         reading.next_prefix(|batch| {
             let (mut start, mut look) = (0, FIRST_LOOK);
             while start < batch.num_rows() {
-                let window = conform(&batch.slice(start, look.min(batch.num_rows() - start)), &fields)?;
-                let columns = self.keys.columns(&window)?;
+                let window = batch.slice(start, look.min(batch.num_rows() - start));
+                let columns = self.keys.columns(&window, Task::UNLIMITED)?;
                 let keys = self.keys.codec().encode(&columns, window.num_rows())?;
                 let first = || {
                     (keys.row(0).bytes().to_vec(), columns.iter().map(|column| Value::from_array(column, 0)).collect())
@@ -56,7 +58,7 @@ impl Cursor {
         let (keys, mut follower) = (exprs(keys)?, None);
         self.fetch_with(|reading, table| match &mut follower {
             Some(follower) if table.rows() > 0 => Follower::next(follower, reading),
-            _ => follower.insert(Follower::new(&keys, reading)?).next(reading),
+            _ => follower.insert(Follower::new(&keys, &reading.input().properties.fields)?).next(reading),
         })
     }
 
@@ -76,10 +78,11 @@ impl Cursor {
     /// ```
     pub fn runs(mut self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Runs> {
         let keys = exprs(keys)?;
-        let follower = self.read(|reading| {
+        self.read(|reading| {
             reading.forbid_restart();
-            Follower::new(&keys, reading)
+            Ok(())
         })?;
+        let follower = Follower::new(&keys, self.schema())?;
         Ok(Runs { cursor: self, follower })
     }
 
@@ -125,7 +128,7 @@ impl Runs {
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let batch = self.cursor.read(|reading| self.follower.next(reading))?;
+        let batch = self.cursor.read(|reading| self.follower.next(reading))?.flatten();
         batch.map(|batch| conform(&batch, self.cursor.schema())).transpose()
     }
 }

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Int32Type};
 
-use crate::Result;
+use crate::error::Result;
 
 /// The values of a fixed-width array, such as the `i64`s of a datetime column. `T` must have its width.
 pub fn native_values<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {

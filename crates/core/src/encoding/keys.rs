@@ -22,7 +22,7 @@ use cursorx_expr::types;
 use super::layout::{Layout, copy_mapped};
 use super::numbers::{MIXED_WIDTH, float_of_rank, float_rank, mixed_exact, mixed_float};
 use super::{Row, Rows, Texts, native_values, primitive_array, text_array};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const VALUE: u8 = 1;
 const TEXT_END: u8 = 1;

@@ -3,7 +3,7 @@
 use arrow::buffer::OffsetBuffer;
 
 use super::{PADDING, Rows, Texts};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Zeroed rows of known lengths.
 pub(super) struct Layout {

@@ -13,6 +13,6 @@ pub use self::columns::{Texts, native_values, primitive_array};
 pub use self::key_table::KeyTable;
 pub use self::keys::{KeyCodec, KeyPart, KeyType};
 pub(crate) use self::numbers::float_rank;
-pub use self::payload::PayloadCodec;
+pub use self::payload::{LINE, PayloadCodec};
 pub use self::rows::{PADDING, Row, Rows};
 pub use self::validated::{dictionary_array, text_array};

@@ -13,8 +13,10 @@ use cursorx_expr::types;
 
 use super::layout::{Layout, copy_mapped};
 use super::{Rows, Texts, native_values, primitive_array, text_array};
-use crate::Result;
-use crate::engine::LINE;
+use crate::error::Result;
+
+/// The name of the hidden column that holds each row's raw text.
+pub const LINE: &str = "\0line";
 
 /// Turns columns into rows of bytes and back. Dictionaries come back as plain text.
 pub struct PayloadCodec {

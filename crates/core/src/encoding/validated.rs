@@ -6,7 +6,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::error::ArrowError;
 use fearless_simd::{Level, dispatch};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A text array.
 pub fn text_array(offsets: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> Result<StringArray> {

@@ -38,8 +38,9 @@ fn an_error_waits_until_its_rows_are_asked_for() {
     let mut cursor =
         Table::from_rows(&job, ["n"], (1..=200).map(|n| [n])).unwrap().cursor().project(["1 \\ (n - 150):x"]).unwrap();
     assert_eq!(cursor.fetch(149).unwrap().unwrap().len(), 149);
-    assert!(cursor.fetch(1).is_err());
-    assert!(cursor.fetch(1).unwrap().is_none());
+    // Reading on must not look like the end.
+    assert!(cursor.fetch(1).is_err() && cursor.fetch(1).is_err() && cursor.skip(1).is_err());
+    assert!(cursor.count().is_err());
 }
 
 #[test]
@@ -106,7 +107,7 @@ fn a_filter_goes_ahead_of_a_sort_but_not_of_a_row_number() {
     assert_eq!(steps(sorted().derive(["x+1:y"]).unwrap().select("x > 1").unwrap()), ["derive", "sortx", "select"]);
     assert_eq!(
         steps(sorted().derive(["#:y"]).unwrap().select("x > 1").unwrap()),
-        ["drop", "derive", "select", "along", "sortx"]
+        ["drop", "derive", "select", "window", "sortx"]
     );
 }
 

@@ -15,7 +15,7 @@ use super::certificate::end_point_hash;
 use super::connection::Connection;
 use super::failure::{Failure, Outcome};
 use super::passfile;
-use super::settings::{ChannelBinding, Host, Settings, Target};
+use super::settings::{ChannelBinding, Host, Settings, Sink};
 use super::socket::{Patience, Plain, Stream, resolve};
 use super::tls::Mode;
 use crate::watch::Watch;
@@ -37,7 +37,7 @@ pub(super) struct Server {
 /// Connects to the first host that answers and is of the kind asked for. One that refuses us ends the search.
 pub(super) fn connect(settings: &Arc<Settings>, watch: &Watch) -> Outcome<Connection> {
     let targets = match settings.target {
-        Target::PreferStandby => vec![Target::Standby, Target::Any],
+        Sink::PreferStandby => vec![Sink::Standby, Sink::Any],
         target => vec![target],
     };
     let mut hosts = settings.hosts.clone();
@@ -74,13 +74,13 @@ pub(super) fn connect(settings: &Arc<Settings>, watch: &Watch) -> Outcome<Connec
     Err(Failure::fatal(format!("cannot connect to {}", problems.join("; "))))
 }
 
-fn of_kind(mut connection: Connection, target: Target) -> Outcome<Connection> {
+fn of_kind(mut connection: Connection, target: Sink) -> Outcome<Connection> {
     let (question, answer) = match target {
-        Target::Any | Target::PreferStandby => return Ok(connection),
-        Target::ReadWrite => ("show transaction_read_only", "off"),
-        Target::ReadOnly => ("show transaction_read_only", "on"),
-        Target::Primary => ("select pg_catalog.pg_is_in_recovery()", "f"),
-        Target::Standby => ("select pg_catalog.pg_is_in_recovery()", "t"),
+        Sink::Any | Sink::PreferStandby => return Ok(connection),
+        Sink::ReadWrite => ("show transaction_read_only", "off"),
+        Sink::ReadOnly => ("show transaction_read_only", "on"),
+        Sink::Primary => ("select pg_catalog.pg_is_in_recovery()", "f"),
+        Sink::Standby => ("select pg_catalog.pg_is_in_recovery()", "t"),
     };
     if connection.run(question)? == [answer] {
         return Ok(connection);

@@ -22,7 +22,7 @@ pub(super) struct Settings {
     /// Tried in turn.
     pub hosts: Vec<Host>,
     pub shuffles_hosts: bool,
-    pub target: Target,
+    pub target: Sink,
     pub user: String,
     pub database: String,
     pub password: Option<String>,
@@ -48,7 +48,7 @@ pub(super) struct Host {
 
 /// The kind of server that will do.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Target {
+pub(super) enum Sink {
     Any,
     ReadWrite,
     ReadOnly,
@@ -71,12 +71,12 @@ impl Settings {
         let user = given.take("user").or_else(|| whoami::username().ok());
         let user = user.ok_or_else(|| refusal("user", "is needed, since this account has no name"))?;
         let targets = [
-            ("any", Target::Any),
-            ("read-write", Target::ReadWrite),
-            ("read-only", Target::ReadOnly),
-            ("primary", Target::Primary),
-            ("standby", Target::Standby),
-            ("prefer-standby", Target::PreferStandby),
+            ("any", Sink::Any),
+            ("read-write", Sink::ReadWrite),
+            ("read-only", Sink::ReadOnly),
+            ("primary", Sink::Primary),
+            ("standby", Sink::Standby),
+            ("prefer-standby", Sink::PreferStandby),
         ];
         let bindings = [
             ("disable", ChannelBinding::Disable),
@@ -87,7 +87,7 @@ impl Settings {
             hosts: hosts(&mut given)?,
             shuffles_hosts: given.take_choice("load_balance_hosts", &[("disable", false), ("random", true)])?
                 == Some(true),
-            target: given.take_choice("target_session_attrs", &targets)?.unwrap_or(Target::Any),
+            target: given.take_choice("target_session_attrs", &targets)?.unwrap_or(Sink::Any),
             database: given.take("dbname").unwrap_or_else(|| user.clone()),
             user,
             password: given.take("password"),

@@ -124,7 +124,8 @@ impl Prepared for Snapshot {
             return Err(Error::external(format!("{}: the query's snapshot was lost", self.name)));
         }
         let statement = self.bound_statement(&self.sql).map_err(|error| failure(&self.name, error))?;
-        let max_cell = max_row_bytes(&watch.context).min(watch.context.memory() / 4 / self.columns.len());
+        let max_cell = max_row_bytes(&watch.context)
+            .min(watch.context.share(cursorx_core::internal::Share::Morsels) / self.columns.len());
         let digest = FixedState::default().build_hasher();
         Ok(Box::new(Execution { snapshot: self, statement, watch: watch.clone(), max_cell, rows_read: 0, digest }))
     }
@@ -208,7 +209,9 @@ impl Run for Execution<'_> {
                     break Err(failure(&self.snapshot.name, error));
                 }
                 Err(Stop::Sqlite(_)) if self.allow_longer_cells().unwrap_or(false) => {}
-                Err(Stop::Sqlite(_)) => break Err(row_too_long(&self.watch.context)),
+                Err(Stop::Sqlite(_)) => {
+                    break Err(row_too_long(&self.watch.context, max_row_bytes(&self.watch.context) + 1));
+                }
             }
         };
         self.snapshot.unlocked.iter().try_for_each(Unlocked::check)?;

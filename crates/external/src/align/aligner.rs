@@ -1,39 +1,33 @@
 //! The aligner: cuts k ordered inputs at common keys into ranges that can be finished independently.
 //!
-//! It has no threads of its own. A worker that wants a range and finds an input short of rows reads
-//! that input's next morsel itself, outside the lock, so the inputs are read in parallel too.
+//! To cut a range it looks `step` rows into each input, and takes the least key that it finds there as the bound. No
+//! input has more than `step` rows below that bound, so a binary search in each ends the range. The step adapts until
+//! ranges fit the cache. Where equal keys must stay together and one has too many rows for a range, that *hot* key is
+//! given out slice by slice.
+//!
+//! A worker that wants a range and finds an input short of rows reads that input's next morsel itself, outside the
+//! lock, so the inputs are read in parallel too.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use cursorx_core::encoding::{Row, Rows};
-use cursorx_core::engine::{Halt, Morsel, Source};
-use cursorx_core::{Context, Result};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use cursorx_core::Context;
+use cursorx_core::internal::{Block, Content, Feed, NotYet, Numbering, Pull, Reservation, Share, Source, Stream};
+use parking_lot::{Mutex, MutexGuard};
 
-/// What listing and ordering add to each row of a range.
-const ROW_OVERHEAD: usize = 16;
+use super::inbox::Inbox;
 
-/// Rows with their encoded keys.
-#[derive(Clone)]
-pub(crate) struct Keyed<P> {
-    pub keys: Rows,
-    pub payload: P,
-    /// The memory that both take.
-    pub bytes: usize,
-}
+/// A guess at a row's size, for the first step.
+const USUAL_ROW_BYTES: usize = 64;
 
-/// One ordered input, which several workers may pull from at once.
-pub(crate) trait Feed<P>: Send + Sync {
-    fn pull(&self) -> Option<Morsel<Keyed<P>>>;
-}
+/// Up to this many inputs, each still has enough rows in a range of the usual size to pay for its binary search.
+const INPUTS_PER_BATCH: usize = 128;
 
 /// Some consecutive rows of one input.
 pub(crate) struct Slice<P> {
     pub input: usize,
-    pub block: Arc<Keyed<P>>,
+    pub block: Arc<Block<P>>,
     pub rows: Range<usize>,
 }
 
@@ -63,11 +57,10 @@ pub(crate) enum Ties {
     Together,
 }
 
-pub(crate) struct Aligner<P> {
-    feeds: Vec<Box<dyn Feed<P>>>,
-    threads: usize,
+struct Aligner<P> {
+    context: Context,
+    feeds: Vec<Feed<Block<P>>>,
     state: Mutex<State<P>>,
-    delivered: Condvar,
 }
 
 struct State<P> {
@@ -80,150 +73,137 @@ struct State<P> {
     allowance: usize,
     /// Inputs that the last cut left short. Reading them at once spares a search of all inputs for each block.
     short: Vec<usize>,
-    /// The next range's number, until the last has been cut.
-    next: Option<u64>,
+    numbering: Numbering,
+    reservation: Reservation,
     previous_key: Option<Vec<u8>>,
     /// The hot key that is being given out, and the input that it has got to.
     hot: Option<(Vec<u8>, usize)>,
 }
 
-/// What has come from one input and has not been cut yet.
-struct Inbox<P> {
-    blocks: VecDeque<Arc<Keyed<P>>>,
-    /// The first row of the first block.
-    start: usize,
-    rows: usize,
-    bytes: usize,
-    /// Morsels that came before their turn, and errors, which wait until their rows are needed.
-    early: BTreeMap<u64, Morsel<Keyed<P>>>,
-    expected: u64,
-    in_flight: usize,
-    /// Every morsel has been claimed.
-    exhausted: bool,
-    /// Every morsel is in `blocks`.
-    complete: bool,
-}
-
 enum Next<P> {
-    Cut(Cut<P>, bool),
+    Cut(Cut<P>),
+    End,
     /// More rows of this input are needed.
     Read(usize),
 }
 
 /// A range fits the second-level cache, unless there are so many inputs that each would give it only a few rows.
 pub(crate) fn range_bytes(context: &Context, inputs: usize) -> usize {
-    (context.batch_bytes() * inputs / 128).min(context.memory() / 32 / context.threads()).max(2 * context.batch_bytes())
+    let affordable = context.share(Share::Morsels) / 8 / context.threads();
+    (context.batch_bytes() * inputs / INPUTS_PER_BATCH).min(affordable).max(2 * context.batch_bytes())
 }
 
-impl<P> Aligner<P> {
-    /// An aligner that buffers about `allowance` bytes of its inputs.
-    pub fn new(context: &Context, feeds: Vec<Box<dyn Feed<P>>>, ties: Ties, allowance: usize) -> Self {
-        let inbox = |_| Inbox {
-            blocks: VecDeque::new(),
-            start: 0,
-            rows: 0,
-            bytes: 0,
-            early: BTreeMap::new(),
-            expected: 0,
-            in_flight: 0,
-            exhausted: false,
-            complete: false,
-        };
-        let (inputs, range_bytes) = (feeds.iter().map(inbox).collect(), range_bytes(context, feeds.len()));
-        let step = range_bytes / 64 / feeds.len().max(1);
-        let state = State {
-            inputs,
-            ties,
-            step,
-            range_bytes,
-            allowance: allowance + range_bytes,
-            short: (0..feeds.len()).rev().collect(),
-            next: Some(0),
-            previous_key: None,
-            hot: None,
-        };
-        Self { feeds, threads: context.threads(), state: state.into(), delivered: Condvar::new() }
+/// The ranges of `inputs`, of which about `allowance` bytes are buffered. The `reservation` is held until they end.
+pub(crate) fn aligned<P: Send + Sync + 'static>(
+    context: &Context,
+    inputs: Vec<Stream<Block<P>>>,
+    ties: Ties,
+    allowance: usize,
+    reservation: Reservation,
+) -> Stream<Cut<P>> {
+    let range_bytes = range_bytes(context, inputs.len());
+    let state = State {
+        inputs: inputs.iter().map(|_| Inbox::new()).collect(),
+        ties,
+        step: range_bytes / USUAL_ROW_BYTES / inputs.len().max(1),
+        range_bytes,
+        allowance: allowance + range_bytes,
+        short: (0..inputs.len()).rev().collect(),
+        numbering: Numbering::default(),
+        reservation,
+        previous_key: None,
+        hot: None,
+    };
+    let feeds = inputs.into_iter().map(Feed::new).collect();
+    Stream::new(context, Aligner { context: context.clone(), feeds, state: state.into() })
+}
+
+impl<P: Send + Sync + 'static> Aligner<P> {
+    fn read(&self, state: &mut MutexGuard<'_, State<P>>, input: usize) -> Result<(), NotYet> {
+        let filled = MutexGuard::unlocked(state, || self.feeds[input].fill());
+        state.inputs[input].receive(&self.feeds[input]);
+        filled
     }
 
-    fn read(&self, state: &mut MutexGuard<'_, State<P>>, input: usize) {
-        state.inputs[input].in_flight += 1;
-        let morsel = MutexGuard::unlocked(state, || self.feeds[input].pull());
-        state.inputs[input].receive(morsel);
-        self.delivered.notify_all();
+    /// Whether the input is short, with nothing on the way.
+    fn is_neglected(&self, state: &State<P>, input: usize) -> bool {
+        state.inputs[input].is_short(state.step) && self.feeds[input].outstanding() == 0
     }
 
     /// The input that this worker should read, given that the next range waits for `needed`.
-    fn choose(&self, state: &State<P>, needed: usize) -> Option<usize> {
-        let outstanding = |at: usize| state.inputs[at].in_flight + state.inputs[at].early.len();
-        let is_short = |&at: &usize| state.inputs[at].is_short(state.step);
-        let needed_takes =
-            |most: usize| (!state.inputs[needed].exhausted && outstanding(needed) < most).then_some(needed);
-        needed_takes(1).or_else(|| (0..self.feeds.len()).find(is_short)).or_else(|| needed_takes(self.threads + 1))
+    fn choose(&self, state: &State<P>, needed: usize) -> usize {
+        let is_being_read = self.feeds[needed].outstanding() > 0;
+        let other = is_being_read.then(|| (0..self.feeds.len()).find(|&input| self.is_neglected(state, input)));
+        other.flatten().unwrap_or(needed)
     }
 }
 
-impl<P: Send + Sync> Source<Cut<P>> for Aligner<P> {
-    fn pull(&self, halt: &Halt) -> Option<Morsel<Cut<P>>> {
+impl<P: Send + Sync + 'static> Source<Cut<P>> for Aligner<P> {
+    fn pull(&self) -> Pull<Cut<P>> {
         let mut state = self.state.lock();
-        while !halt.is_set() {
-            let number = state.next?;
-            if let Some(input) = state.short.pop() {
-                if state.inputs[input].is_short(state.step) {
-                    self.read(&mut state, input);
-                }
-                continue;
-            }
-            let needed = match state.advance() {
-                Next::Cut(cut, last) => {
-                    state.next = (!last).then_some(number + 1);
-                    return Some(Morsel { number, last, rows: Ok(cut) });
-                }
-                Next::Read(needed) => needed,
-            };
-            if let Err(error) = state.inputs[needed].check() {
-                state.next = None;
-                return Some(Morsel { number, last: true, rows: Err(error) });
-            }
-            match self.choose(&state, needed) {
-                Some(input) => self.read(&mut state, input),
-                None => drop(self.delivered.wait_for(&mut state, Duration::from_millis(5))),
+        while let Some(input) = state.short.pop() {
+            if self.is_neglected(&state, input) && self.read(&mut state, input).is_err() {
+                return Err(NotYet::Working);
             }
         }
-        None
+        if state.numbering.has_ended() {
+            return Err(NotYet::Waiting);
+        }
+        let content = match self.context.serially(|| state.advance()) {
+            Next::Cut(cut) => Content::Item(cut),
+            Next::End => {
+                state.reservation.resize_if_free(0);
+                Content::End
+            }
+            Next::Read(needed) => match state.inputs[needed].failure.clone() {
+                Some(error) => Content::Failed(error),
+                None => {
+                    let input = self.choose(&state, needed);
+                    return self.read(&mut state, input).and(Err(NotYet::Working));
+                }
+            },
+        };
+        Ok(state.numbering.next(content))
     }
 }
 
-impl<P> State<P> {
+impl<P: Send + Sync + 'static> State<P> {
     fn advance(&mut self) -> Next<P> {
         let mut has_shrunk = false;
         loop {
             if self.hot.is_some() {
                 return self.advance_hot();
-            } else if let Some(empty) = self.inputs.iter().position(|input| input.rows == 0 && !input.complete) {
+            } else if let Some(empty) = self.inputs.iter().position(|input| input.rows == 0 && !input.is_complete) {
                 return Next::Read(empty);
             }
-            // The range ends at the least key that any input has `step` rows in, or at the end of its buffer.
-            let reaches = self.inputs.iter().enumerate().filter(|(_, input)| !input.complete || input.rows > self.step);
+            // An input with fewer than a step's rows bounds the range by its last, since what follows is not known.
+            let reaches =
+                self.inputs.iter().enumerate().filter(|(_, input)| !input.is_complete || input.rows > self.step);
             let bound = reaches.map(|(at, input)| (input.key(self.step.min(input.rows - 1)), at)).min();
             let Some((key, binding)) = bound else {
+                // All inputs end within the step, so what is left is the last range.
                 let counts: Vec<_> = self.inputs.iter().map(|input| input.rows).collect();
-                if self.should_shrink(&counts) {
+                if counts.iter().all(|&count| count == 0) {
+                    return Next::End;
+                } else if self.should_shrink(&counts) {
                     continue;
                 }
-                return Next::Cut(self.cut(&counts, CutKind::Range), true);
+                return Next::Cut(self.cut(&counts, CutKind::Range));
             };
             let is_short = self.inputs[binding].rows <= self.step;
             if is_short && self.inputs.iter().map(|input| input.bytes).sum::<usize>() < self.allowance {
                 return Next::Read(binding);
             }
+            // Rows that equal the bound may go now only if no earlier input can have more of them.
             let count = |(at, input): (usize, &Inbox<P>)| match (self.ties, at.cmp(&binding)) {
-                (Ties::Split, std::cmp::Ordering::Less) => input.count(self.step, |other| other <= key),
-                (Ties::Split, std::cmp::Ordering::Equal) => input.rows.min(self.step + 1),
+                (Ties::Split, Ordering::Less) => input.count(self.step, |other| other <= key),
+                (Ties::Split, Ordering::Equal) => input.rows.min(self.step + 1),
                 _ => input.count(self.step, |other| other < key),
             };
-            let (counts, key): (Vec<_>, _) =
-                (self.inputs.iter().enumerate().map(count).collect(), key.bytes().to_vec());
+            let counts: Vec<_> = self.inputs.iter().enumerate().map(count).collect();
+            let key = key.bytes().to_vec();
             if counts.iter().all(|&count| count == 0) {
+                // The bound is the very first key: it fills the whole step of one input.
                 match (self.inputs[binding].bytes_of(self.step + 1) >= self.range_bytes, is_short) {
                     (true, _) => self.hot = Some((key, 0)),
                     (_, true) => return Next::Read(binding),
@@ -236,7 +216,7 @@ impl<P> State<P> {
                     self.step += self.step / 2 + 1;
                 }
                 let cut = self.cut(&counts, CutKind::Range);
-                return Next::Cut(Cut { previous_key: self.previous_key.replace(key), ..cut }, false);
+                return Next::Cut(Cut { previous_key: self.previous_key.replace(key), ..cut });
             }
         }
     }
@@ -259,18 +239,18 @@ impl<P> State<P> {
         let mut counts = vec![0; self.inputs.len()];
         while let Some((key, at)) = self.hot.as_mut().filter(|(_, at)| *at < counts.len()) {
             let input = &self.inputs[*at];
-            if input.rows == 0 && !input.complete {
+            if input.rows == 0 && !input.is_complete {
                 return Next::Read(*at);
             }
-            let first_block = input.blocks.front().map_or(0, |block| block.keys.len() - input.start);
+            let first_block = input.first_block_rows();
             counts[*at] = input.count(first_block, |other| other.bytes() == *key);
             if counts[*at] > 0 {
-                return Next::Cut(self.cut(&counts, CutKind::HotSlice), false);
+                return Next::Cut(self.cut(&counts, CutKind::HotSlice));
             }
             *at += 1;
         }
         self.hot = None;
-        Next::Cut(self.cut(&counts, CutKind::HotEnd), false)
+        Next::Cut(self.cut(&counts, CutKind::HotEnd))
     }
 
     fn cut(&mut self, counts: &[usize], kind: CutKind) -> Cut<P> {
@@ -281,69 +261,5 @@ impl<P> State<P> {
             self.short.extend((count > 0 && input.is_short(self.step)).then_some(at));
         }
         Cut { slices, kind, previous_key: self.previous_key.clone() }
-    }
-}
-
-impl<P> Inbox<P> {
-    fn receive(&mut self, morsel: Option<Morsel<Keyed<P>>>) {
-        self.in_flight -= 1;
-        self.exhausted |= morsel.as_ref().is_none_or(|morsel| morsel.last || morsel.rows.is_err());
-        self.early.extend(morsel.map(|morsel| (morsel.number, morsel)));
-        while !self.complete
-            && let Some(next) =
-                self.early.first_entry().filter(|next| *next.key() == self.expected && next.get().rows.is_ok())
-            && let Morsel { last, rows: Ok(block), .. } = next.remove()
-        {
-            (self.expected, self.complete) = (self.expected + 1, last);
-            if !block.keys.is_empty() {
-                (self.rows, self.bytes) = (self.rows + block.keys.len(), self.bytes + block.bytes);
-                self.blocks.push_back(Arc::new(block));
-            }
-        }
-    }
-
-    /// Whether it has less than a step's rows, room for another block, and none on the way.
-    fn is_short(&self, step: usize) -> bool {
-        self.rows <= step && self.blocks.len() < 2 && !self.exhausted && self.in_flight == 0 && self.early.is_empty()
-    }
-
-    /// Fails if the next morsel did.
-    fn check(&self) -> Result<()> {
-        self.early
-            .get(&self.expected)
-            .and_then(|morsel| morsel.rows.as_ref().err())
-            .map_or(Ok(()), |error| Err(error.clone()))
-    }
-
-    /// The first `count` rows, block by block.
-    fn parts(&self, mut count: usize) -> impl Iterator<Item = (&Arc<Keyed<P>>, Range<usize>)> {
-        let mut start = self.start;
-        self.blocks.iter().map_while(move |block| {
-            let rows = std::mem::take(&mut start)..block.keys.len();
-            let rows = rows.start..rows.start + rows.len().min(count);
-            count -= rows.len();
-            (!rows.is_empty()).then_some((block, rows))
-        })
-    }
-
-    fn key(&self, index: usize) -> Row<'_> {
-        let (block, rows) = self.parts(index + 1).last().expect("the row is buffered");
-        block.keys.row(rows.end - 1)
-    }
-
-    /// How many of the first `most` rows have keys that are `before` some point.
-    fn count(&self, most: usize, before: impl Fn(Row<'_>) -> bool) -> usize {
-        self.parts(most).map(|(block, rows)| block.keys.partition_point(rows.clone(), &before) - rows.start).sum()
-    }
-
-    fn bytes_of(&self, count: usize) -> usize {
-        self.parts(count).map(|(block, rows)| rows.len() * (block.bytes / block.keys.len() + ROW_OVERHEAD)).sum()
-    }
-
-    fn discard(&mut self, count: usize) {
-        (self.start, self.rows) = (self.start + count, self.rows - count);
-        while let Some(used) = self.blocks.pop_front_if(|block| block.keys.len() <= self.start) {
-            (self.start, self.bytes) = (self.start - used.keys.len(), self.bytes - used.bytes);
-        }
     }
 }

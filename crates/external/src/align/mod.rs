@@ -1,9 +1,10 @@
 //! Reading several ordered inputs side by side.
 
 mod aligner;
+mod inbox;
 mod inputs;
-mod spread;
+mod whole_keys;
 
-pub(crate) use self::aligner::{Aligner, Cut, CutKind, Feed, Keyed, Slice, Ties, range_bytes};
-pub(crate) use self::inputs::{Aligned, Checked, OrderedInput, align, is_crowded};
-pub(crate) use self::spread::{HotKey, Ranges, Spread};
+pub(crate) use self::aligner::{Cut, CutKind, Slice, Ties, aligned, range_bytes};
+pub(crate) use self::inputs::{Checked, OrderedInput, align};
+pub(crate) use self::whole_keys::{HotKey, Job, Ranges, by_whole_keys};

@@ -4,17 +4,17 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch};
-use cursorx_core::aggregate::{GroupTable, Groups, Reducer, counter};
-use cursorx_core::encoding::{Rows, Texts};
-use cursorx_core::engine::{Pool, Reservation, Sink, Stream, Ticket, column_bytes, rows_per_batch};
+use cursorx_core::engine::{Reservation, Stream, Task};
+use cursorx_core::internal::{
+    Accumulator, Block, GroupTable, Groups, Pool, Rows, Share, Texts, column_bytes, counter, rows_per_batch,
+};
 use cursorx_core::{Context, Result};
 use foldhash::fast::RandomState;
-use parking_lot::Mutex;
 
 use super::Records;
-use super::combine::Combining;
 use super::middles::{Held, Values, select_middles};
-use crate::spill::{Block, Sorter};
+use crate::align::Cut;
+use crate::sort::Sorter;
 
 /// A table this large still fits the second-level cache, so whether to go on is first asked here.
 const FIRST_REVIEW: usize = 8192;
@@ -50,13 +50,13 @@ struct Table {
 }
 
 struct States {
-    reducers: Vec<Box<dyn Reducer>>,
-    weights: Box<dyn Reducer>,
+    accumulators: Vec<Box<dyn Accumulator>>,
+    weights: Box<dyn Accumulator>,
 }
 
 impl States {
     fn new(records: &Records) -> Self {
-        Self { reducers: records.aggregation.reducers(), weights: counter() }
+        Self { accumulators: records.aggregation.accumulators(), weights: counter() }
     }
 
     fn update(
@@ -68,7 +68,7 @@ impl States {
         position: u64,
     ) -> Result<()> {
         match layer {
-            0 => records.aggregation.update(&mut self.reducers, groups, inputs, position),
+            0 => records.aggregation.update(&mut self.accumulators, groups, inputs, position),
             _ => self.weights.update(groups, &[], position),
         }
     }
@@ -76,14 +76,20 @@ impl States {
     fn take(&mut self, records: &Records, count: usize) -> Result<Vec<ArrayRef>> {
         let weights = records.is_weighted.then(|| self.weights.take(count));
         self.weights = counter();
-        records.aggregation.fed_by_rows().map(|at| self.reducers[at].take(count)).chain(weights).collect()
+        records.aggregation.fed_by_rows().map(|at| self.accumulators[at].take(count)).chain(weights).collect()
     }
 }
 
 impl Table {
     fn memory(&self) -> usize {
         self.groups.memory()
-            + self.states.reducers.iter().chain([&self.states.weights]).map(|reducer| reducer.memory()).sum::<usize>()
+            + self
+                .states
+                .accumulators
+                .iter()
+                .chain([&self.states.weights])
+                .map(|accumulator| accumulator.memory())
+                .sum::<usize>()
     }
 
     /// Whether it should go on, judging by how many rows found their group since it was last asked.
@@ -203,7 +209,7 @@ impl Collecting {
             return self
                 .pass_on(layer, keys, rows, |states, groups| states.update(records, layer, groups, inputs, position));
         }
-        let room = (self.sorter.share.bytes() / self.context.threads() / records.layers.len()).min(1 << 30);
+        let room = (self.sorter.room() / self.context.threads() / records.layers.len()).min(1 << 30);
         let ids = table.groups.assign(codec, keys, rows, room / 4)?;
         table.states.update(records, layer, Groups { ids: &ids, count: table.groups.groups() }, inputs, position)?;
         table.rows += rows;
@@ -239,17 +245,11 @@ impl Collecting {
         table.reservation.resize_if_free(0);
         Ok(())
     }
-}
 
-impl Sink for Collecting {
-    type Output = Stream;
-
-    fn push(&self, batch: RecordBatch, ticket: &Ticket<'_>) -> Result<()> {
+    pub fn push(&self, batch: &RecordBatch, task: Task) -> Result<()> {
         let (records, rows) = (&*self.records, batch.num_rows());
-        if rows == 0 {
-            return Ok(());
-        }
-        let (mut keys, inputs) = (records.aggregation.key_columns(&batch)?, records.aggregation.input_columns(&batch)?);
+        let (mut keys, inputs) =
+            (records.aggregation.key_columns(batch, task)?, records.aggregation.input_columns(batch, task)?);
         if records.is_hashed {
             keys.insert(0, self.hashes(&keys, rows));
         }
@@ -267,12 +267,12 @@ impl Sink for Collecting {
                             &self.layer_keys(layer, &keys, values, rows),
                             &inputs,
                             rows,
-                            ticket.position(),
+                            task.position,
                         );
                     };
                     // They take the place of the runs as well as of a table, but leave a quarter of the budget free.
-                    let is_tight = self.context.free_memory() < self.context.memory() / 4;
-                    let room = self.sorter.share.bytes() / self.context.threads() / 2 * 3;
+                    let is_tight = self.context.free_memory() < self.context.share(Share::Morsels);
+                    let room = self.sorter.room() / self.context.threads() / 2 * 3;
                     if held.add(codecs, &keys, values, room)? && !is_tight {
                         Ok(())
                     } else {
@@ -283,21 +283,15 @@ impl Sink for Collecting {
         )
     }
 
-    fn finish(self: Box<Self>) -> Result<Stream> {
+    /// Sends the sorter what the tables still hold, and gives its ranges.
+    pub fn finish(self: Arc<Self>) -> Result<Stream<Cut<Rows>>> {
         let mut workers = self.tables.take_all();
         self.select_middles(&mut workers)?;
-        let tables: Vec<_> = workers.into_iter().flat_map(|tables| tables.into_iter().enumerate()).collect();
-        let is_large = tables.iter().any(|(_, table)| table.groups.groups() > FIRST_REVIEW || table.held.is_some());
-        let (tables, outcome) = (Mutex::new(tables), Mutex::new(Ok(())));
-        cursorx_core::engine::on_workers(if is_large { self.context.workers() } else { 1 }, || {
-            while let Some((layer, mut table)) = { tables.lock().pop() } {
-                if let Err(error) = self.release(&mut table, layer).and_then(|()| self.flush(&mut table, layer)) {
-                    *outcome.lock() = Err(error);
-                }
-            }
+        let tables = workers.into_iter().flat_map(|tables| tables.into_iter().enumerate()).map(Ok);
+        let this = self.clone();
+        let flushed = Stream::from_iter(&self.context, tables).map_items(move |(layer, mut table)| {
+            this.release(&mut table, layer).and_then(|()| this.flush(&mut table, layer))
         });
-        outcome.into_inner()?;
-        let schema = self.records.aggregation.schema().clone();
-        Ok(Stream::new(&self.context, schema, Combining::new(&self.context, self.records, self.sorter.finish()?)))
+        Ok(flushed.then(move || self.sorter.finish()))
     }
 }

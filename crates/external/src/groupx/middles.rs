@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, Int64Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use cursorx_core::aggregate::GroupTable;
-use cursorx_core::encoding::{KeyCodec, KeyPart, KeyTable, Row, Rows};
-use cursorx_core::engine::{Reservation, on_workers};
+use cursorx_core::engine::Reservation;
+use cursorx_core::internal::GroupTable;
+use cursorx_core::internal::on_workers;
+use cursorx_core::internal::{KeyCodec, KeyPart, KeyTable, Row, Rows};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 

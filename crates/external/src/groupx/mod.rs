@@ -14,9 +14,10 @@ mod middles;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields};
-use cursorx_core::aggregate::{Adjacent, Aggregation, GroupTable, Grouping, HolisticKind};
-use cursorx_core::encoding::{KeyCodec, KeyPart, PayloadCodec};
-use cursorx_core::engine::{Demand, Input, Operator, Shape, Verb, nullable_field};
+use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Traits};
+use cursorx_core::internal::{
+    Adjacent, Aggregation, GroupTable, Grouping, HolisticKind, KeyCodec, KeyPart, PayloadCodec, nullable_field,
+};
 use cursorx_core::{Result, SortKey, col};
 use cursorx_expr::Needs;
 
@@ -29,7 +30,7 @@ pub(crate) struct Groupx {
 
 impl Groupx {
     /// Whether the input's own order brings each group's rows together, in an order that will do.
-    fn can_stream(&self, input: &Shape) -> Result<bool> {
+    fn can_stream(&self, input: &Properties) -> Result<bool> {
         let keys: Vec<_> =
             self.grouping.resolved_keys(input)?.into_iter().map(|(_, key)| SortKey::rising(key)).collect();
         let leading = input.order.get(..keys.len()).unwrap_or_default();
@@ -42,44 +43,44 @@ impl Groupx {
     }
 }
 
-impl Verb for Groupx {
+impl Stage for Groupx {
     fn describe(&self) -> String {
         format!("groupx{}({})", if self.any_order { "@u" } else { "" }, self.grouping.describe())
     }
 
-    fn shape(&self, input: &Shape) -> Result<Shape> {
-        let fields = self.grouping.shape(input)?.fields;
+    fn properties(&self, input: &Properties) -> Result<Properties> {
+        let fields = self.grouping.properties(input)?.fields;
         let keys = &fields.fields()[..if self.any_order { 0 } else { self.grouping.keys.len() }];
-        Ok(Shape { order: keys.iter().map(|key| SortKey::rising(col(key.name()))).collect(), fields })
+        Ok(Properties { order: keys.iter().map(|key| SortKey::rising(col(key.name()))).collect(), fields })
     }
 
-    fn reads(&self, input: &Shape) -> Needs {
-        self.grouping.needs(input, &Needs::All)
+    fn reads(&self, input: &Properties, wanted: &Needs) -> Needs {
+        self.grouping.needs(input, wanted)
     }
 
-    fn demand(&self, input: &Shape, wanted: &Demand) -> Demand {
-        wanted.of(self.grouping.needs(input, &wanted.needs))
+    fn traits(&self, input: &Properties) -> Traits {
+        let streams = !self.grouping.keys.is_empty() && self.can_stream(input).unwrap_or(false);
+        Traits { drained_inputs: if streams { &[] } else { &[0] }, ..Traits::default() }
     }
 
-    fn needs_all_rows(&self) -> bool {
-        true
-    }
-
-    fn open(&self, input: &Input<'_>, wanted: &Demand) -> Result<Operator> {
-        if !input.pushed && self.can_stream(input.shape)? {
-            return Adjacent { grouping: self.grouping.clone(), starts_when: None }.open(input, wanted);
+    fn open(&self, input: Input, output: &Output) -> Result<Stream> {
+        if self.can_stream(&input.properties)? {
+            return Adjacent { grouping: self.grouping.clone(), starts_when: None }.open(input, output);
         }
-        let aggregation = Aggregation::bind(&self.grouping, input.shape, &input.schema, &wanted.needs)?;
-        Ok(Operator::Sink(Box::new(Collecting::new(
-            input.context,
-            Arc::new(Records::new(aggregation, self.any_order)?),
-        ))))
+        let aggregation = Aggregation::bind(&self.grouping, &input.properties, &input.schema, &output.needs)?;
+        let records = Arc::new(Records::new(Arc::new(aggregation), self.any_order)?);
+        let collecting = Arc::new(Collecting::new(input.context(), records.clone()));
+        let collected = input.stream.map({
+            let collecting = collecting.clone();
+            move |batch, task| collecting.push(batch, task)
+        });
+        Ok(combine::combine(records, collected.then(move || collecting.finish())))
     }
 }
 
 /// How groups look as the sorter's keys and payloads.
 struct Records {
-    aggregation: Aggregation,
+    aggregation: Arc<Aggregation>,
     /// Whether keys start with a hash of their text, which sorts faster than the text does.
     is_hashed: bool,
     /// How many parts of a key tell its group.
@@ -104,7 +105,7 @@ impl Records {
         GroupTable::new(&layer.codec, ends_in_its_number.into())
     }
 
-    fn new(aggregation: Aggregation, any_order: bool) -> Result<Self> {
+    fn new(aggregation: Arc<Aggregation>, any_order: bool) -> Result<Self> {
         let mut values: Vec<_> =
             aggregation.holistic().iter().map(|holistic| Some((holistic.input, holistic.kind))).collect();
         let is_median = |values: &Option<_>| matches!(values, Some((_, HolisticKind::Median { .. })));

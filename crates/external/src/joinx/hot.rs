@@ -3,27 +3,26 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
-use arrow::compute::{cast, concat, take};
-use arrow::datatypes::DataType;
+use arrow::compute::{concat, take};
 use cursorx_core::Result;
-use cursorx_core::engine::{Job, Pieces, column_bytes, new_batch};
+use cursorx_core::engine::Items;
+use cursorx_core::internal::{Spool, column_bytes, conform, new_batch, widest_row};
 
 use super::Joining;
 use super::pairing::gather;
-use crate::align::HotKey;
-use crate::spill::Spooler;
+use crate::align::{HotKey, Job};
 
 /// Some combinations: a column of records for each of the last few inputs.
 type Tuples = Vec<ArrayRef>;
-type TupleIter = Box<dyn Iterator<Item = Result<Tuples>> + Send>;
+type TupleIter = Items<Tuples>;
 
 /// The rows that each input has, if any.
 struct Loops {
     joining: Arc<Joining>,
-    inputs: Vec<Option<Spooler>>,
+    inputs: Vec<Option<Spool>>,
 }
 
-pub(super) fn pairs(joining: Arc<Joining>, key: HotKey) -> Pieces {
+pub(super) fn pairs(joining: Arc<Joining>, key: HotKey) -> Items<Job> {
     let sets: Vec<Vec<_>> =
         if key.has_null { key.inputs.into_iter().map(|alone| vec![alone]).collect() } else { vec![key.inputs] };
     Box::new(sets.into_iter().flat_map(move |set| {
@@ -34,7 +33,7 @@ pub(super) fn pairs(joining: Arc<Joining>, key: HotKey) -> Pieces {
         let tuples = is_kept.then(|| Arc::new(Loops { joining: joining.clone(), inputs }).from(0));
         tuples.into_iter().flatten().map(move |tuples| {
             let batch = tuples.and_then(|tuples| new_batch(&schema, tuples.clone(), tuples[0].len()));
-            Box::new(|| batch) as Job
+            Ok(Box::new(|| batch) as Job)
         })
     }))
 }
@@ -68,7 +67,7 @@ impl Loops {
         let (mut parts, mut bytes, most) = (Vec::new(), 0, self.joining.piece_bytes / 4);
         for part in self.from(input) {
             let part = part?;
-            bytes += tuple_bytes(&part) * part[0].len();
+            bytes += part.iter().map(|column| 4 * column.len() + column_bytes(column)).sum::<usize>();
             if bytes > most {
                 return Ok(None);
             }
@@ -79,14 +78,14 @@ impl Loops {
     }
 
     /// The input's rows as records, or one null if it has none.
-    fn records(&self, input: usize) -> Box<dyn Iterator<Item = Result<ArrayRef>> + Send> {
+    fn records(&self, input: usize) -> Items<ArrayRef> {
         let members = self.joining.members[input].clone();
         let Some(rows) = &self.inputs[input] else {
             return Box::new(std::iter::once(gather(&RecordBatch::new_empty(members), vec![0])));
         };
-        // A spool gives dictionaries back as plain text.
-        let record = DataType::Struct(members.fields().clone());
-        Box::new(rows.replay().map(move |batch| Ok(cast(&StructArray::from(batch?), &record)?)))
+        Box::new(
+            rows.replay().map(move |batch| Ok(Arc::new(StructArray::from(conform(&batch?, &members)?)) as ArrayRef)),
+        )
     }
 }
 
@@ -99,8 +98,9 @@ fn each<T>(
         .flat_map(move |item| item.map_or_else(|error| Box::new(std::iter::once(Err(error))) as TupleIter, &mut expand))
 }
 
+/// The most that one of `tuples` takes.
 fn tuple_bytes(tuples: &[ArrayRef]) -> usize {
-    tuples.iter().map(|column| 4 + column_bytes(column) / column.len()).sum()
+    tuples.iter().map(|column| 4 + widest_row(column)).sum()
 }
 
 /// Each of `outer` with each of `inner`, in batches of about `piece_bytes`.

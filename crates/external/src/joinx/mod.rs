@@ -6,16 +6,15 @@ mod pairing;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use cursorx_core::encoding::KeyType;
-use cursorx_core::engine::{
-    Demand, Origin, Pieces, Plan, Shape, Stream, comparable_keys, match_text_keys, nullable_field, same_context,
-    schema_of, show_keys, sort_keys,
+use cursorx_core::engine::{Input, Items, Output, Properties, Stream, Traits, items};
+use cursorx_core::internal::{
+    KeyType, Operator, Plan, comparable_keys, nullable_field, plans_of, schema_of, show_keys, sort_keys,
 };
 use cursorx_core::{Cursor, Error, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::{ExprKind, Needs};
 
 use self::pairing::Pairing;
-use crate::align::{Aligned, HotKey, OrderedInput, Ranges, Slice, Spread, Ties, align};
+use crate::align::{Checked, HotKey, Job, OrderedInput, Ranges, Slice, Ties, align, by_whole_keys};
 
 /// Which keys a [`joinx`] keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,131 +62,99 @@ impl JoinInput {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn joinx(kind: JoinKind, inputs: impl IntoIterator<Item = JoinInput>) -> Result<Cursor> {
-    let mut join = Joinx { kind, plans: Vec::new(), fields: Vec::new(), keys: Vec::new() };
-    for JoinInput { cursor, field, keys } in inputs {
-        let plan = cursor.into_plan()?;
-        let keys = if keys.is_empty() {
-            plan.shape().order.clone()
-        } else {
-            SortKey::resolve_all(&keys, &plan.shape().fields)?
-        };
+    let (cursors, given): (Vec<_>, Vec<_>) =
+        inputs.into_iter().map(|input| (input.cursor, (input.field, input.keys))).unzip();
+    let plans = plans_of(cursors)?;
+    let mut join = Joinx { kind, fields: Vec::new(), keys: Vec::new() };
+    for (plan, (field, keys)) in plans.iter().zip(given) {
+        let Properties { fields, order } = plan.properties();
+        let keys = if keys.is_empty() { order.clone() } else { SortKey::resolve_all(&keys, fields)? };
         let direction = |keys: &[SortKey]| keys.iter().map(|key| (key.descending, key.nulls_last)).collect::<Vec<_>>();
         if keys.is_empty() || join.keys.first().is_some_and(|first| direction(first) != direction(&keys)) {
             return Err(Error::usage("every input of joinx needs the same number of keys, running the same way"));
         } else if join.fields.contains(&field) {
             return Err(Error::usage(format!("two inputs of joinx would be called {field}")));
         }
-        join.plans.push(plan);
         join.fields.push(field);
         join.keys.push(keys);
     }
-    let context = same_context(&join.plans)?;
-    if join.key_types().is_err_and(|error| error.is_type_error()) {
-        for at in 0..join.plans.len() {
-            let demand = join.demand_on(at, &Demand::new(&context, Needs::none()));
-            join.plans[at].settle(&demand)?;
-        }
-        join.settle(&Needs::All)?;
-    }
-    Cursor::new(&context, join)
+    Plan::combine(Arc::new(join), plans).map(Cursor::from)
 }
 
 struct Joinx {
     kind: JoinKind,
-    plans: Vec<Plan>,
     fields: Vec<String>,
     keys: Vec<Vec<SortKey>>,
 }
 
 impl Joinx {
-    fn key_types(&self) -> Result<Vec<KeyType>> {
+    fn key_types(&self, inputs: &[&Properties]) -> Result<Vec<KeyType>> {
         comparable_keys(
-            &self
-                .keys
-                .iter()
-                .zip(&self.plans)
-                .map(|(keys, plan)| (&keys[..], &*plan.shape().fields))
-                .collect::<Vec<_>>(),
+            &self.keys.iter().zip(inputs).map(|(keys, input)| (&keys[..], &*input.fields)).collect::<Vec<_>>(),
         )
     }
 
-    /// The members that `demand` reads of the input at `index`.
-    fn members(&self, index: usize, demand: &Demand) -> Needs {
-        demand.needs.get(&self.fields[index]).cloned().unwrap_or_else(Needs::none)
+    /// The members that are `wanted` of the input at `index`.
+    fn members(&self, index: usize, wanted: &Needs) -> Needs {
+        wanted.get(&self.fields[index]).cloned().unwrap_or_else(Needs::none)
+    }
+
+    /// A field for each input, which holds a record of its `members`.
+    fn records<'a>(&self, members: impl Iterator<Item = &'a SchemaRef>) -> SchemaRef {
+        schema_of(
+            self.fields
+                .iter()
+                .zip(members)
+                .map(|(name, members)| nullable_field(name, DataType::Struct(members.fields().clone()))),
+        )
     }
 }
 
-impl Origin for Joinx {
-    fn name(&self) -> String {
-        format!("the join of {}", self.fields.join(", "))
-    }
-
+impl Operator for Joinx {
     fn describe(&self) -> String {
         let inputs: Vec<_> =
             self.fields.iter().zip(&self.keys).map(|(field, keys)| format!("{field}, {}", show_keys(keys))).collect();
         format!("joinx{}({})", ["", "@1", "@f"][self.kind as usize], inputs.join("; "))
     }
 
-    fn shape(&self) -> Result<Shape> {
-        self.key_types()?;
-        let records = self
-            .fields
-            .iter()
-            .zip(&self.plans)
-            .map(|(name, plan)| nullable_field(name, DataType::Struct(plan.shape().fields.fields().clone())));
+    fn name(&self, _: &[&str]) -> String {
+        format!("the join of {}", self.fields.join(", "))
+    }
+
+    fn properties(&self, inputs: &[&Properties]) -> Result<Properties> {
+        self.key_types(inputs)?;
         let through_record = |key: &SortKey| match &key.expr.kind {
             ExprKind::Name(name) if self.kind != JoinKind::Full => {
                 Some(SortKey { expr: col(&self.fields[0]).member(name), ..*key })
             }
             _ => None,
         };
-        Ok(Shape { fields: schema_of(records), order: self.keys[0].iter().map_while(through_record).collect() })
+        let order = self.keys[0].iter().map_while(through_record).collect();
+        Ok(Properties { fields: self.records(inputs.iter().map(|input| &input.fields)), order })
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
-        let context = same_context(&self.plans)?;
-        let input = |at: usize| OrderedInput {
-            plan: &self.plans[at],
-            keys: self.keys[at].clone(),
-            demand: self.demand_on(at, demand),
-            cast: None,
-            kept: Arc::new(self.members(at, demand).prune(&self.plans[at].shape().fields)),
+    fn reads(&self, inputs: &[&Properties], index: usize, wanted: &Needs) -> Needs {
+        let mut needs = self.members(index, wanted);
+        needs.merge(&SortKey::needs(&self.keys[index], &inputs[index].fields));
+        needs
+    }
+
+    fn traits(&self, _: &[&Properties]) -> Traits {
+        let matched_keys = self.keys.iter().map(|keys| keys.iter().map(|key| key.expr.clone()).collect()).collect();
+        Traits { is_side_by_side: true, matched_keys, ..Traits::default() }
+    }
+
+    fn open(&self, inputs: Vec<Input>, output: &Output) -> Result<Stream> {
+        let key_types = self.key_types(&inputs.iter().map(|input| &input.properties).collect::<Vec<_>>())?;
+        let piece_bytes = inputs[0].context().max_batch_bytes();
+        let ordered = |(at, input): (usize, Input)| {
+            let kept = Arc::new(self.members(at, &output.needs).prune(&input.properties.fields));
+            OrderedInput { input, keys: self.keys[at].clone(), kept }
         };
-        let Aligned { aligner, taps, schemas: members } =
-            align(&context, (0..self.plans.len()).map(input).collect(), &self.key_types()?, Ties::Together)?;
-        let schema = schema_of(
-            self.fields
-                .iter()
-                .zip(&members)
-                .map(|(name, members)| nullable_field(name, DataType::Struct(members.fields().clone()))),
-        );
-        let joining = Arc::new(Joining {
-            kind: self.kind,
-            members,
-            schema: schema.clone(),
-            piece_bytes: 4 * context.batch_bytes(),
-        });
-        Ok(Stream::new(&context, schema.clone(), Spread::new(&context, schema, aligner, joining)).with_taps(taps))
-    }
-
-    fn inputs(&self) -> &[Plan] {
-        &self.plans
-    }
-
-    fn inputs_mut(&mut self) -> &mut [Plan] {
-        &mut self.plans
-    }
-
-    fn demand_on(&self, index: usize, demand: &Demand) -> Demand {
-        let mut needs = self.members(index, demand);
-        needs.merge(&SortKey::needs(&self.keys[index], &self.plans[index].shape().fields));
-        demand.of(needs)
-    }
-
-    fn settle(&mut self, _: &Needs) -> Result<bool> {
-        let keys: Vec<Vec<_>> =
-            self.keys.iter().map(|keys| keys.iter().map(|key| key.expr.clone()).collect()).collect();
-        match_text_keys(&mut self.plans, &keys)
+        let inputs: Vec<_> = inputs.into_iter().enumerate().map(ordered).collect();
+        let members: Vec<_> = inputs.iter().map(|input| input.kept.clone()).collect();
+        let joining = Joining { kind: self.kind, schema: self.records(members.iter()), members, piece_bytes };
+        Ok(by_whole_keys(align(inputs, &key_types, Ties::Together)?, joining))
     }
 }
 
@@ -212,14 +179,14 @@ impl Joining {
     }
 }
 
-impl Ranges for Arc<Joining> {
-    fn range(&self, slices: Vec<Slice<crate::align::Checked>>) -> Result<Pieces> {
-        let mut pairing = Pairing::new(self.clone(), slices)?;
+impl Ranges for Joining {
+    fn range(self: Arc<Self>, slices: Vec<Slice<Checked>>) -> Result<Items<Job>> {
+        let mut pairing = Pairing::new(self, slices)?;
         // The first piece is usually the only one, and finding it here keeps that work parallel.
-        Ok(Box::new(pairing.next().into_iter().chain(pairing)))
+        Ok(items(pairing.next().into_iter().chain(pairing)))
     }
 
-    fn hot_key(&self, key: HotKey) -> Result<Pieces> {
-        Ok(hot::pairs(self.clone(), key))
+    fn hot_key(self: Arc<Self>, key: HotKey) -> Items<Job> {
+        hot::pairs(self, key)
     }
 }

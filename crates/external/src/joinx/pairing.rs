@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, UInt32Array, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{concat_batches, take};
+use arrow::compute::take;
 use cursorx_core::Result;
-use cursorx_core::encoding::Row;
-use cursorx_core::engine::{Job, batch_bytes, new_batch};
+use cursorx_core::internal::{Row, concat_batches, new_batch, widest_row};
 
 use super::Joining;
-use crate::align::{Checked, Slice};
+use crate::align::{Checked, Job, Slice};
 
 const NO_ROW: u32 = u32::MAX;
 
@@ -37,8 +36,9 @@ impl Pairing {
             concat_batches(members, &parts)
         });
         let records = records.collect::<Result<Arc<[_]>, _>>()?;
-        let row_bytes: usize =
-            records.iter().map(|rows| 4 + batch_bytes(rows).checked_div(rows.num_rows()).unwrap_or(0)).sum();
+        // Any row may be repeated, so it is the widest that count.
+        let columns = records.iter().flat_map(RecordBatch::columns);
+        let row_bytes = 4 * records.len() + columns.map(|column| widest_row(column)).sum::<usize>();
         let piece_rows = (joining.piece_bytes / row_bytes).max(1);
         Ok(Self { heads: vec![0; records.len()], joining, slices, records, piece_rows, given: 0 })
     }
@@ -144,32 +144,34 @@ impl Walk<'_> {
         let (keeps_left, keeps_right) = (self.joining.keeps(true, false), self.joining.keeps(false, false));
         let ([l, r], [lefts, rights]) = (&mut *self.heads, &mut self.rows[..]) else { return };
         let start = lefts.len();
-        let (mut at, mut ours, mut theirs) = (start, *l, *r);
-        let end = at + self.room.min(left.len() - ours + right.len() - theirs);
-        if end - at < 16 || left.get(ours + 1) == left.get(ours) && right.get(theirs + 1) == right.get(theirs) {
+        let (mut at, mut on_left, mut on_right) = (start, *l, *r);
+        let end = at + self.room.min(left.len() - on_left + right.len() - on_right);
+        if end - at < 16 || left.get(on_left + 1) == left.get(on_left) && right.get(on_right + 1) == right.get(on_right)
+        {
             return;
         }
         // Short stretches keep the cost of filling the vectors small where many-to-many keys are common.
         let end = end.min(at + 256);
         lefts.resize(end, 0);
         rights.resize(end, 0);
-        while at < end && ours + 1 < left.len() && theirs + 1 < right.len() {
-            let (less, greater) = (left[ours] < right[theirs], left[ours] > right[theirs]);
-            let (left_repeats, right_repeats) = (left[ours + 1] == left[ours], right[theirs + 1] == right[theirs]);
+        while at < end && on_left + 1 < left.len() && on_right + 1 < right.len() {
+            let (less, greater) = (left[on_left] < right[on_right], left[on_left] > right[on_right]);
+            let (left_repeats, right_repeats) =
+                (left[on_left + 1] == left[on_left], right[on_right + 1] == right[on_right]);
             let equal = !less & !greater;
             if equal & left_repeats & right_repeats {
                 break;
             }
-            lefts[at] = if greater { NO_ROW } else { ours as u32 };
-            rights[at] = if less { NO_ROW } else { theirs as u32 };
+            lefts[at] = if greater { NO_ROW } else { on_left as u32 };
+            rights[at] = if less { NO_ROW } else { on_right as u32 };
             at += usize::from(equal | (less & keeps_left) | (greater & keeps_right));
-            ours += usize::from(less | (equal & !right_repeats));
-            theirs += usize::from(greater | (equal & !left_repeats));
+            on_left += usize::from(less | (equal & !right_repeats));
+            on_right += usize::from(greater | (equal & !left_repeats));
         }
         self.room -= at - start;
         lefts.truncate(at);
         rights.truncate(at);
-        (*l, *r) = (ours, theirs);
+        (*l, *r) = (on_left, on_right);
     }
 
     /// Gives as many combinations of the `runs` as there is room for, the last input varying fastest. True if that was all.

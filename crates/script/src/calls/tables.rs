@@ -1,6 +1,6 @@
 //! Building, searching and changing a table in memory.
 
-use cursorx::engine::field_index;
+use cursorx::internal::field_index;
 use cursorx::{Value, Verbs};
 
 use super::arguments::Item;

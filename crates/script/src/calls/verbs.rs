@@ -1,7 +1,7 @@
 //! The verbs that filter, compute and order, on cursors, tables and channels alike.
 
-use cursorx::engine::sort_keys;
 use cursorx::expr::{ExprKind, UnaryOp};
+use cursorx::internal::sort_keys;
 use cursorx::{Expr, ExternalVerbs, SortKey, Verbs};
 
 use super::{Arguments, Method, Role, method};

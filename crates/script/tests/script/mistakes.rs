@@ -98,7 +98,7 @@ fn what_would_be_silently_wrong_is_refused() {
     for (grid, words) in [
         ("=A1.cursor()|=joinx(A3:a,Id;A3:b,Id)", "input of another"),
         ("=A1.run(Amount=ifn(Amount,Amount[-1]))", "use derive"),
-        ("=A1.groups(;(x=Id*2,sum(x)))", "inside the aggregate"),
+        ("=A1.group(;(x=Id*2,sum(x)))", "inside the aggregate"),
         (r#"=scratch.query("select 1 where 1 = ?",[1,2])"#, "json_each"),
         (codes, "spelling"),
         (floats, "spelling"),

@@ -3,8 +3,9 @@
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{Halt, Purpose, Reservation, Sink, Ticket, Turnstile, column_bytes, conform};
-use cursorx_core::{Context, Cursor, Result};
+use cursorx_core::engine::{Commit, Divisible, Items, Ordered, Purpose, Reservation, Stream, items};
+use cursorx_core::internal::{Lease, Share, conform};
+use cursorx_core::{Context, Result};
 
 const BLOCK: Purpose = Purpose::needed("a block of the output file");
 
@@ -13,7 +14,7 @@ const CRUMBS: usize = 64;
 
 /// Writes one format's blocks.
 pub(crate) trait BlockWriter: Send + 'static {
-    type Encoded;
+    type Encoded: Send + 'static;
 
     /// The part of the work that needs nothing from earlier blocks. There is at least one row.
     fn encode(batches: Vec<RecordBatch>) -> Result<Self::Encoded>;
@@ -33,26 +34,29 @@ pub(crate) struct BlockSize {
 impl BlockSize {
     /// The most that batches hold, and few enough bytes for any budget to read.
     pub const BATCH: Self = Self { rows: 8192, bytes: 2 << 20 };
-
-    /// No larger than lets every worker encode a block within a quarter of the budget.
-    pub fn within(self, context: &Context) -> Self {
-        Self { bytes: self.bytes.min(context.memory() / 8 / context.threads()), ..self }
-    }
 }
 
-/// The sink in front of a [`BlockWriter`].
-pub(crate) struct Gather<W> {
-    context: Context,
-    schema: SchemaRef,
+/// The work of giving `writer` the `rows` in blocks of `schema`.
+pub(crate) fn write_blocks<W: BlockWriter>(
+    rows: Stream,
+    schema: &SchemaRef,
     size: BlockSize,
-    filling: Turnstile<Block>,
-    /// Blocks take turns here by their own numbers.
-    writer: Turnstile<W>,
-    halt: Halt,
+    writer: W,
+) -> Stream<Commit> {
+    let (context, schema) = (rows.context().clone(), schema.clone());
+    let cutter = Cutter { lease: context.lease(Share::Writing), block: Block::new(&context), context, size };
+    let encode = |Block { batches, bytes, mut reservation, .. }| {
+        let encoded = W::encode(batches)?;
+        reservation.shrink(bytes);
+        Ok((encoded, reservation))
+    };
+    rows.map_items(move |batch| conform(&batch, &schema))
+        .ordered(cutter)
+        .map_items(encode)
+        .ordered(Writing(Some(writer)))
 }
 
 struct Block {
-    number: u64,
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
@@ -60,81 +64,63 @@ struct Block {
 }
 
 impl Block {
-    fn new(context: &Context, number: u64) -> Self {
-        Self { number, batches: Vec::new(), rows: 0, bytes: 0, reservation: context.reservation() }
+    fn new(context: &Context) -> Self {
+        Self { batches: Vec::new(), rows: 0, bytes: 0, reservation: context.reservation() }
     }
 }
 
-impl<W: BlockWriter> Gather<W> {
-    /// Gives `writer` blocks of `schema`.
-    pub fn new(context: &Context, schema: &SchemaRef, size: BlockSize, writer: W) -> Self {
-        Self {
-            context: context.clone(),
-            schema: schema.clone(),
-            size: size.within(context),
-            filling: Turnstile::new(Block::new(context, 0)),
-            writer: Turnstile::new(writer),
-            halt: Halt::default(),
-        }
-    }
+struct Cutter {
+    context: Context,
+    size: BlockSize,
+    lease: Lease,
+    block: Block,
+}
 
-    /// Takes rows that go before those of the stream.
-    pub fn preceded_by(mut self, mut rows: Cursor) -> Result<Self> {
-        let mut block = std::mem::replace(&mut self.filling, Turnstile::new(Block::new(&self.context, 0))).into_inner();
-        while let Some(batch) = rows.next_batch()? {
-            self.fill(&mut block, conform(&batch, &self.schema)?)?
-                .into_iter()
-                .try_for_each(|block| self.write(block))?;
-        }
-        Ok(Self { filling: Turnstile::new(block), ..self })
-    }
+impl Ordered<RecordBatch> for Cutter {
+    type Output = Block;
 
-    /// Adds `batch` to `block`, and returns the blocks that this fills.
-    fn fill(&self, block: &mut Block, mut batch: RecordBatch) -> Result<Vec<Block>> {
-        let (mut full, bytes_of) = (Vec::new(), |rows: &RecordBatch| -> usize {
-            rows.columns().iter().map(|column| column_bytes(column)).sum()
-        });
+    fn push(&mut self, mut batch: RecordBatch) -> Result<Items<Block>> {
+        // Each worker may be encoding a block while one more fills.
+        let most_bytes = self.size.bytes.min(self.lease.bytes() / (self.context.threads() + 1));
+        let (block, mut full) = (&mut self.block, Vec::new());
         while batch.num_rows() > 0 {
-            let fitting = (self.size.bytes - block.bytes).div_ceil((bytes_of(&batch) / batch.num_rows()).max(1));
+            let fitting =
+                most_bytes.saturating_sub(block.bytes).div_ceil((batch.bytes() / batch.num_rows()).max(1)).max(1);
             let taken = batch.slice(0, batch.num_rows().min(self.size.rows - block.rows).min(fitting));
             batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
-            (block.rows, block.bytes) = (block.rows + taken.num_rows(), block.bytes + bytes_of(&taken));
+            block.rows += taken.num_rows();
+            block.bytes += taken.bytes();
             block.batches.push(taken);
             if block.batches.iter().rev().take_while(|batch| batch.num_rows() < CRUMBS).count() == CRUMBS {
                 let crumbs = block.batches.split_off(block.batches.len() - CRUMBS);
-                block.batches.push(concat_batches(&self.schema, &crumbs)?);
+                block.batches.push(concat_batches(crumbs[0].schema_ref(), &crumbs)?);
             }
             // The rows are held twice while they are encoded.
             block.reservation.resize(2 * block.bytes, BLOCK)?;
-            if block.rows == self.size.rows || block.bytes >= self.size.bytes {
-                full.push(std::mem::replace(block, Block::new(&self.context, block.number + 1)));
+            if block.rows == self.size.rows || block.bytes >= most_bytes {
+                full.push(std::mem::replace(block, Block::new(&self.context)));
             }
         }
-        Ok(full)
+        Ok(items(full))
     }
 
-    fn write(&self, block: Block) -> Result<()> {
-        let _guard = self.halt.on_panic();
-        let turn = Ticket { number: block.number, last: false, halt: &self.halt };
-        let written =
-            W::encode(block.batches).and_then(|encoded| self.writer.pass(&turn, |writer| writer.write(encoded)));
-        written.inspect_err(|_| self.halt.at(block.number))
+    fn finish(&mut self) -> Result<Items<Block>> {
+        let last = std::mem::replace(&mut self.block, Block::new(&self.context));
+        Ok(items((last.rows > 0).then_some(last)))
     }
 }
 
-impl<W: BlockWriter> Sink for Gather<W> {
-    type Output = ();
+/// The writer, until it becomes the commit.
+struct Writing<W>(Option<W>);
 
-    fn push(&self, batch: RecordBatch, ticket: &Ticket<'_>) -> Result<()> {
-        let batch = conform(&batch, &self.schema)?;
-        self.filling.pass(ticket, |block| self.fill(block, batch))?.into_iter().try_for_each(|block| self.write(block))
+impl<W: BlockWriter> Ordered<(W::Encoded, Reservation)> for Writing<W> {
+    type Output = Commit;
+
+    fn push(&mut self, (block, _held): (W::Encoded, Reservation)) -> Result<Items<Commit>> {
+        self.0.as_mut().map(|writer| writer.write(block)).transpose().map(|_| items(None))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        let (block, mut writer) = (self.filling.into_inner(), self.writer.into_inner());
-        if block.rows > 0 {
-            writer.write(W::encode(block.batches)?)?;
-        }
-        writer.finish()
+    fn finish(&mut self) -> Result<Items<Commit>> {
+        Ok(items(self.0.take().map(|writer| Box::new(|| writer.finish()) as Commit)))
     }
 }

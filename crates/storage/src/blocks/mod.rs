@@ -15,12 +15,12 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use cursorx_core::Result;
-use cursorx_core::engine::{Demand, InputFile, Origin, Shape, Stream, schema_of};
+use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, schema_of};
 
-pub(crate) use self::gather::{BlockSize, BlockWriter, Gather};
+pub(crate) use self::gather::{BlockSize, BlockWriter, write_blocks};
 pub(crate) use self::placed::{FieldReader, Placed};
 pub(crate) use self::prune::{Bounds, may_match};
-pub(crate) use self::scan::{Scan, compact, copy_rows};
+pub(crate) use self::scan::{BlockReader, compact, copy_rows};
 use crate::DataFile;
 use crate::fields::pick_stored;
 use crate::file::Segment;
@@ -30,7 +30,7 @@ pub(crate) trait Blocks: Send + Sync {
     fn file(&self) -> &InputFile;
 
     /// All its fields, and the order that it records.
-    fn shape(&self) -> &Shape;
+    fn properties(&self) -> &Properties;
 
     /// How many rows each block has.
     fn block_rows(&self) -> Result<Vec<usize>>;
@@ -72,32 +72,31 @@ pub(crate) fn text_dictionary() -> DataType {
 }
 
 /// A file of blocks as the start of a plan.
-pub(crate) struct BlockOrigin {
+pub(crate) struct BlockScan {
     blocks: Arc<dyn Blocks>,
-    shape: Shape,
+    properties: Properties,
     segment: Option<Segment>,
 }
 
-impl BlockOrigin {
+impl BlockScan {
     /// The fields and the segment that `request` picks.
     pub fn new(blocks: Arc<dyn Blocks>, request: &DataFile) -> Result<Self> {
-        Ok(Self { shape: pick_stored(&request.fields, blocks.shape())?, segment: request.segment, blocks })
+        Ok(Self { properties: pick_stored(&request.fields, blocks.properties())?, segment: request.segment, blocks })
     }
 }
 
-impl Origin for BlockOrigin {
+impl Scan for BlockScan {
     fn name(&self) -> String {
         self.blocks.file().path().display().to_string()
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(self.shape.clone())
+    fn properties(&self) -> Result<Properties> {
+        Ok(self.properties.clone())
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
+    fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
         let rows = self.segment.map_or(Ok(0..u64::MAX), |segment| segments::rows(&self.blocks, segment))?;
-        let wanted = self.shape.fields.fields().iter().filter(|field| demand.needs.contains(field.name()));
-        let scan = Scan::new(&self.blocks, &schema_of(wanted.cloned()), rows, demand)?;
-        Ok(Stream::new(self.blocks.file().context(), scan.schema().clone(), scan))
+        let wanted = self.properties.fields.fields().iter().filter(|field| pushdown.needs.contains(field.name()));
+        Ok(BlockReader::new(&self.blocks, &schema_of(wanted.cloned()), rows, pushdown)?.into_stream())
     }
 }

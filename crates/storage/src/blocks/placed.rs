@@ -12,7 +12,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use arrow::ipc::reader::read_record_batch;
 use arrow::ipc::{self, CompressionType, MetadataVersion};
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 use flatbuffers::FlatBufferBuilder;
 

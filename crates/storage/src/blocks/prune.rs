@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::is_null;
 use arrow::datatypes::{DataType, Schema};
-use cursorx_core::encoding::{KeyCodec, KeyPart};
+use cursorx_core::internal::{KeyCodec, KeyPart};
 use cursorx_core::{Expr, Result, Value, col, lit};
 use cursorx_expr::{BinaryOp, Call, ExprKind, types};
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::datatypes::{Schema, SchemaRef};
-use cursorx_core::engine::{
-    Demand, Halt, Morsel, Reservation, Source, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
+use cursorx_core::Result;
+use cursorx_core::internal::{
+    Pushdown, Reservation, Share, Stream, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
 };
-use cursorx_core::{Expr, Result};
 use parking_lot::Mutex;
 
 use super::{Blocks, Column, Values, may_match, text_dictionary};
@@ -18,21 +18,13 @@ use super::{Blocks, Column, Values, may_match, text_dictionary};
 const HELD_BATCHES: usize = 8;
 
 /// Some columns of some rows of a file. Nothing is read until the first pull.
-pub(crate) struct Scan {
+pub(crate) struct BlockReader {
     blocks: Arc<dyn Blocks>,
     schema: SchemaRef,
     /// Where the schema's fields are in the file.
     places: Vec<usize>,
     rows: Range<u64>,
-    filters: Vec<Expr>,
-    batch_bytes: usize,
-    progress: Mutex<Progress>,
-}
-
-enum Progress {
-    Unstarted,
-    Reading(Queue),
-    Ended,
+    pushdown: Pushdown,
 }
 
 struct Queue {
@@ -40,7 +32,6 @@ struct Queue {
     parts: VecDeque<Part>,
     /// The block of the first part, once some of its rows are claimed.
     open: Option<Arc<OpenBlock>>,
-    number: u64,
 }
 
 /// The rows of a block that are left to read.
@@ -64,10 +55,10 @@ struct OpenBlock {
     reservation: Option<Reservation>,
 }
 
-impl Scan {
-    /// The `wanted` fields in `rows`, less the blocks that the demand's filters rule out.
-    pub fn new(blocks: &Arc<dyn Blocks>, wanted: &Schema, rows: Range<u64>, demand: &Demand) -> Result<Self> {
-        let all = &blocks.shape().fields;
+impl BlockReader {
+    /// The `wanted` fields in `rows`, less the blocks that the pushdown's filters rule out.
+    pub fn new(blocks: &Arc<dyn Blocks>, wanted: &Schema, rows: Range<u64>, pushdown: &Pushdown) -> Result<Self> {
+        let all = &blocks.properties().fields;
         let places = wanted.fields().iter().map(|field| field_index(all, field.name())).collect::<Result<Vec<_>>>()?;
         let field = |&at: &usize| match blocks.is_dictionary(at) {
             true => nullable_field(all.field(at).name(), text_dictionary()),
@@ -78,9 +69,7 @@ impl Scan {
             blocks: blocks.clone(),
             places,
             rows,
-            filters: demand.filters.clone(),
-            batch_bytes: demand.batch_bytes,
-            progress: Progress::Unstarted.into(),
+            pushdown: pushdown.clone(),
         })
     }
 
@@ -88,10 +77,26 @@ impl Scan {
         &self.schema
     }
 
+    /// The rows, on all threads.
+    pub fn into_stream(self) -> Stream {
+        let (context, is_small) =
+            (self.blocks.file().context().clone(), self.blocks.file().size() < self.pushdown.batch_bytes as u64);
+        let reader = Arc::new(self);
+        let start = move || {
+            let (mut queue, claiming) = (reader.start()?, reader.clone());
+            let claims = std::iter::from_fn(move || claiming.claim(&mut queue).map(Ok));
+            Ok(Stream::from_iter(reader.blocks.file().context(), claims)
+                .map_items(move |(block, rows)| reader.batch(&block, rows)))
+        };
+        Stream::deferred(&context, start).small_if(is_small)
+    }
+
     fn start(&self) -> Result<Queue> {
         let (blocks, block_rows) = (&self.blocks, self.blocks.block_rows()?);
-        let bounds = |name: &str| blocks.shape().fields.index_of(name).map_or(Ok(None), |at| blocks.bounds(at));
-        let kept = may_match(&self.filters, block_rows.len(), &bounds)?;
+        let bounds = |name: &str| blocks.properties().fields.index_of(name).map_or(Ok(None), |at| blocks.bounds(at));
+        let runtime = self.pushdown.runtime_filters.iter().filter_map(|filter| filter.bounds());
+        let filters: Vec<_> = self.pushdown.filters.iter().cloned().chain(runtime).collect();
+        let kept = may_match(&filters, block_rows.len(), &bounds)?;
         let (mut parts, mut first) = (VecDeque::new(), 0u64);
         for (block, block_rows) in block_rows.into_iter().enumerate() {
             let within = |row: u64| row.saturating_sub(first).min(block_rows as u64) as usize;
@@ -104,7 +109,7 @@ impl Scan {
         let columns: Arc<[_]> = self.places.iter().map(|&at| blocks.column(at)).collect::<Result<_>>()?;
         let stored = parts.iter().flat_map(|part| columns.iter().map(|column| column.stored_bytes(part.block)));
         blocks.file().context().count_expected(stored.sum());
-        Ok(Queue { columns, parts, open: None, number: 0 })
+        Ok(Queue { columns, parts, open: None })
     }
 
     /// The next batch's block and rows.
@@ -124,13 +129,14 @@ impl Scan {
     fn open_block(&self, part: &Part, columns: &Arc<[Box<dyn Column>]>) -> OpenBlock {
         let context = self.blocks.file().context();
         let bytes: usize = columns.iter().map(|column| column.decoded_bytes(part.block)).sum();
-        let is_small = bytes <= HELD_BATCHES * self.batch_bytes;
+        let is_small = bytes <= HELD_BATCHES * self.pushdown.batch_bytes;
         // Many files may be merged at once, and holding their blocks must not starve the merge itself.
-        let is_affordable = is_small || context.free_memory().saturating_sub(bytes) > context.memory() / 8 * 5;
+        let is_affordable = is_small || context.has_room_to_cache(bytes + context.share(Share::Operators) / 2);
         let mut reservation = context.reservation();
-        let is_held = bytes <= 2 * self.batch_bytes || is_affordable && reservation.resize_if_free(bytes);
+        let is_held = bytes <= 2 * self.pushdown.batch_bytes || is_affordable && reservation.resize_if_free(bytes);
         // Cutting a block costs more than a batch of up to twice the size does.
-        let batches = part.block_rows.div_ceil(rows_per_batch(2 * self.batch_bytes, bytes.div_ceil(part.block_rows)));
+        let batches =
+            part.block_rows.div_ceil(rows_per_batch(2 * self.pushdown.batch_bytes, bytes.div_ceil(part.block_rows)));
         OpenBlock {
             index: part.block,
             rows: part.block_rows,
@@ -185,30 +191,4 @@ pub(crate) fn compact(parts: &[ArrayData]) -> Result<ArrayData> {
     let mut copy = MutableArrayData::try_new(parts.iter().collect(), false, parts.iter().map(ArrayData::len).sum())?;
     parts.iter().enumerate().try_for_each(|(at, part)| copy.try_extend(at, 0, part.len()))?;
     Ok(copy.freeze())
-}
-
-impl Source for Scan {
-    fn pull(&self, _: &Halt) -> Option<Morsel> {
-        let mut progress = self.progress.lock();
-        let mut queue = match std::mem::replace(&mut *progress, Progress::Ended) {
-            Progress::Unstarted => match self.start() {
-                Ok(queue) => queue,
-                Err(error) => return Some(Morsel { number: 0, last: true, rows: Err(error) }),
-            },
-            Progress::Reading(queue) => queue,
-            Progress::Ended => return None,
-        };
-        let claimed = self.claim(&mut queue);
-        let (number, last) = (queue.number, queue.parts.is_empty());
-        if !last {
-            *progress = Progress::Reading(Queue { number: number + 1, ..queue });
-        }
-        drop(progress);
-        let empty = || Ok(RecordBatch::new_empty(self.schema.clone()));
-        Some(Morsel { number, last, rows: claimed.map_or_else(empty, |(block, rows)| self.batch(&block, rows)) })
-    }
-
-    fn is_small(&self) -> bool {
-        self.blocks.file().size() < self.batch_bytes as u64
-    }
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cursorx_core::engine::{BoundKeys, Demand, Halt, Source};
+use cursorx_core::internal::{BoundKeys, Pushdown, Reader, Task};
 use cursorx_core::{Result, SortKey};
 
-use super::{Blocks, Scan};
+use super::{BlockReader, Blocks};
 use crate::file::Segment;
 
 pub(super) fn rows(blocks: &Arc<dyn Blocks>, segment: Segment) -> Result<Range<u64>> {
@@ -17,17 +17,17 @@ pub(super) fn rows(blocks: &Arc<dyn Blocks>, segment: Segment) -> Result<Range<u
 
 /// The first row, at `row` or after it, whose key differs from that of the row before.
 fn next_key_start(blocks: &Arc<dyn Blocks>, row: u64, total: u64) -> Result<u64> {
-    let shape = blocks.shape();
-    if shape.order.is_empty() || row == 0 || row == total {
+    let properties = blocks.properties();
+    if properties.order.is_empty() || row == 0 || row == total {
         return Ok(row);
     }
-    let demand = Demand::new(blocks.file().context(), SortKey::needs(&shape.order, &shape.fields));
-    let scan = Scan::new(blocks, &demand.schema(&shape.fields), row - 1..total, &demand)?;
-    let bound = BoundKeys::new(&shape.order, scan.schema())?;
+    let pushdown = Pushdown::new(blocks.file().context(), SortKey::needs(&properties.order, &properties.fields));
+    let scan = BlockReader::new(blocks, &pushdown.schema(&properties.fields), row - 1..total, &pushdown)?;
+    let bound = BoundKeys::new(&properties.order, scan.schema())?;
     let (mut start, mut before) = (row - 1, None);
-    while let Some(morsel) = scan.pull(&Halt::default()) {
-        blocks.file().context().check_cancelled()?;
-        for key in bound.encode(&morsel.rows?)?.list() {
+    let mut reader = Reader::new(scan.into_stream());
+    while let Some(batch) = reader.next_batch()? {
+        for key in bound.encode(&batch, Task::UNLIMITED)?.list() {
             if before.get_or_insert_with(|| key.bytes().to_vec()) != key.bytes() {
                 return Ok(start);
             }

@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Int32Type, Schema, SchemaRef};
 use arrow::ipc::Block;
-use cursorx_core::encoding::dictionary_array;
-use cursorx_core::engine::{nullable_field, schema_of};
+use cursorx_core::internal::dictionary_array;
+use cursorx_core::internal::{nullable_field, schema_of};
 use cursorx_core::{Error, Result};
 use cursorx_expr::types;
 
@@ -71,7 +71,7 @@ impl EncodedColumn {
 impl BtxWriter {
     /// The fields as other tools see them.
     fn schema(&self) -> SchemaRef {
-        let fields = self.writer.shape.fields.fields().iter().zip(&self.dictionaries);
+        let fields = self.writer.properties.fields.fields().iter().zip(&self.dictionaries);
         schema_of(fields.map(|(field, dictionary)| match dictionary {
             Some(_) => nullable_field(field.name(), text_dictionary()),
             None => field.clone(),
@@ -93,7 +93,7 @@ impl BtxWriter {
         let dictionaries = kept.iter().map(|kept| kept.then(Dictionary::default)).collect();
         let successor = Self { writer: self.writer.successor()?, dictionaries, batches: Vec::new() };
         let Self { mut writer, dictionaries, .. } = std::mem::replace(self, successor);
-        let fields = writer.shape.fields.clone();
+        let fields = writer.properties.fields.clone();
         let values: Vec<_> =
             dictionaries.iter().map(|known| known.as_ref().map(|known| Arc::new(known.values()) as ArrayRef)).collect();
         for (block, rows) in writer.block_rows().to_vec().into_iter().enumerate() {
@@ -145,7 +145,7 @@ impl Layout for BtxWriter {
     }
 
     fn new(writer: Writer, old: Option<&StoredFile>) -> Result<Self> {
-        let fields = writer.shape.fields.clone();
+        let fields = writer.properties.fields.clone();
         if let Some(field) = fields.fields().iter().find(|field| !buffers::is_storable(field.data_type())) {
             return Err(Error::bad_file(
                 writer.path(),

@@ -6,7 +6,7 @@
 use std::io::{self, BufRead, Read};
 
 use cursorx_core::Context;
-use cursorx_core::engine::{Purpose, Reservation};
+use cursorx_core::internal::{Purpose, Reservation};
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 const WINDOW: Purpose = Purpose::needed("the window of a file that was compressed with zstd --long or --ultra");

@@ -9,12 +9,12 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_footer_length};
 use arrow::ipc::{Block, MetadataVersion, root_as_footer};
-use cursorx_core::engine::{InputFile, Shape};
+use cursorx_core::internal::{InputFile, Properties};
 use cursorx_core::{Error, Result};
 
 use super::message::{self, body, with_message};
 use crate::blocks::{Blocks, Column, FieldReader, Values, copy_rows};
-use crate::foreign::{children, contained, foreign_shape};
+use crate::foreign::{children, contained, foreign_properties};
 
 /// The footer's length and the magic.
 const TRAILER: usize = 10;
@@ -23,7 +23,7 @@ const TRAILER: usize = 10;
 pub(crate) struct ArrowFile {
     file: InputFile,
     schema: SchemaRef,
-    shape: Shape,
+    properties: Properties,
     version: MetadataVersion,
     dictionaries: Vec<Block>,
     batches: Arc<[Block]>,
@@ -50,7 +50,7 @@ impl ArrowFile {
             return Err(Error::bad_file(path, "its footer is damaged"));
         }
         Ok(Self {
-            shape: foreign_shape(path, &schema)?,
+            properties: foreign_properties(path, &schema)?,
             schema,
             version: footer.version(),
             dictionaries,
@@ -88,8 +88,8 @@ impl Blocks for ArrowFile {
         &self.file
     }
 
-    fn shape(&self) -> &Shape {
-        &self.shape
+    fn properties(&self) -> &Properties {
+        &self.properties
     }
 
     fn block_rows(&self) -> Result<Vec<usize>> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::datatypes::{DataType, Fields, UnionMode};
 use arrow::ipc::{self, Block, Message, MetadataVersion, root_as_message};
 use cursorx_core::Result;
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 
 use crate::blocks::Placed;
 use crate::foreign::{children, contained};

@@ -6,5 +6,5 @@ mod stream;
 mod write;
 
 pub(crate) use self::file::ArrowFile;
-pub(crate) use self::stream::StreamOrigin;
-pub(crate) use self::write::ArrowTarget;
+pub(crate) use self::stream::StreamScan;
+pub(crate) use self::write::ArrowSink;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
-use cursorx_core::engine::{Demand, InputFile, Jobs, Origin, Shape, Stream, batch_bytes, new_batch, rows_per_batch};
+use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, batch_bytes, new_batch, slices};
 use cursorx_core::{Context, Error, IoOperation, Result};
 use parking_lot::Mutex;
 
 use crate::DataFile;
 use crate::codec::{FromOffset, Reader};
 use crate::fields::pick_stored;
-use crate::foreign::{contained, foreign_shape};
+use crate::foreign::{contained, foreign_properties};
 use crate::format::STANDARD_STREAM;
 use crate::system::Blocking;
 
@@ -38,18 +38,18 @@ impl Read for Bytes {
 }
 
 /// Gives columns in the stream's own types.
-pub(crate) struct StreamOrigin {
+pub(crate) struct StreamScan {
     context: Context,
     name: PathBuf,
     /// `None` for a pipe.
     file: Option<InputFile>,
     /// A pipe, after its schema.
     pipe: Mutex<Option<Batches>>,
-    all: Shape,
-    shape: Shape,
+    all: Properties,
+    properties: Properties,
 }
 
-impl StreamOrigin {
+impl StreamScan {
     pub fn new(file: Option<InputFile>, request: &DataFile) -> Result<Self> {
         let (context, is_stdin) = (request.context.clone(), *request.path == *STANDARD_STREAM);
         let name = if is_stdin { "standard input".into() } else { request.path.clone() };
@@ -62,9 +62,9 @@ impl StreamOrigin {
             None => Box::new(context.io(IoOperation::Open, &name, || File::open(&name))?),
         };
         let batches = start(&name, bytes)?;
-        let all = foreign_shape(&name, &batches.schema())?;
-        let (shape, pipe) = (pick_stored(&request.fields, &all)?, file.is_none().then_some(batches).into());
-        Ok(Self { context, name, file, pipe, all, shape })
+        let all = foreign_properties(&name, &batches.schema())?;
+        let (properties, pipe) = (pick_stored(&request.fields, &all)?, file.is_none().then_some(batches).into());
+        Ok(Self { context, name, file, pipe, all, properties })
     }
 }
 
@@ -80,16 +80,16 @@ fn next_batch(name: &Path, batches: &mut Batches) -> Result<Option<RecordBatch>>
     Ok(batch)
 }
 
-impl Origin for StreamOrigin {
+impl Scan for StreamScan {
     fn name(&self) -> String {
         self.name.display().to_string()
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(self.shape.clone())
+    fn properties(&self) -> Result<Properties> {
+        Ok(self.properties.clone())
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
+    fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
         let mut batches = match &self.file {
             Some(file) => start(&self.name, Box::new(FromOffset::new(file.clone(), 0)))?,
             None => {
@@ -97,19 +97,17 @@ impl Origin for StreamOrigin {
             }
         };
         let (context, name, schema, target) =
-            (self.context.clone(), self.name.clone(), self.all.fields.clone(), demand.batch_bytes);
+            (self.context.clone(), self.name.clone(), self.all.fields.clone(), pushdown.batch_bytes);
         let batches = std::iter::from_fn(move || next_batch(&name, &mut batches).transpose());
-        let slices = batches.flat_map(move |batch| -> Vec<Result<RecordBatch>> {
+        let pieces = batches.flat_map(move |batch| -> Vec<Result<RecordBatch>> {
             let batch = match batch.and_then(|batch| new_batch(&schema, batch.columns().to_vec(), batch.num_rows())) {
                 Ok(batch) => batch,
                 Err(error) => return vec![Err(error)],
             };
-            let (rows, bytes) = (batch.num_rows(), batch_bytes(&batch));
-            context.count_read(rows, bytes as u64);
-            let step = rows_per_batch(target, bytes / rows.max(1));
-            (0..rows).step_by(step).map(|start| Ok(batch.slice(start, step.min(rows - start)))).collect()
+            context.count_read(batch.num_rows(), batch_bytes(&batch) as u64);
+            slices(batch, target).map(Ok).collect()
         });
-        Ok(Stream::new(&self.context, self.all.fields.clone(), Jobs::batches(self.all.fields.clone(), slices)))
+        Ok(Stream::from_iter(&self.context, pieces))
     }
 
     fn is_restartable(&self) -> bool {

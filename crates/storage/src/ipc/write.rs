@@ -6,36 +6,36 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::error::ArrowError;
 use arrow::ipc::writer::{FileWriter, StreamWriter};
-use cursorx_core::engine::{Input, Restart, Sink, Target};
+use cursorx_core::internal::{Commit, Input, Sink, Stream};
 use cursorx_core::{Error, Result};
 
 use crate::Destination;
-use crate::blocks::{BlockSize, BlockWriter, Gather};
+use crate::blocks::{BlockSize, BlockWriter, write_blocks};
 use crate::output::Output;
 use crate::recognise::ARROW_STREAM_MAGIC;
 use crate::stored::written_fields;
 
-pub(crate) struct ArrowTarget(pub Destination);
+pub(crate) struct ArrowSink(pub Destination);
 
-impl Target for ArrowTarget {
-    fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
-        let fields = written_fields(&input.shape.fields);
-        let output = Output::create(input.context, &self.0.path, self.0.durability)?;
+impl Sink for ArrowSink {
+    fn open(&self, input: Input) -> Result<Stream<Commit>> {
+        let fields = written_fields(&input.properties.fields);
+        let output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         let writer = match Output::is_direct(&self.0.path) {
-            true => ArrowWriter::Stream(Stream::start(output, StreamWriter::try_new(Vec::new(), &fields)?)?),
+            true => ArrowWriter::Stream(Messages::start(output, StreamWriter::try_new(Vec::new(), &fields)?)?),
             false => ArrowWriter::File(FileWriter::try_new_buffered(Bytes(output), &fields).map_err(ours)?),
         };
-        Ok(Box::new(Gather::new(input.context, &fields, BlockSize::BATCH, writer)))
+        Ok(write_blocks(input.stream, &fields, BlockSize::BATCH, writer))
     }
 
-    fn restart(&self) -> Restart {
-        if Output::is_direct(&self.0.path) { Restart::Impossible } else { Restart::FromTheTop }
+    fn can_undo(&self) -> bool {
+        !Output::is_direct(&self.0.path)
     }
 }
 
 enum ArrowWriter {
     File(FileWriter<BufWriter<Bytes>>),
-    Stream(Stream),
+    Stream(Messages),
 }
 
 impl BlockWriter for ArrowWriter {
@@ -67,12 +67,12 @@ impl BlockWriter for ArrowWriter {
 ///
 /// Every message starts with the same marker, and so does the true end. Each write therefore ends with the marker of
 /// what comes next, and after a failure or a kill the stream is plainly cut short.
-struct Stream {
+struct Messages {
     output: Output,
     encoder: StreamWriter<Vec<u8>>,
 }
 
-impl Stream {
+impl Messages {
     fn start(output: Output, encoder: StreamWriter<Vec<u8>>) -> Result<Self> {
         let mut stream = Self { output, encoder };
         stream.send(0, ARROW_STREAM_MAGIC).map(|()| stream)

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Buf;
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 
-use super::origin::{Chunk, Chunks, Parsed, RowFormat};
+use super::scan::{Chunk, Chunks, Parsed, RowFormat};
 use super::tagged::{Fault, Tagged};
 use crate::file::Segment;
 use crate::text::max_row_bytes;

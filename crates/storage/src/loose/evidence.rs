@@ -1,7 +1,7 @@
 //! Choosing a column's type from its values.
 
 use arrow::datatypes::DataType;
-use cursorx_core::engine::nullable_field;
+use cursorx_core::internal::nullable_field;
 use cursorx_expr::types;
 
 use super::cell::Cell;

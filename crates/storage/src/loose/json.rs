@@ -6,13 +6,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, ErrorKind, IoOperation, Result};
 
 use super::cell::Cell;
 use super::json_template::Template;
 use super::json_value::{cell, repeated};
-use super::origin::{Chunk, Chunks, Parsed, RowFormat};
+use super::scan::{Chunk, Chunks, Parsed, RowFormat};
 use crate::DataFile;
 use crate::codec::{FromOffset, Reader};
 use crate::file::Segment;

@@ -1,6 +1,6 @@
 //! Formats in which each value has a type of its own: JSON Lines, and the btx of esProc.
 //!
-//! A format cuts its bytes into chunks and parses them to [`cell`]s. The [`origin`] guesses each column's type
+//! A format cuts its bytes into chunks and parses them to [`cell`]s. The [`scan`] guesses each column's type
 //! from the first rows and widens it if a later value does not fit, as with text.
 
 mod cell;
@@ -12,10 +12,10 @@ mod json;
 mod json_template;
 #[cfg(feature = "json")]
 mod json_value;
-mod origin;
+mod scan;
 mod tagged;
 
 pub(crate) use self::esproc::EsprocFile;
 #[cfg(feature = "json")]
 pub(crate) use self::json::JsonLines;
-pub(crate) use self::origin::LooseOrigin;
+pub(crate) use self::scan::LooseScan;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Context, Error, IoOperation, Result};
 use rustix::fs::{OFlags, XattrFlags, fcntl_setfl, fgetxattr, fremovexattr, fsetxattr};
 use rustix::io::Errno;

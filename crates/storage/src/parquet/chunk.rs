@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::compute::{concat, filter};
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::Bytes;
-use cursorx_core::engine::{column_bytes, new_batch, schema_of};
+use cursorx_core::internal::{column_bytes, new_batch, schema_of};
 use cursorx_core::{Error, Result};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding};

@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytes::{Buf, Bytes};
-use cursorx_core::encoding::{dictionary_array, native_values, primitive_array, text_array};
+use cursorx_core::internal::{dictionary_array, native_values, primitive_array, text_array};
 use cursorx_expr::types;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 

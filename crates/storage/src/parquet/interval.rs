@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, FixedSizeBinaryArray, Int64Array, StructArray};
 use arrow::datatypes::{DataType, Fields};
 use arrow::error::ArrowError;
-use cursorx_core::engine::nullable_field;
+use cursorx_core::internal::nullable_field;
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{Type, TypePtr};

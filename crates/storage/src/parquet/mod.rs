@@ -16,5 +16,5 @@ mod statistics;
 mod write;
 
 pub(crate) use self::decode::{decode_dictionary, decode_page};
-pub(crate) use self::read::ParquetOrigin;
-pub(crate) use self::write::{CtxWriter, ParquetTarget};
+pub(crate) use self::read::ParquetScan;
+pub(crate) use self::write::{CtxWriter, ParquetSink};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, TimeUnit};
 use cursorx_core::Result;
-use cursorx_core::encoding::{native_values, primitive_array};
+use cursorx_core::internal::{native_values, primitive_array};
 
 use super::bits;
 use crate::stored::{distinct, distinct_texts};

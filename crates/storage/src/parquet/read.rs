@@ -1,20 +1,15 @@
 //! Reading any Parquet file.
-//!
-//! A worker decodes a *window* of some batches at a time, which is a whole row group if that fits. A row group can be
-//! far larger than the budget, though, and its pages end at different rows in each column. So each of its columns has
-//! one reader, and its windows visit the readers in turn, one column behind each other.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, make_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{
-    Dealt, Demand, Halt, InputFile, Morsel, Origin, Pieces, Purpose, Reservation, Shape, Source, Stream, Ticket,
-    Turnstile, field_index, new_batch, ready_pieces, rows_per_batch, schema_of,
+use cursorx_core::internal::{
+    InputFile, Items, Properties, Purpose, Pushdown, Reservation, Scan, Share, Stream, field_index, new_batch,
+    rows_per_batch, schema_of,
 };
 use cursorx_core::{Error, Expr, Result};
-use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector,
@@ -31,46 +26,45 @@ use super::statistics::ColumnStatistics;
 use crate::DataFile;
 use crate::blocks::may_match;
 use crate::fields::pick_stored;
-use crate::foreign::{contained, foreign_shape};
+use crate::foreign::{contained, foreign_properties};
 
 /// The usual size of a page, which a reader holds beside its dictionary.
 const PAGE_BYTES: usize = 1 << 20;
 
-/// Decoding a page takes as long as many batches do. A window this long keeps the workers from waiting for each other.
-const WINDOW_BATCHES: usize = 32;
-
 /// Gives columns in the file's own types.
-pub(crate) struct ParquetOrigin {
+pub(crate) struct ParquetScan {
     file: InputFile,
     metadata: ArrowReaderMetadata,
-    shape: Shape,
+    properties: Properties,
     rows: Range<u64>,
 }
 
-impl ParquetOrigin {
+impl ParquetScan {
     pub fn new(file: InputFile, request: &DataFile) -> Result<Self> {
         let (metadata, fields) = load(&file, PageIndexPolicy::Skip)?;
-        let shape = pick_stored(&request.fields, &foreign_shape(file.path(), &fields)?)?;
+        let properties = pick_stored(&request.fields, &foreign_properties(file.path(), &fields)?)?;
         let total =
             metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
-        Ok(Self { file, metadata, shape, rows: request.segment.map_or(0..total, |segment| segment.of(total)) })
+        Ok(Self { file, metadata, properties, rows: request.segment.map_or(0..total, |segment| segment.of(total)) })
     }
 }
 
-impl Origin for ParquetOrigin {
+impl Scan for ParquetScan {
     fn name(&self) -> String {
         self.file.path().display().to_string()
     }
 
-    fn shape(&self) -> Result<Shape> {
-        Ok(self.shape.clone())
+    fn properties(&self) -> Result<Properties> {
+        Ok(self.properties.clone())
     }
 
-    fn open(&self, demand: &Demand) -> Result<Stream> {
-        let schema =
-            schema_of(self.shape.fields.fields().iter().filter(|field| demand.needs.contains(field.name())).cloned());
+    fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
+        let schema = schema_of(
+            self.properties.fields.fields().iter().filter(|field| pushdown.needs.contains(field.name())).cloned(),
+        );
         // A damaged page index only costs the pages that it would have saved.
-        let indexed = (!demand.filters.is_empty()).then(|| load(&self.file, PageIndexPolicy::Optional).ok()).flatten();
+        let indexed =
+            (!pushdown.filters.is_empty()).then(|| load(&self.file, PageIndexPolicy::Optional).ok()).flatten();
         let source = Columns {
             file: self.file.clone(),
             places: schema
@@ -81,11 +75,12 @@ impl Origin for ParquetOrigin {
 
             metadata: indexed.map_or_else(|| self.metadata.clone(), |(metadata, _)| metadata),
             schema: schema.clone(),
-            demand: demand.clone(),
-            progress: Mutex::default(),
+            pushdown: pushdown.clone(),
         };
-        source.progress.lock().groups = source.groups(&self.rows)?;
-        Ok(Stream::new(self.file.context(), schema.clone(), Dealt::new(schema, source)))
+        let groups = source.groups(&self.rows)?.into_iter().rev();
+        let source = Arc::new(source);
+        let batches = groups.map(move |(index, rows)| Ok(source.clone().batches(source.open_group(index, rows)?)));
+        Ok(Stream::from_iter(self.file.context(), batches).flatten())
     }
 }
 
@@ -95,18 +90,7 @@ struct Columns {
     schema: SchemaRef,
     /// Where the schema's fields are in the file.
     places: Vec<usize>,
-    demand: Demand,
-    progress: Mutex<Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
-    /// The rows to read in each row group, last first.
-    groups: Vec<(usize, Range<usize>)>,
-    /// The row group that is being read, and how many of its selected rows are claimed.
-    open: Option<(Arc<Group>, usize)>,
-    number: u64,
-    has_ended: bool,
+    pushdown: Pushdown,
 }
 
 struct Group {
@@ -114,18 +98,8 @@ struct Group {
     selection: RowSelection,
     rows: usize,
     batch_rows: usize,
-    row_bytes: usize,
     stored_bytes: u64,
-    readers: Vec<Turnstile<Option<ParquetRecordBatchReader>>>,
     _pages: Reservation,
-}
-
-struct Window {
-    group: Arc<Group>,
-    /// Among the group's selected rows.
-    rows: Range<usize>,
-    /// For all its batches but one.
-    reservation: Reservation,
 }
 
 impl Columns {
@@ -145,7 +119,7 @@ impl Columns {
     /// The row groups that hold any of `rows` and are not ruled out, last first.
     fn groups(&self, rows: &Range<u64>) -> Result<Vec<(usize, Range<usize>)>> {
         let all = self.metadata.metadata().row_groups();
-        let kept = may_match(&self.demand.filters, all.len(), &|name| {
+        let kept = may_match(&self.pushdown.filters, all.len(), &|name| {
             Ok(self.statistics(name).and_then(|column| column.of_row_groups()))
         })?;
         let (mut groups, mut first) = (Vec::new(), 0u64);
@@ -177,17 +151,17 @@ impl Columns {
         Ok(Some(selectors.collect()))
     }
 
-    /// The row group at `index`, whose first window will have this `number`.
-    fn open_group(&self, index: usize, rows: Range<usize>, number: u64) -> Result<Group> {
+    /// The row group at `index`.
+    fn open_group(&self, index: usize, rows: Range<usize>) -> Result<Group> {
         let total = self.metadata.metadata().row_group(index).num_rows() as usize;
         let mut selection = RowSelection::from_consecutive_ranges(std::iter::once(rows), total);
         for field in self
             .schema
             .fields()
             .iter()
-            .filter(|field| self.demand.filters.iter().any(|filter| filter.needs().contains(field.name())))
+            .filter(|field| self.pushdown.filters.iter().any(|filter| filter.needs().contains(field.name())))
         {
-            if let Some(kept) = self.kept_pages(index, field.name(), &self.demand.filters)? {
+            if let Some(kept) = self.kept_pages(index, field.name(), &self.pushdown.filters)? {
                 selection = selection.intersection(&kept);
             }
         }
@@ -202,12 +176,10 @@ impl Columns {
             index,
             rows: selection.row_count(),
             selection,
-            batch_rows: rows_per_batch(2 * self.demand.batch_bytes, row_bytes),
-            row_bytes,
-            readers: self.places.iter().map(|_| Turnstile::starting_at(number, None)).collect(),
+            batch_rows: rows_per_batch(2 * self.pushdown.batch_bytes, row_bytes),
             stored_bytes: self.chunks(index).map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add),
             _pages: context
-                .reserve(held.min(context.memory() / 8), Purpose::needed("a page of each Parquet column"))?,
+                .reserve(held.min(context.share(Share::Reading)), Purpose::needed("a page of each Parquet column"))?,
         })
     }
 
@@ -225,25 +197,6 @@ impl Columns {
         let value_bytes = is_hidden.then(average_entry).flatten().unwrap_or(0).max(size_of::<u64>());
         let known = chunk.uncompressed_size().max(stated.unwrap_or(0)).max(0) as usize;
         known.max((chunk.num_values().max(0) as usize).saturating_mul(value_bytes))
-    }
-
-    fn claim(&self, progress: &mut Progress) -> Result<Option<Window>> {
-        while progress.open.is_none() {
-            let Some((index, rows)) = progress.groups.pop() else { return Ok(None) };
-            let group = self.open_group(index, rows, progress.number)?;
-            progress.open = (group.rows > 0).then(|| (Arc::new(group), 0));
-        }
-        Ok(progress.open.take().map(|(group, start)| {
-            let (context, batch_bytes) = (self.file.context(), group.batch_rows.saturating_mul(group.row_bytes));
-            let room = context.free_memory().saturating_sub(context.memory() / 4).min(context.memory() / 8);
-            let left = (group.rows - start).div_ceil(group.batch_rows).min(WINDOW_BATCHES);
-            let more = (room / context.threads() / batch_bytes.max(1)).min(left - 1);
-            let mut reservation = context.reservation();
-            let batches = if reservation.resize_if_free(more * batch_bytes) { 1 + more } else { 1 };
-            let end = group.rows.min(start + batches * group.batch_rows);
-            progress.open = (end < group.rows).then(|| (group.clone(), end));
-            Window { group, rows: start..end, reservation }
-        }))
     }
 
     fn next_array(
@@ -268,46 +221,22 @@ impl Columns {
         array.ok_or_else(|| ParquetError::EOF("a column has too few rows".into()))
     }
 
-    fn decode(&self, Window { group, rows, reservation }: Window, ticket: &Ticket<'_>) -> Result<Pieces> {
-        let starts = rows.clone().step_by(group.batch_rows);
-        let mut batches = vec![Vec::new(); starts.len()];
-        for ((reader, &root), field) in group.readers.iter().zip(&self.places).zip(self.schema.fields()) {
-            reader.pass(ticket, |reader| {
-                for columns in &mut batches {
+    fn batches(self: Arc<Self>, group: Group) -> Items<RecordBatch> {
+        let mut readers: Vec<_> = self.places.iter().map(|_| None).collect();
+        Box::new((0..group.rows).step_by(group.batch_rows).map(move |start| {
+            let rows = group.batch_rows.min(group.rows - start);
+            let columns =
+                readers.iter_mut().zip(&self.places).zip(self.schema.fields()).map(|((reader, &root), field)| {
                     let array = contained(self.file.path(), || self.next_array(reader, root, &group));
                     let array = array.map_err(|error| or_encrypted(&self.file, error))?;
-                    columns.push(match array.data_type() == field.data_type() {
+                    Ok(match array.data_type() == field.data_type() {
                         true => array,
                         false => make_array(interval::to_records(array.to_data(), field.data_type())?),
-                    });
-                }
-                reader.take_if(|_| rows.end == group.rows);
-                Ok(())
-            })?;
-        }
-        self.file.context().count_read(rows.len(), group.stored_bytes / group.rows as u64 * rows.len() as u64);
-        let batch =
-            |(columns, start): (_, usize)| new_batch(&self.schema, columns, group.batch_rows.min(rows.end - start));
-        let batches = batches.into_iter().zip(starts).map(batch).collect::<Result<Vec<_>>>();
-        let batches = batches.map_err(|problem| Error::bad_file(self.file.path(), problem))?;
-        Ok(ready_pieces(batches.into_iter().inspect(move |_| _ = &reservation)))
-    }
-}
-
-impl Source<Pieces> for Columns {
-    fn pull(&self, halt: &Halt) -> Option<Morsel<Pieces>> {
-        let mut progress = self.progress.lock();
-        if progress.has_ended {
-            return None;
-        }
-        let (number, claimed) = (progress.number, self.claim(&mut progress));
-        let last = claimed.is_err() || progress.open.is_none() && progress.groups.is_empty();
-        (progress.number, progress.has_ended) = (number + 1, last);
-        drop(progress);
-        let rows = claimed.and_then(|claimed| match claimed {
-            Some(window) => self.decode(window, &Ticket { number, last, halt }),
-            None => Ok(ready_pieces(std::iter::empty())),
-        });
-        Some(Morsel { number, last, rows })
+                    })
+                });
+            let batch = new_batch(&self.schema, columns.collect::<Result<_>>()?, rows);
+            self.file.context().count_read(rows, group.stored_bytes / group.rows as u64 * rows as u64);
+            batch.map_err(|problem| Error::bad_file(self.file.path(), problem))
+        }))
     }
 }

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64A
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type};
-use cursorx_core::encoding::native_values;
+use cursorx_core::internal::native_values;
 use cursorx_expr::types;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Type};

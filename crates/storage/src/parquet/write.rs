@@ -3,11 +3,11 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use cursorx_core::Result;
-use cursorx_core::engine::{Input, Restart, Sink, Target};
+use cursorx_core::internal::{Commit, Input, Sink, Stream};
 
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
 use super::listing::Footer;
-use crate::blocks::{BlockSize, BlockWriter, Gather};
+use crate::blocks::{BlockSize, BlockWriter, write_blocks};
 use crate::output::Output;
 use crate::recognise::PARQUET_MAGIC;
 use crate::stored::head::HEAD;
@@ -18,20 +18,20 @@ use crate::{Destination, Format};
 /// Sixteen pages: enough rows to pay for a dictionary, and for an entry in the footer.
 const ROW_GROUP: BlockSize = BlockSize { rows: 16 * BlockSize::BATCH.rows, bytes: 32 << 20 };
 
-pub(crate) struct ParquetTarget(pub Destination);
+pub(crate) struct ParquetSink(pub Destination);
 
-impl Target for ParquetTarget {
-    fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
-        let fields = written_fields(&input.shape.fields);
+impl Sink for ParquetSink {
+    fn open(&self, input: Input) -> Result<Stream<Commit>> {
+        let fields = written_fields(&input.properties.fields);
         let footer = Footer::new(&self.0.path, &fields)?;
-        let mut output = Output::create(input.context, &self.0.path, self.0.durability)?;
+        let mut output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         output.write(PARQUET_MAGIC)?;
         let writer = ParquetWriter { output, position: PARQUET_MAGIC.len() as u64, footer };
-        Ok(Box::new(Gather::new(input.context, &fields, ROW_GROUP, writer)))
+        Ok(write_blocks(input.stream, &fields, ROW_GROUP, writer))
     }
 
-    fn restart(&self) -> Restart {
-        if Output::is_direct(&self.0.path) { Restart::Impossible } else { Restart::FromTheTop }
+    fn can_undo(&self) -> bool {
+        !Output::is_direct(&self.0.path)
     }
 }
 
@@ -77,7 +77,7 @@ impl Layout for CtxWriter {
     }
 
     fn new(mut writer: Writer, old: Option<&StoredFile>) -> Result<Self> {
-        let mut footer = Footer::new(writer.path(), &writer.shape.fields)?;
+        let mut footer = Footer::new(writer.path(), &writer.properties.fields)?;
         if let Some(old) = old {
             footer.inherit(&old.read(old.manifest.footer)?)?;
         } else {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow::buffer::Buffer;
 use bytes::{Buf, BufMut, TryGetError};
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 use twox_hash::XxHash3_64;
 

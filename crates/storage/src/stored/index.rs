@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use bytes::{Buf, BufMut, TryGetError};
-use cursorx_core::engine::Shape;
+use cursorx_core::internal::Properties;
 use cursorx_core::{Expr, SortKey};
 
 use super::head::Extent;
@@ -15,7 +15,7 @@ use super::head::Extent;
 pub(crate) type Problem = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) struct Manifest {
-    pub shape: Shape,
+    pub properties: Properties,
     /// The bytes that writing the file afresh would save, with a charge for each small block.
     pub waste: u64,
     /// Where the last block ends. An append leaves what follows unused.
@@ -54,9 +54,9 @@ impl Manifest {
         out.put_u64_le(self.blocks_end);
         self.block_rows.put(&mut out);
         self.footer.put(&mut out);
-        put_sized(&mut out, IpcSchemaEncoder::new().schema_to_fb(&self.shape.fields).finished_data());
-        out.put_u32_le(self.shape.order.len() as u32);
-        for key in &self.shape.order {
+        put_sized(&mut out, IpcSchemaEncoder::new().schema_to_fb(&self.properties.fields).finished_data());
+        out.put_u32_le(self.properties.order.len() as u32);
+        for key in &self.properties.order {
             out.extend([key.descending, key.nulls_last].map(u8::from));
             put_sized(&mut out, key.expr.to_string().as_bytes());
         }
@@ -86,7 +86,7 @@ impl Manifest {
             })
         });
         let columns = columns.collect::<Result<_, TryGetError>>()?;
-        Ok(Self { shape: Shape { fields, order }, waste, blocks_end, block_rows, footer, columns })
+        Ok(Self { properties: Properties { fields, order }, waste, blocks_end, block_rows, footer, columns })
     }
 }
 

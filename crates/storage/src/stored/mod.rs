@@ -9,7 +9,7 @@ mod distinct;
 pub(crate) mod head;
 pub(crate) mod index;
 mod reader;
-mod target;
+mod sink;
 mod writer;
 
 pub(crate) use self::bounds::Summary;
@@ -17,5 +17,5 @@ pub(crate) use self::bounds::Summary;
 pub(crate) use self::distinct::distinct;
 pub(crate) use self::distinct::{MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct_texts};
 pub(crate) use self::reader::StoredFile;
-pub(crate) use self::target::{Layout, Mode, StoredTarget, written_fields};
+pub(crate) use self::sink::{Layout, Mode, StoredSink, written_fields};
 pub(crate) use self::writer::{Claim, Writer};

@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use arrow::ipc::MetadataVersion;
-use cursorx_core::engine::{InputFile, Shape, nullable_field};
+use cursorx_core::internal::{InputFile, Properties, nullable_field};
 use cursorx_core::{Error, IoOperation, Result};
 use parking_lot::Mutex;
 use rustix::buffer::spare_capacity;
@@ -69,7 +69,7 @@ impl StoredFile {
 
     /// Each block's lower and upper bound in turn.
     pub fn bound_pairs(&self, column: usize) -> Result<ArrayRef> {
-        let (bytes, field) = (self.read(self.manifest.columns[column].bounds)?, self.shape().fields.field(column));
+        let (bytes, field) = (self.read(self.manifest.columns[column].bounds)?, self.properties().fields.field(column));
         self.checked(buffers::get(&bytes, bounds_type(field.data_type())).map_err(Into::into), 2 * self.blocks())
     }
 
@@ -113,8 +113,8 @@ impl Blocks for StoredFile {
         &self.file
     }
 
-    fn shape(&self) -> &Shape {
-        &self.manifest.shape
+    fn properties(&self) -> &Properties {
+        &self.manifest.properties
     }
 
     fn block_rows(&self) -> Result<Vec<usize>> {
@@ -143,7 +143,7 @@ impl Blocks for StoredFile {
     }
 
     fn column(&self, column: usize) -> Result<Box<dyn Column>> {
-        let logical = self.shape().fields.field(column).data_type().clone();
+        let logical = self.properties().fields.field(column).data_type().clone();
         Ok(Box::new(StoredColumn {
             stored: self.clone(),
             pieces: self.pieces(column)?,

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::{Array, ArrayData, new_empty_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
-use cursorx_core::engine::Shape;
+use cursorx_core::internal::Properties;
 use cursorx_core::{Context, IoOperation, Result};
 
 use super::bounds::{Summary, bounds_type};
@@ -32,7 +32,7 @@ const BOUNDS_PER_ARRAY: usize = 64;
 pub(crate) struct Writer {
     context: Context,
     path: PathBuf,
-    pub shape: Shape,
+    pub properties: Properties,
     space: Space,
     position: u64,
     waste: u64,
@@ -89,14 +89,20 @@ struct ColumnEntries {
 
 impl Writer {
     /// An empty file, which takes its name when it is committed.
-    pub fn create(context: &Context, path: &Path, shape: Shape, claim: Claim, durability: Durability) -> Result<Self> {
+    pub fn create(
+        context: &Context,
+        path: &Path,
+        properties: Properties,
+        claim: Claim,
+        durability: Durability,
+    ) -> Result<Self> {
         let space = Space::New(Output::create(context, path, durability)?);
-        let columns = shape.fields.fields().iter().map(|_| ColumnEntries::default()).collect();
+        let columns = properties.fields.fields().iter().map(|_| ColumnEntries::default()).collect();
         let (context, path) = (context.clone(), path.into());
         Ok(Self {
             context,
             path,
-            shape,
+            properties,
             space,
             position: 0,
             waste: 0,
@@ -110,10 +116,11 @@ impl Writer {
 
     /// Goes on after the end of `old`.
     pub fn extend(old: &StoredFile, lock: WriteLock, durability: Durability) -> Result<Self> {
-        let (context, path, shape) = (old.file().context().clone(), old.file().path().to_owned(), old.shape().clone());
+        let (context, path, properties) =
+            (old.file().context().clone(), old.file().path().to_owned(), old.properties().clone());
         let entries =
             |at| Ok(ColumnEntries { pieces: old.pieces(at)?, bounds: vec![old.bound_pairs(at)?.into_data()] });
-        let columns = (0..shape.fields.fields().len()).map(entries).collect::<Result<Vec<_>>>()?;
+        let columns = (0..properties.fields.fields().len()).map(entries).collect::<Result<Vec<_>>>()?;
         let block_rows = old.block_rows()?.into_iter().map(|rows| rows as u32).collect();
         let waste = Self::waste_after_append(old);
         context.io(IoOperation::Write, &path, || lock.file().set_len(old.length))?;
@@ -121,7 +128,7 @@ impl Writer {
         Ok(Self {
             context,
             path,
-            shape,
+            properties,
             space,
             position: old.length,
             waste,
@@ -140,7 +147,7 @@ impl Writer {
 
     /// An empty file that will be committed instead of this one.
     pub fn successor(&self) -> Result<Self> {
-        Self::create(&self.context, &self.path, self.shape.clone(), self.claim.clone(), self.durability)
+        Self::create(&self.context, &self.path, self.properties.clone(), self.claim.clone(), self.durability)
     }
 
     pub fn path(&self) -> &Path {
@@ -204,7 +211,7 @@ impl Writer {
         };
         let block_rows = add(&self.block_rows.iter().flat_map(|rows| rows.to_le_bytes()).collect::<Vec<_>>());
         let mut columns = Vec::new();
-        for (field, entries) in self.shape.fields.fields().iter().zip(&mut self.columns) {
+        for (field, entries) in self.properties.fields.fields().iter().zip(&mut self.columns) {
             let (mut pieces, mut bounds) = (Vec::new(), Body::default());
             entries.pieces.iter().for_each(|piece| piece.put(&mut pieces));
             entries.bounds.push(new_empty_array(bounds_type(field.data_type())).into_data());
@@ -213,8 +220,8 @@ impl Writer {
                 *field.data_type() == DataType::Utf8 && entries.pieces.iter().all(Piece::has_dictionary);
             columns.push(ColumnIndex { is_dictionary, pieces: add(&pieces), bounds: add(&bounds.bytes) });
         }
-        let (shape, waste) = (self.shape.clone(), self.waste);
-        let mut manifest = Manifest { shape, waste, blocks_end, block_rows, footer: Extent::default(), columns };
+        let (properties, waste) = (self.properties.clone(), self.waste);
+        let mut manifest = Manifest { properties, waste, blocks_end, block_rows, footer: Extent::default(), columns };
         // The footer comes last, after a manifest whose size does not depend on where that is.
         let manifest_at = start + tail.len() as u64;
         manifest.footer = Extent::of(manifest_at + manifest.to_bytes().len().next_multiple_of(8) as u64, footer);

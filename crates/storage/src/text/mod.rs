@@ -5,5 +5,5 @@ mod write;
 
 #[cfg(feature = "json")]
 pub(crate) use self::read::TextInput;
-pub(crate) use self::read::{TextOrigin, max_row_bytes};
-pub(crate) use self::write::TextTarget;
+pub(crate) use self::read::{TextScan, max_row_bytes};
+pub(crate) use self::write::TextSink;

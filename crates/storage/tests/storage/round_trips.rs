@@ -31,7 +31,7 @@ fn blocks_far_larger_than_a_batch_are_read_with_and_without_memory_to_hold_them(
         cursor(&job(), &rows).export(&path).unwrap();
         for memory in [16 << 20, 256 << 20] {
             let job = Context::builder().memory(memory).threads(2).batch_bytes(20_000).build().unwrap();
-            let _taken = job.reserve(4 << 20, cursorx_core::engine::Purpose::needed("the test")).unwrap();
+            let _taken = job.reserve(4 << 20, cursorx_core::internal::Purpose::needed("the test")).unwrap();
             assert_rows(job.file(&path).cursor(), &rows, (extension, memory));
         }
     }

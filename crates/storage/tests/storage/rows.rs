@@ -130,5 +130,5 @@ pub(crate) fn as_others_read(path: &Path) -> RecordBatch {
         _ => Box::new(arrow::ipc::reader::FileReader::try_new(file, None).unwrap()),
     };
     let all = concat_batches(&reader.schema(), &reader.map(|batch| batch.unwrap()).collect::<Vec<_>>()).unwrap();
-    cursorx_core::engine::conform(&all, &cursorx_core::engine::plain_schema(&all.schema())).unwrap()
+    cursorx_core::internal::conform(&all, &cursorx_core::internal::canonical_schema(&all.schema())).unwrap()
 }

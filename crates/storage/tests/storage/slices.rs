@@ -9,7 +9,7 @@ use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Int32Type};
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use cursorx_core::Context;
-use cursorx_core::engine::Purpose;
+use cursorx_core::internal::Purpose;
 use cursorx_storage::{Export, Files};
 
 use crate::rows::*;

@@ -5,7 +5,7 @@ use std::path::Path;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{Halt, LINE, Morsel, Source, Ticket, Turnstile, new_batch};
+use cursorx_core::internal::{Items, LINE, Ordered, Stream, items, new_batch};
 use cursorx_core::{ErrorKind, Result};
 
 use super::careful::BadRow;
@@ -29,28 +29,18 @@ pub(super) struct Column {
 }
 
 pub(super) struct Batches {
-    scanner: Scanner,
-    columns: Vec<Column>,
-    schema: SchemaRef,
-    null_words: NullWords,
-    rejects: Option<Turnstile<Option<Output>>>,
+    pub columns: Vec<Column>,
+    pub schema: SchemaRef,
+    pub null_words: NullWords,
+    /// Whether bad rows go to a file of rejects.
+    pub rejects: bool,
 }
 
-impl Batches {
-    pub fn new(
-        scanner: Scanner,
-        columns: Vec<Column>,
-        schema: SchemaRef,
-        null_words: NullWords,
-        rejects: Option<&Path>,
-    ) -> Result<Self> {
-        let mut rejects =
-            rejects.map(|path| Output::create(&scanner.input.context, path, Durability::Synced)).transpose()?;
-        rejects.iter_mut().try_for_each(|rejects| rejects.write(b"line,problem,row\n"))?;
-        Ok(Self { scanner, columns, schema, null_words, rejects: rejects.map(|output| Turnstile::new(Some(output))) })
-    }
+/// A batch, and the lines for the file of rejects.
+pub(super) type Parsed = (RecordBatch, Vec<u8>);
 
-    fn parse(&self, space: &mut Workspace, ticket: &Ticket<'_>) -> Result<RecordBatch> {
+impl Batches {
+    pub fn parse(&self, scanner: &Scanner, space: &mut Workspace) -> Result<Parsed> {
         let (cells, mut arrays, mut bad_values, mut bad_rows) = (space.cells(), Vec::new(), Vec::new(), Vec::new());
         for column in &self.columns {
             let array = Parser { cells, column: column.index, null_words: &self.null_words, bad_rows: &mut bad_rows }
@@ -60,10 +50,10 @@ impl Batches {
             bad_values.extend(bad_rows.drain(..).map(|row| (row, column)));
         }
         bad_values.sort_by_key(|(row, _)| *row);
-        if let Some(&(row, column)) = bad_values.iter().find(|(_, column)| column.is_guess || self.rejects.is_none()) {
+        if let Some(&(row, column)) = bad_values.iter().find(|(_, column)| column.is_guess || !self.rejects) {
             return Err(ErrorKind::BadValue {
-                path: self.scanner.input.name.clone(),
-                line: self.scanner.line_number(space, space.line_of(row))?,
+                path: scanner.input.name.clone(),
+                line: scanner.line_number(space, space.line_of(row))?,
                 field: column.name.clone(),
                 value: cells.show(row, column.index),
                 expected: if column.has_only_words { "missing".into() } else { column.reading.describe() },
@@ -72,23 +62,22 @@ impl Batches {
             .into());
         }
         bad_values.dedup_by_key(|(row, _)| *row);
-        self.reject(space, &bad_values, ticket)?;
+        let rejected = if self.rejects { Self::rejected(scanner, space, &bad_values)? } else { Vec::new() };
         if self.schema.fields().last().is_some_and(|field| field.name() == LINE) {
             let (text, start) = space.take_text();
             arrays.push(raw_lines(text, start, &space.index));
         }
         let batch = new_batch(&self.schema, arrays, space.index.rows)?;
         if bad_values.is_empty() {
-            return Ok(batch);
+            return Ok((batch, rejected));
         }
         let mut is_good = vec![true; batch.num_rows()];
         bad_values.iter().for_each(|(row, _)| is_good[*row] = false);
-        Ok(filter_record_batch(&batch, &BooleanArray::from(is_good))?)
+        Ok((filter_record_batch(&batch, &BooleanArray::from(is_good))?, rejected))
     }
 
-    /// Writes the chunk's malformed rows and those with `bad_values` to the rejects file, if there is one.
-    fn reject(&self, space: &mut Workspace, bad_values: &[(usize, &Column)], ticket: &Ticket<'_>) -> Result<()> {
-        let Some(rejects) = &self.rejects else { return Ok(()) };
+    /// The chunk's malformed rows and those with `bad_values`, as lines of the file of rejects.
+    fn rejected(scanner: &Scanner, space: &mut Workspace, bad_values: &[(usize, &Column)]) -> Result<Vec<u8>> {
         let mut bad = space.take_bad_rows();
         bad.extend(bad_values.iter().map(|&(row, column)| BadRow {
             line: space.line_of(row),
@@ -101,7 +90,7 @@ impl Batches {
             text: space.cells().text[space.index.row(row)].trim_ascii_end().to_vec(),
         }));
         bad.sort_by_key(|row| row.line);
-        let (first_line, mut text) = (if bad.is_empty() { 0 } else { self.scanner.line_number(space, 0)? }, Vec::new());
+        let (first_line, mut text) = (if bad.is_empty() { 0 } else { scanner.line_number(space, 0)? }, Vec::new());
         for row in bad {
             text.extend(format!("{},", first_line + row.line).bytes());
             write_quoted(&mut text, row.problem.as_bytes());
@@ -109,19 +98,26 @@ impl Batches {
             write_quoted(&mut text, &row.text);
             text.push(b'\n');
         }
-        rejects.pass(ticket, |output| {
-            output.iter_mut().try_for_each(|output| output.write(&text))?;
-            output.take_if(|_| ticket.last).map_or(Ok(()), Output::commit)
-        })
+        Ok(text)
     }
 }
 
-impl Source for Batches {
-    fn pull(&self, halt: &Halt) -> Option<Morsel> {
-        self.scanner.pull(halt, |space, ticket| self.parse(space, ticket))
-    }
+/// The batches of `parsed`, whose rejected rows are written to `path` if there is one.
+pub(super) fn with_rejects(parsed: Stream<Parsed>, path: Option<&Path>) -> Result<Stream> {
+    struct Rejects(Option<Output>);
+    impl Ordered<Parsed> for Rejects {
+        type Output = RecordBatch;
 
-    fn is_small(&self) -> bool {
-        self.scanner.is_small()
+        fn push(&mut self, (batch, lines): Parsed) -> Result<Items<RecordBatch>> {
+            self.0.iter_mut().try_for_each(|output| output.write(&lines)).map(|()| items([batch]))
+        }
+
+        fn finish(&mut self) -> Result<Items<RecordBatch>> {
+            self.0.take().map_or(Ok(()), Output::commit).map(|()| items(None))
+        }
     }
+    let Some(path) = path else { return Ok(parsed.map_items(|(batch, _)| Ok(batch))) };
+    let mut output = Output::create(parsed.context(), path, Durability::Synced)?;
+    output.write(b"line,problem,row\n")?;
+    Ok(parsed.ordered(Rejects(Some(output))))
 }

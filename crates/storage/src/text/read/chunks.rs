@@ -1,14 +1,11 @@
-//! Cutting text at newlines, without regard to quotes, into numbered chunks.
+//! Cutting text at newlines, without regard to quotes, into chunks.
 
 use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use cursorx_core::engine::{InputFile, Morsel, Purpose, Reservation};
+use cursorx_core::internal::{InputFile, Pool, Purpose, Reservation, Stream};
 use cursorx_core::{Context, IoOperation, Result};
-use parking_lot::Mutex;
 
 use super::input::{TextInput, max_row_bytes};
 use super::scan::PADDING;
@@ -84,90 +81,50 @@ impl Chunk {
     }
 }
 
-pub(super) enum Chunks {
-    /// Workers read their own parts of a file at the same time.
-    Positioned {
-        file: InputFile,
-        parts: Vec<Part>,
-        step: u64,
-        next: AtomicU64,
-    },
-    Sequential {
-        input: Arc<TextInput>,
-        step: usize,
-        filler: Vec<u8>,
-        state: Mutex<Option<Stream>>,
-    },
+/// The buffers of one scan.
+pub(super) type Chunks = Arc<Pool<Chunk>>;
+
+/// Chunks of about `step` bytes from `parts` of a file, which start and end where rows do. Workers read their own at the
+/// same time.
+pub(super) fn positioned(file: &InputFile, parts: &[Range<u64>], step: usize, buffers: Chunks) -> Stream<Chunk> {
+    let is_small = parts.iter().map(|part| part.end - part.start).sum::<u64>() <= step as u64;
+    let claims = parts.iter().cloned().enumerate().collect::<Vec<_>>().into_iter().flat_map(move |(index, part)| {
+        part.clone().step_by(step).map(move |start| Ok((start, part.clone(), index > 0 && start == part.start)))
+    });
+    let file = file.clone();
+    Stream::from_iter(&file.context().clone(), claims).small_if(is_small).map_items(move |(start, part, resumes)| {
+        let mut chunk =
+            Chunk { is_cut_off: false, resumes_at: resumes.then_some(start), ..buffers.take().unwrap_or_default() };
+        read_lines_starting_in(&file, start..part.end.min(start + step as u64), &part, &mut chunk).map(|()| chunk)
+    })
 }
 
-/// Whole rows of a file.
-pub(super) struct Part {
-    bytes: Range<u64>,
-    /// The number of the chunk after its last.
-    end_chunk: u64,
+/// Chunks of all the input after `skip` bytes, without any last lines that hold only `filler`.
+pub(super) fn sequential(
+    input: &Arc<TextInput>,
+    skip: u64,
+    filler: Vec<u8>,
+    step: usize,
+    buffers: Chunks,
+) -> Result<Stream<Chunk>> {
+    let mut unread = Some(Unread { reader: input.reader()?, skip, rest: Vec::new() });
+    let shared = input.clone();
+    let chunks = std::iter::from_fn(move || {
+        let mut chunk = Chunk { is_cut_off: false, ..buffers.take().unwrap_or_default() };
+        let has_ended = unread.as_mut()?.read(&shared, step, &filler, &mut chunk);
+        unread.take_if(|_| *has_ended.as_ref().unwrap_or(&true));
+        Some(has_ended.map(|_| chunk))
+    });
+    Ok(Stream::from_iter(&input.context, chunks))
 }
 
-pub(super) struct Stream {
+/// What is left of an input that can only be read in order.
+struct Unread {
     reader: Reader,
     /// Bytes at the start that are not rows.
     skip: u64,
     /// What was read after the last chunk's end.
     rest: Vec<u8>,
-    number: u64,
-}
-
-impl Chunks {
-    /// Chunks of about `step` bytes from `ranges`, which start and end where rows do.
-    pub fn positioned(file: &InputFile, ranges: &[Range<u64>], step: usize) -> Self {
-        let (step, mut end_chunk) = (step as u64, 0);
-        let parts = ranges.iter().chain(ranges.is_empty().then_some(&(0..0))).map(|bytes| {
-            end_chunk += (bytes.end - bytes.start).div_ceil(step).max(1);
-            Part { bytes: bytes.clone(), end_chunk }
-        });
-        Self::Positioned { file: file.clone(), parts: parts.collect(), step, next: 0.into() }
-    }
-
-    /// Chunks of all the input after `skip` bytes, without any last lines that hold only `filler`.
-    pub fn sequential(input: &Arc<TextInput>, skip: u64, filler: Vec<u8>, step: usize) -> Result<Self> {
-        let stream = Stream { reader: input.reader()?, skip, rest: Vec::new(), number: 0 };
-        Ok(Self::Sequential { input: input.clone(), step, filler, state: Some(stream).into() })
-    }
-
-    pub fn is_one(&self) -> bool {
-        matches!(self, Self::Positioned { parts, .. } if parts.last().is_some_and(|part| part.end_chunk == 1))
-    }
-
-    /// Reads the next chunk into `chunk`.
-    pub fn next(&self, chunk: &mut Chunk) -> Option<Morsel<()>> {
-        chunk.is_cut_off = false;
-        match self {
-            Self::Positioned { file, parts, step, next } => {
-                let number = next.fetch_add(1, Relaxed);
-                let at = parts.partition_point(|part| part.end_chunk <= number);
-                let (part, first_chunk) =
-                    (parts.get(at)?, at.checked_sub(1).map_or(0, |before| parts[before].end_chunk));
-                let start = part.bytes.start + (number - first_chunk) * step;
-                chunk.resumes_at = (at > 0 && number == first_chunk).then_some(start);
-                let last = at + 1 == parts.len() && number + 1 == part.end_chunk;
-                Some(Morsel {
-                    number,
-                    last,
-                    rows: read_lines_starting_in(file, start..part.bytes.end.min(start + step), &part.bytes, chunk),
-                })
-            }
-            Self::Sequential { input, step, filler, state } => {
-                let mut state = state.lock();
-                let stream = state.as_mut()?;
-                let (number, has_ended) = (stream.number, stream.read(input, *step, filler, chunk));
-                stream.number += 1;
-                let last = *has_ended.as_ref().unwrap_or(&true);
-                if last {
-                    *state = None;
-                }
-                Some(Morsel { number, last, rows: has_ended.map(drop) })
-            }
-        }
-    }
 }
 
 /// Reads the lines of `part` whose first byte is in `nominal`.
@@ -204,7 +161,7 @@ fn read_lines_starting_in(file: &InputFile, nominal: Range<u64>, part: &Range<u6
     Ok(())
 }
 
-impl Stream {
+impl Unread {
     /// True if this chunk is the last.
     fn read(&mut self, input: &TextInput, step: usize, filler: &[u8], chunk: &mut Chunk) -> Result<bool> {
         let (context, mut len) = (&input.context, self.rest.len());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, NullArray};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use cursorx_core::Result;
-use cursorx_core::encoding::{primitive_array, text_array};
+use cursorx_core::internal::{primitive_array, text_array};
 use cursorx_expr::spelling;
 
 use super::lanes::{self, Lane};

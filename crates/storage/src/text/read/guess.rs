@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use cursorx_core::engine::MIXED_KEY;
+use cursorx_core::internal::MIXED_KEY;
 use cursorx_core::{Error, Result};
 use cursorx_expr::spelling::Pattern;
 use cursorx_expr::{DOUBTFUL_KEY, HINT_KEY};

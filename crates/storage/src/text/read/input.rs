@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_8};
 use parking_lot::Mutex;
@@ -25,7 +25,7 @@ const UTF_8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The longest row: an eighth of the budget, since a row is held in several forms on its way.
 pub(crate) fn max_row_bytes(context: &Context) -> usize {
-    (context.memory() / 8).min(256 << 20)
+    context.max_row_bytes()
 }
 
 pub(crate) struct TextInput {

@@ -168,9 +168,10 @@ pub(super) struct Date;
 impl Lane<i32> for Date {
     #[inline(always)]
     fn read(self, field: Field) -> (i32, bool) {
-        let shape = field.first ^ u64::from_le_bytes(*b"0000-00-");
-        let digits =
-            shape & 0xFFFF_FFFF | (shape >> 8) & 0xFFFF_0000_0000 | (field.last ^ ZEROS) & 0xFFFF_0000_0000_0000;
+        let properties = field.first ^ u64::from_le_bytes(*b"0000-00-");
+        let digits = properties & 0xFFFF_FFFF
+            | (properties >> 8) & 0xFFFF_0000_0000
+            | (field.last ^ ZEROS) & 0xFFFF_0000_0000_0000;
         let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8);
         let pair = |at: u32| (pairs >> (16 * at)) as u32 & 0xFF;
         let (year, month, day) = (pair(0) * 100 + pair(1), pair(2), pair(3));
@@ -182,7 +183,7 @@ impl Lane<i32> for Date {
         let (year, month) = if month <= 2 { (year.wrapping_sub(1) & 0xFFFF, month + 12) } else { (year, month) };
         let century = (year * 5243) >> 19;
         let days = (1461 * year / 4 - century + century / 4 + (979 * month - 2919) / 32 + day) as i32 - 719_469;
-        (days, (field.len == 10) & (shape & 0xFF00_00FF_0000_0000 == 0) & are_digits(digits) & is_a_day)
+        (days, (field.len == 10) & (properties & 0xFF00_00FF_0000_0000 == 0) & are_digits(digits) & is_a_day)
     }
 }
 

@@ -9,12 +9,12 @@ mod batches;
 mod careful;
 mod chunks;
 mod columns;
+mod file_scan;
 mod guess;
 mod input;
 mod lanes;
 mod layout;
 mod numbers;
-mod origin;
 mod quantities;
 mod reading;
 mod scan;
@@ -22,7 +22,7 @@ mod search;
 mod segments;
 mod source;
 
+pub(crate) use self::file_scan::TextScan;
 #[cfg(feature = "json")]
 pub(crate) use self::input::TextInput;
 pub(crate) use self::input::max_row_bytes;
-pub(crate) use self::origin::TextOrigin;

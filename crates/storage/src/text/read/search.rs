@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::concat;
 use arrow::datatypes::Schema;
-use cursorx_core::encoding::{KeyCodec, KeyPart};
-use cursorx_core::engine::{Demand, InputFile, Reader, Stream};
+use cursorx_core::internal::{InputFile, Pushdown, Reader, Stream};
+use cursorx_core::internal::{KeyCodec, KeyPart};
 use cursorx_core::{Expr, Result, col};
 
 use super::layout::Layout;
@@ -22,7 +22,7 @@ const SHORTEST_SPAN: u64 = 128 << 10;
 const KEY: &str = "key";
 
 /// Reads some whole rows of the file.
-type OpenParts<'a> = dyn Fn(&Demand, &[Range<u64>]) -> Result<Stream> + 'a;
+type OpenParts<'a> = dyn Fn(&Pushdown, &[Range<u64>]) -> Result<Stream> + 'a;
 
 pub(super) struct Search<'a> {
     pub file: &'a InputFile,
@@ -110,10 +110,9 @@ impl Search<'_> {
     /// The key of the row that starts at `offset`, unless that is blank.
     fn key_at(&self, offset: u64) -> Result<Option<ArrayRef>> {
         let row = offset..row_end(self.file, &self.rows, self.layout, offset)?;
-        let stream = (self.open)(&Demand::new(self.file.context(), self.key.needs()), &[row])?;
-        let key = self.key.bind(stream.schema())?;
+        let stream = (self.open)(&Pushdown::new(self.file.context(), self.key.needs()), &[row])?;
         let Some(row) = Reader::new(stream).next_batch()?.filter(|batch| batch.num_rows() > 0) else { return Ok(None) };
-        Ok(Some(key.evaluate(&row.slice(0, 1))?))
+        Ok(Some(self.key.bind(row.schema_ref())?.evaluate(&row.slice(0, 1))?))
     }
 }
 

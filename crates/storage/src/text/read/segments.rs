@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cursorx_core::Result;
-use cursorx_core::engine::InputFile;
+use cursorx_core::internal::InputFile;
 
 use super::careful::Splitter;
 use super::input::max_row_bytes;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cursorx_core::engine::{Halt, Morsel, Pool, Ticket, Turnstile};
+use cursorx_core::internal::{Items, Ordered, Pool, Stream, items};
 use cursorx_core::{Error, ErrorKind, Result};
 
 use super::careful::{BadRow, Rewritten, rewrite};
@@ -34,23 +34,22 @@ impl Default for FirstLine {
     }
 }
 
-/// Reads chunks and finds their rows.
+/// Finds the rows of chunks.
 pub(super) struct Scanner {
     pub input: Arc<TextInput>,
-    chunks: Chunks,
     separator: Vec<u8>,
     width: usize,
     /// Whether bad rows are handed on. Otherwise the first is an error.
     keeps_going: bool,
     /// Whether some chunk has started inside quotes. From then on, one that looks irregular probably does too.
     has_multiline_rows: AtomicBool,
-    carry: Turnstile<Carry>,
-    workspaces: Pool<Workspace>,
+    pub buffers: Chunks,
+    indexes: Pool<Index>,
 }
 
 /// What one chunk tells the next.
-#[derive(Default)]
 struct Carry {
+    scanner: Arc<Scanner>,
     /// The start of a row that is still inside quotes.
     open_row: Vec<u8>,
     first_line: FirstLine,
@@ -102,87 +101,44 @@ impl Workspace {
 }
 
 impl Scanner {
-    pub fn new(
-        input: &Arc<TextInput>,
-        chunks: Chunks,
-        separator: &[u8],
-        width: usize,
-        first_line: FirstLine,
-        keeps_going: bool,
-    ) -> Self {
-        let (input, separator) = (input.clone(), separator.to_vec());
-        Self {
-            input,
-            chunks,
-            separator,
+    pub fn new(input: &Arc<TextInput>, separator: &[u8], width: usize, keeps_going: bool) -> Arc<Self> {
+        Arc::new(Self {
+            input: input.clone(),
+            separator: separator.to_vec(),
             width: width.max(1),
             keeps_going,
             has_multiline_rows: false.into(),
-            carry: Turnstile::new(Carry { first_line, ..Carry::default() }),
-            workspaces: Pool::default(),
-        }
+            buffers: Arc::default(),
+            indexes: Pool::default(),
+        })
     }
 
-    pub fn is_small(&self) -> bool {
-        self.chunks.is_one()
-    }
-
-    /// Finds the next chunk's rows and makes them into a morsel by `finish`.
-    pub fn pull<T>(
-        &self,
-        halt: &Halt,
-        finish: impl FnOnce(&mut Workspace, &Ticket<'_>) -> Result<T>,
-    ) -> Option<Morsel<T>> {
-        let morsel = self.workspaces.with(Workspace::default, |space| {
-            let Morsel { number, last, rows } = self.chunks.next(&mut space.chunk)?;
-            let ticket = Ticket { number, last, halt };
-            let rows = rows.and_then(|()| self.find_rows(space, &ticket)).and_then(|()| finish(space, &ticket));
-            space.chunk.shrink();
-            space.rewritten = None;
-            Some(Morsel { number, last, rows })
+    /// What `finish` makes of the rows of each of `chunks`.
+    ///
+    /// Each is indexed in parallel, on the supposition that it starts outside quotes. The chunk before then confirms
+    /// that, or hands over the row that is still open.
+    pub fn scan<T: Send + 'static>(
+        self: Arc<Self>,
+        chunks: Stream<Chunk>,
+        first_line: FirstLine,
+        finish: impl Fn(&Self, &mut Workspace) -> Result<T> + Send + Sync + 'static,
+    ) -> Stream<T> {
+        let scanner = self.clone();
+        let indexed = chunks.map_items(move |chunk| {
+            let mut space =
+                Workspace { chunk, index: scanner.indexes.take().unwrap_or_default(), ..Workspace::default() };
+            let is_indexed = scanner.index(&mut space, !scanner.has_multiline_rows.load(Relaxed));
+            Ok((space, is_indexed))
         });
-        if morsel.as_ref().is_none_or(|morsel| morsel.last) {
-            self.workspaces.take_all();
-        }
-        morsel
-    }
-
-    fn find_rows(&self, space: &mut Workspace, ticket: &Ticket<'_>) -> Result<()> {
-        let (context, bytes) = (&self.input.context, space.chunk.lines.len());
-        let is_indexed = self.index(space, !self.has_multiline_rows.load(Relaxed));
-        self.carry.pass(ticket, |carry| {
-            if let Some(offset) = space.chunk.resumes_at {
-                (carry.first_line, carry.lines) = (FirstLine::AtByte(offset), 0);
-            }
-            (space.first_line, space.lines_before) = (carry.first_line, carry.lines);
-            if !carry.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
-                carry.open_row.extend_from_slice(space.chunk.text());
-                (space.index.rows, space.index.lines, space.rewritten) = (0, 0, None);
-            } else {
-                if !carry.open_row.is_empty() {
-                    self.has_multiline_rows.store(true, Relaxed);
-                    space.chunk.prepend(context, &carry.open_row)?;
-                }
-                if !is_indexed || !carry.open_row.is_empty() {
-                    self.index(space, true);
-                }
-                if let Some(bad) =
-                    space.rewritten.as_ref().and_then(|rewritten| rewritten.bad.first()).filter(|_| !self.keeps_going)
-                {
-                    return Err(self.bad_line(space, bad.line, bad.problem.clone()));
-                }
-                carry.open_row = space.chunk.text()[space.index.consumed..].to_vec();
-            }
-            carry.lines += space.index.lines;
-            if space.chunk.is_cut_off || carry.open_row.len() > max_row_bytes(context) {
-                return Err(self.bad_line(space, space.index.lines, too_long(max_row_bytes(context))));
-            } else if ticket.last && !carry.open_row.is_empty() {
-                return Err(self.bad_line(space, space.index.lines, UNCLOSED.into()));
-            }
-            Ok(())
-        })?;
-        context.count_read(space.index.rows, bytes as u64);
-        Ok(())
+        let carry = Carry { scanner: self.clone(), open_row: Vec::new(), first_line, lines: 0 };
+        indexed.ordered(carry).map_items(move |(mut space, bytes)| {
+            self.input.context.count_read(space.index.rows, bytes as u64);
+            let made = finish(&self, &mut space);
+            space.chunk.shrink();
+            self.buffers.put(space.chunk);
+            self.indexes.put(space.index);
+            made
+        })
     }
 
     /// Indexes the chunk, supposing that it starts outside quotes. False if it is irregular and `may_rewrite` is not set.
@@ -209,5 +165,54 @@ impl Scanner {
             |error| error,
             |line| ErrorKind::BadLine { path: self.input.name.clone(), line, problem }.into(),
         )
+    }
+}
+
+impl Ordered<(Workspace, bool)> for Carry {
+    /// With the bytes that were read for it.
+    type Output = (Workspace, usize);
+
+    fn push(&mut self, (mut space, is_indexed): (Workspace, bool)) -> Result<Items<Self::Output>> {
+        let (scanner, bytes) = (&self.scanner, space.chunk.lines.len());
+        let context = &scanner.input.context;
+        if let Some(offset) = space.chunk.resumes_at {
+            self.first_line = FirstLine::AtByte(offset);
+            self.lines = 0;
+        }
+        space.first_line = self.first_line;
+        space.lines_before = self.lines;
+        if !self.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
+            // The whole chunk lies within the open quotes.
+            self.open_row.extend_from_slice(space.chunk.text());
+            (space.index.rows, space.index.lines) = (0, 0);
+            space.rewritten = None;
+        } else {
+            if !self.open_row.is_empty() {
+                scanner.has_multiline_rows.store(true, Relaxed);
+                space.chunk.prepend(context, &self.open_row)?;
+            }
+            if !is_indexed || !self.open_row.is_empty() {
+                scanner.index(&mut space, true);
+            }
+            if let Some(bad) =
+                space.rewritten.as_ref().and_then(|rows| rows.bad.first()).filter(|_| !scanner.keeps_going)
+            {
+                return Err(scanner.bad_line(&space, bad.line, bad.problem.clone()));
+            }
+            self.open_row = space.chunk.text()[space.index.consumed..].to_vec();
+        }
+        self.lines += space.index.lines;
+        if space.chunk.is_cut_off || self.open_row.len() > max_row_bytes(context) {
+            return Err(scanner.bad_line(&space, space.index.lines, too_long(max_row_bytes(context))));
+        }
+        Ok(items([(space, bytes)]))
+    }
+
+    fn finish(&mut self) -> Result<Items<Self::Output>> {
+        if self.open_row.is_empty() {
+            return Ok(items(None));
+        }
+        let end = Workspace { first_line: self.first_line, lines_before: self.lines, ..Workspace::default() };
+        Err(self.scanner.bad_line(&end, 0, UNCLOSED.into()))
     }
 }

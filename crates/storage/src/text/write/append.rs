@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use arrow::datatypes::{DataType, Schema};
-use cursorx_core::engine::Origin;
+use cursorx_core::internal::Scan;
 use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::Encoding;
 
@@ -11,7 +11,7 @@ use super::Shared;
 use super::print::{Printer, columns};
 use crate::codec::{self, Compression, FromOffset, Reader};
 use crate::output::{Appender, open_committed};
-use crate::text::TextOrigin;
+use crate::text::TextScan;
 use crate::{Destination, Files};
 
 /// A gzip member ends in fewer zeros than this, even if it is empty.
@@ -30,8 +30,8 @@ impl Shared {
         let Destination { path, header, encoding, .. } = &self.destination;
         let (names, types): (Vec<_>, Vec<_>) = columns(new).into_iter().unzip();
         let old = context.file(path).header(*header).separator(String::from_utf8_lossy(separator));
-        let old = TextOrigin::of_sample(encoding.iter().fold(old, |old, label| old.encoding(label)))?;
-        let fields = old.shape()?.fields;
+        let old = TextScan::of_sample(encoding.iter().fold(old, |old, label| old.encoding(label)))?;
+        let fields = old.properties()?.fields;
         let found: Vec<_> = fields.fields().iter().map(|field| field.name().as_str()).collect();
         if let Some(at) = old.fields_in_other_spellings().find(|&at| types.get(at) != Some(&&DataType::Utf8)) {
             let problem = format!(

@@ -6,12 +6,11 @@ mod print;
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{Dialect, Input, Pool, Restart, Sink, Target, Ticket, Turnstile};
+use cursorx_core::internal::{Commit, Dialect, Input, Items, Ordered, Pool, Sink, Stream, items};
 use cursorx_core::{Context, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
@@ -23,36 +22,26 @@ use crate::format::usual_separator;
 use crate::output::{Appender, Output, open_committed};
 use crate::{Destination, Format};
 
-pub(crate) struct TextTarget(Arc<Shared>);
+pub(crate) struct TextSink(Arc<Shared>);
 
 struct Shared {
     destination: Destination,
     printer: Printer,
     encoding: &'static Encoding,
     compression: Option<Compression>,
-    /// What has left for good, where the output is a pipe or the like.
-    has_started: AtomicBool,
-    rows_written: AtomicU64,
 }
 
-impl TextTarget {
+impl TextSink {
     pub fn new(destination: Destination, format: Format) -> Result<Self> {
         let separator = destination.separator.as_deref().unwrap_or_else(|| usual_separator(&destination.path));
         let printer = if format == Format::JsonLines { Printer::JsonLines } else { Printer::delimited(separator)? };
         let (encoding, compression) =
             (codec::encoding(destination.encoding.as_deref())?, Compression::of(&destination.path));
-        Ok(Self(Arc::new(Shared {
-            destination,
-            printer,
-            encoding,
-            compression,
-            has_started: false.into(),
-            rows_written: 0.into(),
-        })))
+        Ok(Self(Arc::new(Shared { destination, printer, encoding, compression })))
     }
 }
 
-impl Target for TextTarget {
+impl Sink for TextSink {
     fn dialect(&self) -> Option<Dialect> {
         match &self.0.printer {
             Printer::Delimited(separator) if separator.len() == 1 => Some(Dialect { separator: separator[0] }),
@@ -60,13 +49,12 @@ impl Target for TextTarget {
         }
     }
 
-    fn open(&self, input: &Input<'_>) -> Result<Box<dyn Sink<Output = ()>>> {
-        let (shared, context) = (self.0.clone(), input.context.clone());
+    fn open(&self, input: Input) -> Result<Stream<Commit>> {
+        let (shared, context) = (self.0.clone(), input.context().clone());
         let Destination { path, append, header, durability, .. } = &shared.destination;
-        let fields = input.shape.fields.clone();
+        let fields = input.properties.fields.clone();
         let (names, types): (Vec<_>, Vec<_>) = columns(&fields).into_iter().unzip();
-        let is_direct = Output::is_direct(path);
-        let appends = *append && !is_direct;
+        let appends = *append && self.can_undo();
         let output = if appends && path.exists() {
             if open_committed(&context, path)?.size() > 0 {
                 shared.check_old(&context, &fields)?;
@@ -76,13 +64,11 @@ impl Target for TextTarget {
             Output::create(&context, path, *durability)?
         };
         let mut start = Vec::new();
-        if !(is_direct && shared.has_started.load(Relaxed)) {
-            if shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
-                start.extend("\u{FEFF}".bytes());
-            }
-            if *header && !names.is_empty() {
-                shared.printer.print_header(&names, &mut start);
-            }
+        if shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
+            start.extend("\u{FEFF}".bytes());
+        }
+        if *header && !names.is_empty() {
+            shared.printer.print_header(&names, &mut start);
         }
         let start = shared.encode(&context, &start)?.into_owned();
         let last_row = match &shared.printer {
@@ -90,16 +76,13 @@ impl Target for TextTarget {
             Printer::JsonLines => None,
         };
         let append = appends.then(|| Append { start_len: start.len() as u64, fields: fields.clone() });
-        let progress = Turnstile::new(Progress { output, start, blank_line: None });
-        Ok(Box::new(Writing { shared, context, append, last_row, progress, buffers: Pool::default() }))
+        let printing = Arc::new(Printing { shared, context, last_row, buffers: Pool::default() });
+        let writing = Writing { printing: printing.clone(), append, output, start, blank_line: None };
+        Ok(input.stream.map(move |batch, _| printing.print(batch)).ordered(Some(writing)))
     }
 
-    fn restart(&self) -> Restart {
-        if Output::is_direct(&self.0.destination.path) {
-            Restart::After(self.0.rows_written.load(Relaxed))
-        } else {
-            Restart::FromTheTop
-        }
+    fn can_undo(&self) -> bool {
+        !Output::is_direct(&self.0.destination.path)
     }
 }
 
@@ -121,13 +104,43 @@ impl Shared {
     }
 }
 
-struct Writing {
+/// The parallel part.
+struct Printing {
     shared: Arc<Shared>,
     context: Context,
-    append: Option<Append>,
     last_row: Option<LastRow>,
-    progress: Turnstile<Progress>,
     buffers: Pool<Vec<u8>>,
+}
+
+/// Some rows as they go into the file.
+struct Printed {
+    bytes: Buffer,
+    /// The last row, not yet encoded, if it is blank.
+    blank_line: Option<Vec<u8>>,
+}
+
+impl Printing {
+    fn print(&self, batch: &RecordBatch) -> Result<Printed> {
+        let text = self.shared.printer.print(batch, || self.buffers.take().unwrap_or_default())?;
+        let blank = self.last_row.as_ref().and_then(|last_row| last_row.blank_line(&text));
+        let rows = text.slice_with_length(0, blank.unwrap_or(text.len()));
+        let blank_line = blank.map(|start| text[start..].to_vec());
+        let Cow::Owned(encoded) = self.shared.encode(&self.context, &rows)? else {
+            return Ok(Printed { bytes: rows, blank_line });
+        };
+        drop(rows);
+        self.recycle(text);
+        Ok(Printed { bytes: encoded.into(), blank_line })
+    }
+
+    /// Keeps the memory of `bytes` for another batch, unless workers have enough.
+    fn recycle(&self, bytes: Buffer) {
+        if let Ok(mut buffer) = bytes.into_vec() {
+            buffer.clear();
+            buffer.shrink_to(2 * self.context.max_batch_bytes());
+            self.buffers.put_up_to(buffer, self.context.threads() + 1);
+        }
+    }
 }
 
 /// An append is staged as a whole file would be. Only at its end is it known whether other rows have come before.
@@ -137,7 +150,10 @@ struct Append {
     fields: SchemaRef,
 }
 
-struct Progress {
+/// The ordered part.
+struct Writing {
+    printing: Arc<Printing>,
+    append: Option<Append>,
     output: Output,
     /// What goes before the first rows. It waits for them, so an early error prints nothing.
     start: Vec<u8>,
@@ -145,7 +161,19 @@ struct Progress {
     blank_line: Option<Vec<u8>>,
 }
 
-impl Progress {
+impl Ordered<Printed> for Option<Writing> {
+    type Output = Commit;
+
+    fn push(&mut self, printed: Printed) -> Result<Items<Commit>> {
+        self.as_mut().map(|writing| writing.add(printed)).transpose().map(|_| items(None))
+    }
+
+    fn finish(&mut self) -> Result<Items<Commit>> {
+        Ok(items(self.take().map(|writing| Box::new(|| writing.commit()) as Commit)))
+    }
+}
+
+impl Writing {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() { Ok(()) } else { self.output.write(bytes) }
     }
@@ -154,61 +182,38 @@ impl Progress {
         let start = std::mem::take(&mut self.start);
         self.write(&start)
     }
-}
 
-impl Sink for Writing {
-    type Output = ();
-
-    fn push(&self, batch: RecordBatch, ticket: &Ticket<'_>) -> Result<()> {
-        let Self { shared, context, .. } = self;
-        if batch.num_rows() == 0 {
-            return self.progress.pass(ticket, |_| Ok(()));
+    fn add(&mut self, Printed { bytes, blank_line }: Printed) -> Result<()> {
+        let printing = self.printing.clone();
+        self.write_start()?;
+        if let Some(line) = std::mem::replace(&mut self.blank_line, blank_line) {
+            self.write(&printing.shared.encode(&printing.context, &line)?)?;
         }
-        self.buffers.with(Vec::new, |buffer| {
-            let text = shared.printer.print(&batch, buffer)?;
-            let blank = self.last_row.as_ref().and_then(|last_row| last_row.blank_line(text));
-            let bytes = shared.encode(context, &text[..blank.unwrap_or(text.len())])?;
-            self.progress.pass(ticket, |progress| {
-                progress.write_start()?;
-                shared.has_started.store(true, Relaxed);
-                let earlier = std::mem::replace(&mut progress.blank_line, blank.map(|start| text[start..].to_vec()));
-                let rows = usize::from(earlier.is_some()) + batch.num_rows() - usize::from(blank.is_some());
-                shared.rows_written.fetch_add(rows as u64, Relaxed);
-                if let Some(line) = earlier {
-                    progress.write(&shared.encode(context, &line)?)?;
-                }
-                progress.write(&bytes)
-            })?;
-            drop(bytes);
-            buffer.clear();
-            buffer.shrink_to(8 * context.batch_bytes());
-            Ok(())
-        })
+        self.write(&bytes).map(|()| printing.recycle(bytes))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        let Self { shared, context, append, last_row, progress, .. } = *self;
+    fn commit(mut self) -> Result<()> {
+        let Printing { shared, context, last_row, .. } = &*self.printing.clone();
         let Destination { path, durability, .. } = &shared.destination;
-        let mut progress = progress.into_inner();
-        progress.write_start()?;
-        if let Some((last_row, line)) = last_row.zip(progress.blank_line.take()) {
-            progress.write(&shared.encode(&context, &last_row.respell(&line))?)?;
+        self.write_start()?;
+        if let Some((last_row, line)) = last_row.as_ref().zip(self.blank_line.take()) {
+            self.write(&shared.encode(context, &last_row.respell(&line))?)?;
         }
-        if let Some(compression) = shared.compression.filter(|_| progress.output.len() == 0 && append.is_none()) {
+        if let Some(compression) = shared.compression.filter(|_| self.output.len() == 0 && self.append.is_none()) {
             // To other tools, a file of no bytes is not compressed text.
-            progress.write(&context.io(IoOperation::Write, path, || compression.compress(&[]))?)?;
+            self.write(&context.io(IoOperation::Write, path, || compression.compress(&[]))?)?;
         }
-        let output = progress.output;
-        let Some(Append { start_len, fields }) = append else { return output.commit() };
+        let output = self.output;
+        let Some(Append { start_len, fields }) = self.append else { return output.commit() };
         if output.is_staged() && !path.exists() {
             return output.commit_as_first();
         }
-        let old = Appender::open(&context, path, *durability)?;
+        let old = Appender::open(context, path, *durability)?;
         if old.is_empty() {
             return old.append(&[], &output, 0);
         }
-        shared.check_old(&context, &fields)?;
-        let lead = shared.missing_newline(&context, &old)?;
+        shared.check_old(context, &fields)?;
+        let lead = shared.missing_newline(context, &old)?;
         old.append(&lead, &output, start_len)
     }
 }

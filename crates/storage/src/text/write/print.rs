@@ -1,10 +1,10 @@
 //! Printing a batch as delimited text or as JSON lines.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Fields, Schema};
-use cursorx_core::encoding::{Texts, native_values};
-use cursorx_core::engine::LINE;
+use cursorx_core::internal::LINE;
+use cursorx_core::internal::{Texts, native_values};
 use cursorx_core::{Error, Result};
 use cursorx_expr::{spelling, types};
 
@@ -169,17 +169,20 @@ impl Printer {
     }
 
     /// The text of `batch`: in `out`, or its own raw lines if they are all that it has.
-    pub fn print<'a>(&self, batch: &'a RecordBatch, out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-        let Self::Delimited(separator) = self else { return Ok(print_json(batch, out)) };
+    pub fn print(&self, batch: &RecordBatch, buffer: impl FnOnce() -> Vec<u8>) -> Result<Buffer> {
+        let Self::Delimited(separator) = self else {
+            let mut out = buffer();
+            print_json(batch, &mut out);
+            return Ok(out.into());
+        };
         let has_lines = batch.schema_ref().fields().last().is_some_and(|field| field.name() == LINE);
         let (own, lines) = batch.columns().split_at(batch.num_columns() - usize::from(has_lines));
         let mut columns = Vec::new();
         own.iter().try_for_each(|column| flatten(column, &mut columns))?;
         if let ([], [lines]) = (&columns[..], lines) {
             let lines = lines.as_binary::<i32>();
-            return Ok(
-                &lines.value_data()[lines.value_offsets()[0] as usize..lines.value_offsets()[lines.len()] as usize]
-            );
+            let [start, end] = [0, lines.len()].map(|row| lines.value_offsets()[row] as usize);
+            return Ok(lines.values().slice_with_length(start, end - start));
         } else if columns.is_empty() && batch.num_rows() > 0 {
             return Err(Error::usage("rows without fields cannot be written as text"));
         }
@@ -187,6 +190,8 @@ impl Printer {
         let nulls = |column: &ArrayRef| column.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         let cells: Vec<(Cells<'_>, Option<NullBuffer>)> =
             lines.chain(columns.iter().map(|column| (Cells::of(column, separator), nulls(column)))).collect();
+        let mut text = buffer();
+        let out = &mut text;
         for row in 0..batch.num_rows() {
             for (cells, nulls) in &cells {
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
@@ -200,11 +205,11 @@ impl Printer {
             out.truncate(out.len() - separator.len());
             out.push(b'\n');
         }
-        Ok(out)
+        Ok(text.into())
     }
 }
 
-fn print_json<'a>(batch: &RecordBatch, out: &'a mut Vec<u8>) -> &'a [u8] {
+fn print_json(batch: &RecordBatch, out: &mut Vec<u8>) {
     let keys = batch.schema_ref().fields().iter().enumerate().map(|(at, field)| {
         let mut key = if at == 0 { Vec::new() } else { vec![b','] };
         spelling::write_json_text(&mut key, field.name());
@@ -220,5 +225,4 @@ fn print_json<'a>(batch: &RecordBatch, out: &'a mut Vec<u8>) -> &'a [u8] {
         }
         out.extend_from_slice(b"}\n");
     }
-    out
 }

@@ -1,0 +1,92 @@
+//! The aggregates, by name.
+
+use cursorx_expr::{Call, Expr, ExprKind, lit};
+
+/// A function that folds a group's rows into one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Function {
+    Sum,
+    Count,
+    Avg,
+    Min,
+    Max,
+    Icount,
+    Median,
+    First,
+    Last,
+    Top,
+    Maxp,
+    Minp,
+}
+
+const NAMES: [(&str, Function); 12] = [
+    ("sum", Function::Sum),
+    ("count", Function::Count),
+    ("avg", Function::Avg),
+    ("min", Function::Min),
+    ("max", Function::Max),
+    ("icount", Function::Icount),
+    ("median", Function::Median),
+    ("first", Function::First),
+    ("last", Function::Last),
+    ("top", Function::Top),
+    ("maxp", Function::Maxp),
+    ("minp", Function::Minp),
+];
+
+/// A call of an aggregate.
+#[derive(Clone, Copy)]
+pub(super) struct Aggregate<'a> {
+    pub function: Function,
+    pub call: &'a Call,
+}
+
+impl<'a> Aggregate<'a> {
+    /// `expr`, if it is one.
+    pub fn of(expr: &'a Expr) -> Option<Self> {
+        let ExprKind::Call(call) = &expr.kind else { return None };
+        let (_, function) = NAMES.into_iter().find(|(name, _)| *name == call.name)?;
+        let is_scalar = matches!(function, Function::Min | Function::Max) && call.args.0.iter().flatten().count() > 1;
+        (call.receiver.is_none() && !is_scalar).then_some(Self { function, call })
+    }
+
+    /// Whether `expr` holds one that is `such`.
+    pub fn any_in(expr: &Expr, such: &impl Fn(Aggregate<'_>) -> bool) -> bool {
+        Aggregate::of(expr).map_or_else(|| expr.children().into_iter().any(|child| Self::any_in(child, such)), such)
+    }
+
+    /// Its arguments before the first `;`, or in a later section.
+    pub fn section(self, at: usize) -> Vec<&'a Expr> {
+        self.call.args.0.get(at).into_iter().flatten().flatten().flatten().collect()
+    }
+
+    /// Whether it is `count(~)`, `count(1)` or `count()`, which read no field.
+    pub fn counts_rows(self) -> bool {
+        self.function == Function::Count
+            && self.call.args.exprs().all(|arg| arg.kind == ExprKind::Row || *arg == lit(1))
+    }
+
+    /// Whether it needs every value of its group, not just a small state.
+    pub fn is_holistic(self) -> bool {
+        matches!(self.function, Function::Icount | Function::Median)
+    }
+
+    /// Whether its value is made of whole rows.
+    pub fn keeps_rows(self) -> bool {
+        match self.function {
+            Function::Maxp | Function::Minp => true,
+            Function::Top => self.call.args.0.len() > 1,
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_language_knows_the_same_names() {
+        let mut known = cursorx_expr::AGGREGATES.clone();
+        known.retain(|known| super::NAMES.iter().all(|(name, _)| name != known));
+        assert_eq!((known.len(), super::NAMES.len()), (0, cursorx_expr::AGGREGATES.len()));
+    }
+}
