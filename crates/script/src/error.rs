@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use cursorx::expr::{ExprKind, Span};
-use cursorx::{ErrorKind, Expr};
+use cursorx::{Database, ErrorKind, Expr};
 
 use crate::grid::Cell;
 
@@ -34,7 +34,7 @@ impl Error {
             }
             _ => 0..cell.text.len(),
         };
-        let may_hold_password = cell.text.contains("://") || cell.text.contains("password=");
+        let may_hold_password = Database::redact(&cell.text) != cell.text;
         let excerpt = (!may_hold_password).then(|| Excerpt { text: cell.text.clone(), range });
         Self { cell: cell.name.clone(), excerpt, cause: fault.cause }
     }
@@ -57,7 +57,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.cell, self.cause)
+        write!(f, "{}: {}", self.cell, Database::redact(&self.cause.to_string()))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::calls::is_script_function;
 use crate::error::{Fault, Result};
 use crate::grid::Address;
 use crate::list::ListBuilder;
+use crate::memory::STEP;
 use crate::names::Scope;
 use crate::object::Object;
 use crate::table::SharedTable;
@@ -175,11 +176,16 @@ impl Session {
     /// Evaluates an operator or a function of the expression language.
     pub(crate) fn operate(&mut self, expr: &Expr, receiver: Option<&Object>) -> Result<Object> {
         let mut receiver = receiver;
-        let literals = with_children(expr, |operand| {
+        let mut values = Vec::new();
+        for operand in expr.children() {
             let object = receiver.take().map_or_else(|| self.evaluate(operand), |known| Ok(known.clone()))?;
-            object.to_value().map(lit).map_err(|fault| fault.at(operand))
-        })?;
-        self.compute(&literals)
+            values.push(object.to_value().map_err(|fault| fault.at(operand))?);
+        }
+        if let Some(value) = self.repeated.compute(expr, &values, STEP) {
+            return Ok(value.into());
+        }
+        let mut values = values.into_iter();
+        self.compute(&with_children(expr, |_| Ok(lit(values.next())))?)
     }
 
     pub(crate) fn holds(&mut self, condition: &Expr) -> Result<bool> {

@@ -34,6 +34,7 @@ mod map;
 mod memory;
 mod names;
 mod object;
+mod repeated;
 mod rows;
 mod session;
 mod shared;

@@ -10,6 +10,7 @@ use crate::error::{Fault, Result};
 use crate::grid::{Code, constant};
 use crate::names::Names;
 use crate::object::Object;
+use crate::repeated::RepeatedCalls;
 use crate::shared::{Progress, SharedCursor};
 use crate::{Answer, Error, Script};
 
@@ -18,6 +19,7 @@ pub struct Session {
     pub(crate) context: Context,
     pub(crate) names: Names,
     pub(crate) databases: Databases,
+    pub(crate) repeated: RepeatedCalls,
     pub(crate) progress: Rc<Progress>,
     /// Covers the values that the names hold.
     pub(crate) reservation: Reservation,
@@ -38,6 +40,7 @@ impl Session {
             context: context.clone(),
             names: Names::default(),
             databases: Databases::default(),
+            repeated: RepeatedCalls::default(),
             progress: Rc::default(),
             reservation: context.reservation(),
             running: 0,

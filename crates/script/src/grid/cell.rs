@@ -4,7 +4,7 @@ use cursorx::Expr;
 use cursorx::expr::{Args, Span};
 
 use super::lines::{Source, Variables};
-use super::{Address, plain};
+use super::{Address, plain, sql};
 use crate::Error;
 use crate::error::{Fault, Result};
 
@@ -138,9 +138,7 @@ impl Code {
     fn query(text: &str) -> Result<Self> {
         let named = text.strip_prefix('(').and_then(|rest| rest.split_once(')'));
         let (database, text) = named.map_or((None, text), |(name, sql)| (Some(name.trim().into()), sql));
-        let is_outside_quotes = |sql: &str| sql.matches('\'').count().is_multiple_of(2);
-        let end = text.match_indices(';').map(|(at, _)| at).find(|at| is_outside_quotes(&text[..*at]));
-        let (sql, args) = end.map_or((text, ""), |end| (&text[..end], &text[end + 1..]));
+        let (sql, args) = sql::end(text).map_or((text, ""), |end| (&text[..end], &text[end + 1..]));
         Ok(Self::Query { database, sql: sql.trim().into(), args: Args::parse(args)? })
     }
 }

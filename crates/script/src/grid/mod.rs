@@ -6,6 +6,7 @@ mod cell;
 mod constant;
 mod lines;
 mod plain;
+mod sql;
 
 pub(crate) use self::address::Address;
 pub(crate) use self::blocks::{Block, Statement};

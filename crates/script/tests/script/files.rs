@@ -52,6 +52,7 @@ fn an_entity_table_is_appended_to_and_rewritten() {
 #[test]
 fn queries_bind_their_arguments() {
     check("$select ? + 1 as n, ';' as s; least", "n s / 21 ;");
+    check("$select /* it's; */ ? as \"a;b\"; least", "a;b / 20");
     check("=connect(\"scratch\")\n$(A1) select 1 as n", "n / 1");
     check("=scratch.query@1(\"select ? as s\",\"it's\").s", "it's");
     check("=scratch.cursor(\"select 1 as n union all select 2\").sum(n)", "3");

@@ -1,6 +1,6 @@
 //! Cells, blocks, loops and lists.
 
-use crate::{check, check_shop};
+use crate::{check, check_shop, run};
 
 #[test]
 fn the_answer_is_what_is_returned_or_else_the_last_computed_cell() {
@@ -97,4 +97,25 @@ fn tables_are_built_row_by_row() {
     );
     check("=create(n)\n>3000.(A1.insert(0,~))\n=[A1.len(),A1.sum(n),A1(2049).n]", "3000 / 4501500 / 2049");
     check_shop("=create(s)\n>A2.(2.(A3.insert(0,A2.Name+string(~))))\n=A3.(s)", "ann1 / ann2 / bob1 / bob2");
+}
+
+#[test]
+fn a_repeated_call_gives_what_each_gives_alone() {
+    let calls = r#"string(x); len(x); decimal(x); int(x); max(x,2); round(2.567,x); pad("a","0",x); year(x); date(x)
+        like("1.5",x); between(x,1:2.5); replace@r("1.50",x,"-"); concat(x,"-",x); abs(x); min(x,decimal("2.10"))"#;
+    let values =
+        r#"1 1 2 3 1.5 2.5 0.0 -0.0 null "1.5" "1.50" "2024-02-03" "2023-01-01" date(2020,1,1) date(2021,2,3) 4"#;
+    for call in calls.lines().flat_map(|line| line.trim().split("; ")) {
+        let alone = |value: &str| run(&format!("=(x={value}, ifn(string({call}),\"none\"))")).ok();
+        let (values, expected): (Vec<_>, Vec<_>) =
+            values.split(' ').filter_map(|value| Some((value, alone(value)?))).unzip();
+        let arms: Vec<_> = values.iter().enumerate().map(|(index, value)| format!("{}:{value}", index + 1)).collect();
+        let repeated = format!(
+            "={}.((x=case(~,{}), ifn(string({call}),\"none\")))",
+            arms.len(),
+            arms.join(",")
+        );
+        check(&repeated, &expected.join(" / "));
+    }
+    assert!(run("=[1,2,3,-9223372036854775807-1].(abs(~))").unwrap_err().to_string().contains("overflow"));
 }

@@ -111,3 +111,12 @@ fn what_would_be_silently_wrong_is_refused() {
         assert!(error.contains(words), "{grid}: {error}");
     }
 }
+
+#[test]
+fn an_error_shows_no_password() {
+    for location in ["postgres://me:hunter2@db/shop", "me:hunter2@db", "host=db PASSWORD = hunter2"] {
+        let error = run(&format!("=abs(\"{location}\")")).unwrap_err();
+        assert!(error.excerpt().is_none() && !error.to_string().contains("hunter2"), "{error}");
+    }
+    assert!(run("=abs(\"https://example.org\")").unwrap_err().excerpt().is_some());
+}
