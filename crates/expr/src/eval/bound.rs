@@ -19,8 +19,6 @@ pub struct Bound {
     root: Node,
     inputs: Vec<Input>,
     is_constant: bool,
-    /// The one type of all results, if the schema itself names a dictionary.
-    fixed_type: Option<DataType>,
 }
 
 /// A column of the batch, or a member of one, and the slot that it is loaded into.
@@ -48,18 +46,14 @@ impl Expr {
         let mut inputs = binder.into_inputs();
         let is_constant = inputs.is_empty();
         inputs.retain(|input| root.reads().contains(&input.slot));
-        let fixed_type = inputs
-            .iter()
-            .find(|input| *input.field().data_type() != input.data_type)
-            .map(|input| if root.is_leaf() { input.field().data_type().clone() } else { root.data_type().clone() });
-        Ok(Bound { root, inputs, is_constant, fixed_type })
+        Ok(Bound { root, inputs, is_constant })
     }
 }
 
 impl Bound {
     /// The type of the column that [`evaluate`](Self::evaluate) gives, with all text as `Utf8`.
     pub fn data_type(&self) -> &DataType {
-        self.fixed_type.as_ref().unwrap_or(self.root.data_type())
+        self.root.data_type()
     }
 
     /// The value for each row. The batch needs the fields that are read, and may have them in any order.
@@ -74,12 +68,7 @@ impl Bound {
     ///
     /// The batch's own columns are not counted, nor are numbers and dates of which there is one for each of its rows.
     pub fn evaluate_within(&self, batch: &RecordBatch, limit: usize) -> Result<ArrayRef> {
-        let column = self.root.array(&self.load(batch, limit)?)?;
-        let Some(fixed) = self.fixed_type.as_ref().filter(|fixed| *fixed != column.data_type()) else {
-            return Ok(column);
-        };
-        Limit::new(limit).check_decoded(&column)?;
-        types::cast_exact(&column, fixed)
+        self.root.array(&self.load(batch, limit)?)
     }
 
     /// The rows in which the value is neither null nor `false`.

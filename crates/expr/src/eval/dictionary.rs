@@ -27,11 +27,12 @@ const KEPT: usize = 256;
 
 /// `node`, which reads only the text in `slot`, run on the entries of a dictionary whenever that pays.
 pub(super) fn once_per_entry(node: Node, slot: Slot) -> Node {
-    let recent = Recent::default();
+    let recent = Mutex::<Recent>::default();
     let mut per_entry = Node::computed(Cost::Low, [&node.clone()], node.data_type().clone(), move |frame| {
         let Some(texts) = frame.get(slot).as_dictionary_opt::<Int32Type>() else { return node.array(frame) };
         let entries = texts.values().as_string();
-        let Some(shared) = recent.results_if_worthwhile(entries, frame.len) else { return node.array(frame) };
+        let shared = recent.lock().unwrap_or_else(PoisonError::into_inner).results_if_worthwhile(entries, frame.len);
+        let Some(shared) = shared else { return node.array(frame) };
         // An error may come from an entry that no row uses, so only the rows themselves can confirm it.
         match shared.get_or_init(|| Results::compute(&node, slot, entries, frame.limit()).ok()) {
             Some(results) => results.for_rows(texts.keys(), frame.limit()),
@@ -47,9 +48,13 @@ pub(super) fn is_short(texts: &dyn Array, rows: usize) -> bool {
     texts.as_any_dictionary_opt().is_some_and(|texts| texts.values().len() <= MAX_ENTRIES.min(rows * EXPECTED_BATCHES))
 }
 
-/// The dictionaries that were met last, the latest at the end.
 #[derive(Default)]
-struct Recent(Mutex<Vec<Met>>);
+struct Recent {
+    /// The dictionaries that were met last, the latest at the end.
+    met: Vec<Met>,
+    /// Whether the one that was dropped last had fewer rows than entries, as those after it then may.
+    is_sparse: bool,
+}
 
 struct Met {
     /// Holding the buffers keeps their addresses from being used for another dictionary.
@@ -64,25 +69,27 @@ type SharedResults = Arc<OnceLock<Option<Results>>>;
 
 impl Recent {
     /// Notes a batch of `rows`. The entries are worth evaluating if they are fewer than the rows that are expected,
-    /// or than those that have come already: a wrong guess then at most doubles the work.
-    fn results_if_worthwhile(&self, entries: &StringArray, rows: usize) -> Option<SharedResults> {
+    /// or than those that have come already, which at most doubles the work.
+    fn results_if_worthwhile(&mut self, entries: &StringArray, rows: usize) -> Option<SharedResults> {
         if entries.len() > MAX_ENTRIES {
             return None;
         }
         let thread = thread::current().id();
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let recent = &mut self.met;
         let mut met = match recent.iter().rposition(|met| is_same(&met.entries, entries)) {
             Some(index) => Met { thread, ..recent.remove(index) },
             None => Met { entries: entries.clone(), thread, rows: 0, results: Arc::default() },
         };
         met.rows += rows;
-        let pays = entries.len() <= met.rows.max(rows * EXPECTED_BATCHES) || met.results.get().is_some();
+        let expected = if self.is_sparse { 0 } else { rows * EXPECTED_BATCHES };
+        let pays = entries.len() <= met.rows.max(expected) || met.results.get().is_some();
         let results = pays.then(|| met.results.clone());
         recent.push(met);
 
         let own: Vec<_> = (0..recent.len()).filter(|index| recent[*index].thread == thread).collect();
         if own.len() > KEPT_PER_THREAD {
-            recent.remove(own[0]);
+            let dropped = recent.remove(own[0]);
+            self.is_sparse = dropped.rows < dropped.entries.len();
         } else if recent.len() > KEPT {
             recent.remove(0);
         }

@@ -78,3 +78,12 @@ fn a_long_dictionary_is_evaluated_only_once_as_many_rows_have_come() {
     let plain = (0..200).take_while(|_| *bound.evaluate(&rows).unwrap().data_type() == DataType::Utf8);
     assert_eq!(plain.count(), 99);
 }
+
+#[test]
+fn dictionaries_that_end_after_few_rows_are_not_evaluated_for_long() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let batches = [100; 6].map(|len| coded(&entries(len), 10, &mut rng));
+    let bound = bind("upper(k)", &batches[0]);
+    let is_plain = batches.map(|rows| *bound.evaluate(&rows).unwrap().data_type() == DataType::Utf8);
+    assert_eq!(is_plain, [false, false, false, true, true, true]);
+}

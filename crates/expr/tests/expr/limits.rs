@@ -39,9 +39,9 @@ fn what_grows_is_refused_for_many_rows_and_right_for_few() {
         [s,LONG].len()
         [LONG,LONG+"x"](i%2+1)
         s.split(",").concat(LONG)
-        upper(d)
+        upper(d)+s
         d+s
-        string([d])
+        string([d,s])
         if(i%2==0,LONG,"short")
         case(i%2,0:LONG;s)
         ifn(if(i<0,s),LONG)

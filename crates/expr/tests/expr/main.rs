@@ -21,7 +21,7 @@ use cursorx_expr::{Expr, Result, Value};
 fn evaluate(text: &str, batch: &RecordBatch) -> Result<Vec<Value>> {
     let bound = Expr::parse(text)?.bind(&batch.schema())?;
     let column = bound.evaluate(batch)?;
-    assert_eq!((&logical(column.data_type()), column.len()), (&logical(bound.data_type()), batch.num_rows()), "{text}");
+    assert_eq!((&logical(column.data_type()), column.len()), (bound.data_type(), batch.num_rows()), "{text}");
     column.to_data().validate_full().unwrap();
     Ok(values(&column))
 }

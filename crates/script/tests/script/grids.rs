@@ -110,11 +110,7 @@ fn a_repeated_call_gives_what_each_gives_alone() {
         let (values, expected): (Vec<_>, Vec<_>) =
             values.split(' ').filter_map(|value| Some((value, alone(value)?))).unzip();
         let arms: Vec<_> = values.iter().enumerate().map(|(index, value)| format!("{}:{value}", index + 1)).collect();
-        let repeated = format!(
-            "={}.((x=case(~,{}), ifn(string({call}),\"none\")))",
-            arms.len(),
-            arms.join(",")
-        );
+        let repeated = format!("={}.((x=case(~,{}), ifn(string({call}),\"none\")))", arms.len(), arms.join(","));
         check(&repeated, &expected.join(" / "));
     }
     assert!(run("=[1,2,3,-9223372036854775807-1].(abs(~))").unwrap_err().to_string().contains("overflow"));
