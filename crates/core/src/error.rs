@@ -269,7 +269,8 @@ impl Error {
         cursorx_expr::Error::from(cursorx_expr::ErrorKind::TooLarge { bytes }).into()
     }
 
-    pub(crate) fn as_too_large(&self) -> Option<usize> {
+    #[doc(hidden)]
+    pub fn as_too_large(&self) -> Option<usize> {
         if let ErrorKind::Expression(error) = self.kind() { error.too_large() } else { None }
     }
 

@@ -3,46 +3,39 @@
 //! Most types widen to ours. A time may not, if it has nanoseconds or lies too far off: our type is then a guess,
 //! and where a value proves it wrong the column keeps the file's type, which is passed through.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use cursorx_core::internal::{
     GUESSED_KEY, Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, nullable_field, schema_of,
 };
 use cursorx_core::{Context, Error, ErrorKind, Result};
 use cursorx_expr::{Needs, types};
 
+/// A scan that converts the columns of another.
 pub(crate) struct Foreign {
     context: Context,
     /// Gives the file's own types.
     raw: Box<dyn Scan>,
-    fields: Vec<FieldRef>,
-    keeps_dictionaries: bool,
+    fields: SchemaRef,
 }
 
 impl Foreign {
     pub fn new(context: &Context, raw: impl Scan + 'static) -> Result<Self> {
-        let field = |raw: &FieldRef| {
-            let field = Field::new(raw.name(), our_type(raw.data_type()), true);
-            Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
-        };
-        Ok(Self {
-            context: context.clone(),
-            fields: raw.properties()?.fields.fields().iter().map(field).collect(),
-            raw: Box::new(raw),
-            keeps_dictionaries: false,
-        })
+        Ok(Self { context: context.clone(), fields: our_fields(&raw.properties()?.fields), raw: Box::new(raw) })
     }
+}
 
-    /// Passes text dictionaries on as they are, for a format in which none holds a null.
-    #[cfg(feature = "parquet")]
-    pub fn keeping_dictionaries(self) -> Self {
-        Self { keeps_dictionaries: true, ..self }
-    }
+/// A file's fields under our types.
+pub(crate) fn our_fields(raw: &Schema) -> SchemaRef {
+    schema_of(raw.fields().iter().map(|raw| {
+        let field = Field::new(raw.name(), our_type(raw.data_type()), true);
+        Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
+    }))
 }
 
 fn our_type(raw: &DataType) -> DataType {
@@ -74,23 +67,13 @@ impl Scan for Foreign {
     }
 
     fn properties(&self) -> Result<Properties> {
-        Ok(Properties::unordered(schema_of(self.fields.iter().cloned())))
+        Ok(Properties::unordered(self.fields.clone()))
     }
 
     fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
         let (path, stream) = (PathBuf::from(self.name()), self.raw.open(pushdown)?);
-        let wanted = self.fields.iter().filter(|field| pushdown.needs.contains(field.name()));
+        let wanted = self.fields.fields().iter().filter(|field| pushdown.needs.contains(field.name()));
         let schema = schema_of(wanted.cloned());
-        let convert = move |column: &ArrayRef, field: &FieldRef| {
-            types::cast_exact(column, field.data_type()).map_err(|error| match is_guess(field) {
-                true => {
-                    ErrorKind::Inexact { path: path.clone(), field: field.name().clone(), problem: error.to_string() }
-                        .into()
-                }
-                false => Error::bad_file(&path, format!("in field {}: {error}", field.name())),
-            })
-        };
-        let keeps_dictionaries = self.keeps_dictionaries;
         Ok(stream.map_batches(move |batch, task| {
             let bytes = batch.columns().iter().map(|column| decoded_bytes(column, task.max_bytes)).sum();
             if bytes > task.max_bytes {
@@ -99,11 +82,7 @@ impl Scan for Foreign {
             let columns = schema.fields().iter().enumerate().map(|(at, field)| {
                 let is_in_place = batch.schema_ref().fields().get(at).is_some_and(|found| found.name() == field.name());
                 let column = batch.column(if is_in_place { at } else { batch.schema_ref().index_of(field.name())? });
-                if keeps_dictionaries && types::is_text(column.data_type()) {
-                    Ok(column.clone())
-                } else {
-                    convert(column, field)
-                }
+                convert(&path, column, field)
             });
             new_batch(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
         }))
@@ -114,26 +93,49 @@ impl Scan for Foreign {
     }
 
     fn infer(&mut self, needs: &Needs) -> Result<bool> {
-        let open: Vec<_> =
-            self.fields.iter_mut().filter(|field| is_guess(field) && needs.contains(field.name())).collect();
-        if open.is_empty() || !self.raw.is_restartable() {
-            return Ok(false);
-        }
-        let mut wanted = Needs::none();
-        open.iter().for_each(|field| wanted.add(field.name(), Needs::All));
-        let mut settled: Vec<_> = open.iter().map(|field| field.data_type().clone()).collect();
-        self.raw.open(&Pushdown::new(&self.context, wanted))?.for_each(|batch| {
-            for (at, field) in open.iter().enumerate() {
-                let column = batch.column(batch.schema_ref().index_of(field.name())?);
-                if types::cast_exact(column, field.data_type()).is_err() {
-                    settled[at] = column.data_type().clone();
-                }
-            }
-            Ok(())
-        })?;
-        open.into_iter().zip(settled).for_each(|(field, data_type)| *field = nullable_field(field.name(), data_type));
-        Ok(true)
+        Ok(self.raw.is_restartable() && infer(&mut self.fields, needs, &self.context, |wanted| self.raw.open(wanted))?)
     }
+}
+
+/// A `column` of the file at `path` under the type of our `field`.
+pub(crate) fn convert(path: &Path, column: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
+    types::cast_exact(column, field.data_type()).map_err(|error| match is_guess(field) {
+        true => {
+            ErrorKind::Inexact { path: path.into(), field: field.name().clone(), problem: error.to_string() }.into()
+        }
+        false => Error::bad_file(path, format!("in field {}: {error}", field.name())),
+    })
+}
+
+/// Settles the guesses among the needed `fields` by reading them in the file's own types. True if there were any.
+pub(crate) fn infer(
+    fields: &mut SchemaRef,
+    needs: &Needs,
+    context: &Context,
+    open_raw: impl FnOnce(&Pushdown) -> Result<Stream>,
+) -> Result<bool> {
+    let guesses = fields.fields().iter().filter(|field| is_guess(field) && needs.contains(field.name()));
+    let mut settled: HashMap<_, _> = guesses.map(|field| (field.name().clone(), field.data_type().clone())).collect();
+    if settled.is_empty() {
+        return Ok(false);
+    }
+    let wanted = Needs::Only(settled.keys().map(|name| (name.clone(), Needs::All)).collect());
+    open_raw(&Pushdown::new(context, wanted))?.for_each(|batch| {
+        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            if let Some(data_type) = settled.get_mut(field.name())
+                && types::cast_exact(column, data_type).is_err()
+            {
+                *data_type = column.data_type().clone();
+            }
+        }
+        Ok(())
+    })?;
+    let settle = |field: &FieldRef| match settled.get(field.name()) {
+        Some(data_type) => nullable_field(field.name(), data_type.clone()),
+        None => field.clone(),
+    };
+    *fields = schema_of(fields.fields().iter().map(settle));
+    Ok(true)
 }
 
 /// The types of the arrays within one of `data_type`. A dictionary's values lie apart, and are not among them.

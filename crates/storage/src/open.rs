@@ -51,10 +51,7 @@ impl DataFile {
                 Cursor::new(&self.context, BlockScan::new(Arc::new(StoredFile::open(file, format)?), self)?)
             }
             #[cfg(feature = "parquet")]
-            Found::Parquet => {
-                let raw = crate::parquet::ParquetScan::new(file, self)?;
-                Cursor::new(&self.context, Foreign::new(&self.context, raw)?.keeping_dictionaries())
-            }
+            Found::Parquet => Cursor::new(&self.context, crate::parquet::ParquetScan::new(file, self)?),
             Found::ArrowFile => self.foreign(BlockScan::new(Arc::new(ArrowFile::open(file)?), self)?),
             Found::ArrowStream => self.foreign(StreamScan::new(Some(file), self)?),
             Found::EsprocBtx => Cursor::new(&self.context, LooseScan::new(EsprocFile::open(file)?, self)?),

@@ -19,6 +19,8 @@ use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, sche
 
 pub(crate) use self::gather::{BlockSize, BlockWriter, write_blocks};
 pub(crate) use self::placed::{FieldReader, Placed};
+#[cfg(feature = "parquet")]
+pub(crate) use self::prune::required_values;
 pub(crate) use self::prune::{Bounds, may_match};
 pub(crate) use self::scan::{BlockReader, compact, copy_rows};
 use crate::DataFile;

@@ -50,8 +50,7 @@ impl Judge<'_> {
     }
 
     fn call(&self, call: &Call) -> Result<Option<BooleanBuffer>> {
-        let args: Vec<_> = call.receiver.as_deref().into_iter().chain(call.args.exprs()).collect();
-        Ok(match (call.name.as_str(), &args[..]) {
+        Ok(match (call.name.as_str(), &operands(call)[..]) {
             // Options only leave out an end, so what lies between both ends is still a superset.
             ("between", [field, low, high]) if call.options.chars().all(|letter| "lr".contains(letter)) => {
                 let side = |op, end| {
@@ -76,6 +75,29 @@ impl Judge<'_> {
         let Some(value) = constant(other) else { return Ok(None) };
         Ok((self.bounds)(name)?.map(|bounds| (bounds, value)))
     }
+}
+
+/// The field that must hold one of some constants for a row to pass `filter`, and those constants.
+#[cfg(feature = "parquet")]
+pub(crate) fn required_values(filter: &Expr) -> Option<(&str, ArrayRef)> {
+    fn name(expr: &Expr) -> Option<&str> {
+        if let ExprKind::Name(name) = &expr.kind { Some(name) } else { None }
+    }
+    match &filter.kind {
+        ExprKind::Binary(BinaryOp::Eq, left, right) => {
+            let (field, other) = if name(left).is_some() { (left, right) } else { (right, left) };
+            Some((name(field)?, constant(other)?.to_array(1)))
+        }
+        ExprKind::Call(call) if call.name == "contain" && call.options.is_empty() => match operands(call)[..] {
+            [list, field] if let Value::List(members) = constant(list)? => Some((name(field)?, members)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn operands(call: &Call) -> Vec<&Expr> {
+    call.receiver.as_deref().into_iter().chain(call.args.exprs()).collect()
 }
 
 fn constant(expr: &Expr) -> Option<Value> {

@@ -22,6 +22,20 @@ pub(super) fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
+/// Takes a number of seven bits to the byte off the front of `bytes`, unless it is cut short or too long.
+#[inline(always)]
+pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
 pub(super) fn packed_len(count: usize, width: u8) -> usize {
     count.div_ceil(GROUP) * usize::from(width)
 }

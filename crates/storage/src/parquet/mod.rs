@@ -2,17 +2,23 @@
 //!
 //! We write row groups whose pages end at the same rows in every column ([`chunk`]), in the few encodings of
 //! [`pages`]. A ctx indexes those pages as blocks and decodes them itself. Any other Parquet file is [`read`]
-//! by the `parquet` crate.
+//! by a [`scan`] that assumes nothing of its writer.
 
 mod bits;
 mod chunk;
 mod decode;
+mod fault;
 mod footer;
 mod interval;
 mod listing;
 mod pages;
 mod read;
+mod row_groups;
+mod scan;
+mod schema;
+mod snappy;
 mod statistics;
+mod thrift;
 mod write;
 
 pub(crate) use self::decode::{decode_dictionary, decode_page};

@@ -1,5 +1,7 @@
 //! Parquet's statistics: ours for other tools, and theirs as far as they prove anything.
 
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
@@ -9,7 +11,8 @@ use cursorx_expr::types;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Type};
 use parquet::data_type::ByteArray;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::page_index::{PageIndex, PageIndexProvider};
+use parquet::file::metadata::{FileMetaData, RowGroupMetaData};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::pages::Physical;
@@ -56,22 +59,22 @@ fn float_statistics(column: &Float64Array, bounds: &Float64Array) -> ValueStatis
     ValueStatistics::new(min, max, None, Some(column.null_count() as u64), false).with_nan_count(Some(nans as u64))
 }
 
-/// The statistics of one flat column of any Parquet file.
+/// The statistics of one flat column in some row groups of any Parquet file.
 pub(super) struct ColumnStatistics<'a> {
-    metadata: &'a ParquetMetaData,
+    groups: &'a [RowGroupMetaData],
     converter: StatisticsConverter<'a>,
     leaf: usize,
 }
 
 impl<'a> ColumnStatistics<'a> {
     /// For the `field` that the `leaf` column holds, unless its statistics cannot be trusted.
-    pub fn new(metadata: &'a ParquetMetaData, leaf: usize, field: &'a Field) -> Option<Self> {
-        let (file, schema) = (metadata.file_metadata(), metadata.file_metadata().schema_descr());
+    pub fn new(file: &'a FileMetaData, groups: &'a [RowGroupMetaData], leaf: usize, field: &'a Field) -> Option<Self> {
+        let schema = file.schema_descr();
         let physical = schema.column(leaf).physical_type();
         // Without a stated order, or in the fields of old writers, bytes and unsigned numbers were compared as signed.
         let is_signed = matches!(physical, Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE)
             && !field.data_type().is_unsigned_integer();
-        let is_old = |group: &parquet::file::metadata::RowGroupMetaData| {
+        let is_old = |group: &RowGroupMetaData| {
             group
                 .column(leaf)
                 .statistics()
@@ -79,18 +82,18 @@ impl<'a> ColumnStatistics<'a> {
         };
         let is_ordered = match file.column_order(leaf) {
             ColumnOrder::TYPE_DEFINED_ORDER(_) | ColumnOrder::IEEE_754_TOTAL_ORDER => {
-                is_signed || !metadata.row_groups().iter().any(is_old)
+                is_signed || !groups.iter().any(is_old)
             }
             ColumnOrder::UNDEFINED => is_signed,
             _ => false,
         };
         let converter =
             StatisticsConverter::from_column_index(leaf, field, schema).ok()?.with_missing_null_counts_as_zero(false);
-        (is_ordered && physical != Type::INT96).then_some(Self { metadata, converter, leaf })
+        (is_ordered && physical != Type::INT96).then_some(Self { groups, converter, leaf })
     }
 
     pub fn of_row_groups(&self) -> Option<Bounds> {
-        let (converter, groups) = (&self.converter, || self.metadata.row_groups().iter());
+        let (converter, groups) = (&self.converter, || self.groups.iter());
         let rows: Vec<_> = groups().map(|group| group.num_rows() as u64).collect();
         let (min, max) = (converter.row_group_mins(groups()).ok()?, converter.row_group_maxes(groups()).ok()?);
         bounds(
@@ -101,25 +104,20 @@ impl<'a> ColumnStatistics<'a> {
         )
     }
 
-    /// The rows in each page of a row group, and the pages' bounds, if the page index has been read.
-    pub fn of_pages(&self, group: usize) -> Option<(Vec<u64>, Bounds)> {
-        let (converter, index, groups) = (&self.converter, self.metadata.page_index()?.as_ref(), [group]);
-        let starts = index.offset_index(group, self.leaf)?.page_locations().iter().map(|page| page.first_row_index);
-        let starts: Vec<_> = starts.chain([self.metadata.row_group(group).num_rows()]).collect();
-        let rows = starts
-            .windows(2)
-            .map(|pair| pair[1].checked_sub(pair[0])?.try_into().ok())
-            .collect::<Option<Vec<u64>>>()?;
-        if starts[0] != 0 || index.column_index(group, self.leaf)?.num_pages() != rows.len() as u64 {
+    /// The rows in each page of the only row group, and the pages' bounds, from that row group's page `index`.
+    pub fn of_pages(&self, index: &PageIndex) -> Option<(Vec<Range<usize>>, Bounds)> {
+        let converter = &self.converter;
+        let starts = index.offset_index(0, self.leaf)?.page_locations().iter().map(|page| page.first_row_index);
+        let starts: Vec<_> = starts.chain([self.groups[0].num_rows()]).collect();
+        if starts[0] != 0 || !starts.is_sorted() {
             return None;
         }
-        let (min, max) =
-            (converter.data_page_mins(index, &groups).ok()?, converter.data_page_maxes(index, &groups).ok()?);
-        let (nulls, nans) = (
-            converter.data_page_null_counts(index, &groups).ok()?,
-            converter.data_page_nan_counts(index, &groups).ok()?,
-        );
-        bounds([min, max], &nulls, &nans, &rows).map(|bounds| (rows, bounds))
+        let pages: Vec<_> = starts.array_windows().map(|&[start, end]| start as usize..end as usize).collect();
+        let rows: Vec<_> = pages.iter().map(|page| page.len() as u64).collect();
+        let ends = [converter.data_page_mins(index, &[0]).ok()?, converter.data_page_maxes(index, &[0]).ok()?];
+        let nulls = converter.data_page_null_counts(index, &[0]).ok()?;
+        let nans = converter.data_page_nan_counts(index, &[0]).ok()?;
+        bounds(ends, &nulls, &nans, &rows).map(|bounds| (pages, bounds))
     }
 }
 

@@ -10,6 +10,8 @@ mod foreign;
 mod json;
 mod outputs;
 #[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "parquet")]
 mod parquet_types;
 mod pruning;
 mod round_trips;

@@ -1,0 +1,161 @@
+//! Looking many values up by their places, which is what most of the time of decoding goes to.
+//!
+//! With AVX-512, a look-up within 128 bytes is one instruction for sixteen places. Elsewhere such shuffles cost more
+//! than they save, and the plain loops serve.
+
+use arrow::buffer::BooleanBuffer;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, mask32x16, u8x64, u32x16};
+
+const LANES: usize = 16;
+
+/// So many flags are looked up with shuffles. Each 1,024 take one.
+const SHUFFLED_FLAGS: usize = 4096;
+
+fn has_shuffles() -> bool {
+    Level::new().as_avx512().is_some()
+}
+
+/// The `value` of each of the `places`, four to a turn of the loop.
+#[inline(always)]
+pub(super) fn gather<T>(places: &[u32], value: impl Fn(u32) -> T + Copy) -> Vec<T> {
+    let (groups, rest) = places.as_chunks::<4>();
+    let mut values = Vec::with_capacity(groups.len() + 1);
+    values.extend(groups.iter().map(move |group| -> [T; 4] { std::array::from_fn(|at| value(group[at])) }));
+    let mut values = values.into_flattened();
+    values.extend(rest.iter().map(move |&place| value(place)));
+    values
+}
+
+/// The `values` at some ascending `places`, where the first value has the place `first`.
+pub(super) fn pick(values: &[u32], places: &[u32], first: u32) -> Vec<u32> {
+    let value = move |place: u32| values[(place - first) as usize];
+    if !has_shuffles() || 4 * places.len() < values.len() {
+        return gather(places, value);
+    }
+    let (groups, rest) = places.as_chunks::<LANES>();
+    let mut picked = vec![[0; LANES]; groups.len() + 1];
+    dispatch!(Level::new(), simd => {
+        for (picked, group) in picked.iter_mut().zip(groups) {
+            let window = values[(group[0] - first) as usize..].first_chunk::<{ 4 * LANES }>();
+            *picked = match window.filter(|window| group[LANES - 1] - group[0] < window.len() as u32) {
+                Some(window) => {
+                    let offsets = u32x16::from_slice(simd, group) - group[0];
+                    let near = shuffle(simd, &window[..2 * LANES], offsets);
+                    let far = shuffle(simd, &window[2 * LANES..], offsets);
+                    offsets.simd_lt(2 * LANES as u32).select(near, far).to_array()
+                }
+                None => group.map(value),
+            };
+        }
+    });
+    let mut picked = picked.into_flattened();
+    picked.truncate(groups.len() * LANES);
+    picked.extend(rest.iter().map(|&place| value(place)));
+    picked
+}
+
+/// The entries of a `table` of 32 at these `places`, of which only the lowest five bits count.
+#[inline(always)]
+fn shuffle<S: Simd>(simd: S, table: &[u32], places: u32x16<S>) -> u32x16<S> {
+    let bytes: u8x64<S> = ((places & 31) * 0x0404_0404 + 0x0302_0100).bitcast();
+    let low: u8x64<S> = u32x16::from_slice(simd, &table[..LANES]).bitcast();
+    let high: u8x64<S> = u32x16::from_slice(simd, &table[LANES..]).bitcast();
+    low.concat_swizzle_dyn(high, bytes).bitcast()
+}
+
+/// Flags to be looked up by their places.
+pub(super) struct Flags {
+    flags: Vec<bool>,
+    /// The same as bits, if they are few enough to be shuffled.
+    words: Vec<[u32; 2 * LANES]>,
+}
+
+impl Flags {
+    pub fn new(flags: Vec<bool>) -> Self {
+        let mut words = Vec::new();
+        if has_shuffles() && flags.len() <= SHUFFLED_FLAGS {
+            words.resize(flags.len().div_ceil(1024), [0; _]);
+            let set = flags.iter().enumerate().filter(|(_, flag)| **flag);
+            set.for_each(|(place, _)| words.as_flattened_mut()[place / 32] |= 1 << (place % 32));
+        }
+        Self { flags, words }
+    }
+
+    pub fn as_slice(&self) -> &[bool] {
+        &self.flags
+    }
+
+    /// The flag at each of the `places`.
+    pub fn look_up(&self, places: &[u32]) -> BooleanBuffer {
+        let flags = &self.flags[..];
+        let bits = |places: &[u32]| places.iter().rfold(0, |bits, &place| bits << 1 | u16::from(flags[place as usize]));
+        let (groups, rest) = places.as_chunks::<LANES>();
+        let mut found = vec![bits(rest); groups.len() + 1];
+        let pairs = found.iter_mut().zip(groups);
+        match self.words.split_first() {
+            None => pairs.for_each(|(found, group)| *found = bits(group)),
+            Some((first, others)) => dispatch!(Level::new(), simd => {
+                for (found, group) in pairs {
+                    let places = u32x16::from_slice(simd, group);
+                    let mut words = shuffle(simd, first, places >> 5);
+                    for (table, start) in others.iter().zip((1024..).step_by(1024)) {
+                        words = places.simd_lt(start).select(words, shuffle(simd, table, places >> 5));
+                    }
+                    *found = (words >> (places & 31) & 1).simd_eq(1).to_bitmask() as u16;
+                }
+            }),
+        }
+        BooleanBuffer::new(arrow::buffer::Buffer::from_vec(found), 0, places.len())
+    }
+}
+
+/// The places of the bits that are set.
+pub(super) fn set_places(bits: &BooleanBuffer) -> Vec<u32> {
+    let count = bits.count_set_bits();
+    // Compressing vectors costs the same however few bits are set.
+    if count < bits.len() / 16 || !has_shuffles() {
+        let mut places = Vec::with_capacity(count);
+        places.extend(bits.set_indices_u32());
+        return places;
+    }
+    let mut places = vec![0; count + 16];
+    dispatch!(Level::new(), simd => {
+        let mut next = u32x16::from_fn(simd, |lane| lane as u32);
+        let mut len = 0;
+        for word in bits.bit_chunks().iter_padded() {
+            for quarter in 0..4 {
+                let mask = word >> (16 * quarter) & 0xffff;
+                next.compress(mask32x16::from_bitmask(simd, mask)).store_slice(&mut places[len..len + 16]);
+                len += mask.count_ones() as usize;
+                next += u32x16::splat(simd, 16);
+            }
+        }
+    });
+    places.truncate(count);
+    places
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vectors_find_what_indexing_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (len, percent) in
+            [1, 70, 1024, 3000, 5000].into_iter().flat_map(|len| [2, 30, 95].map(|percent| (len, percent)))
+        {
+            let flags: Vec<_> = (0..len).map(|_| random.u8(..100) < percent).collect();
+            let places: Vec<_> = (0..len).filter(|&place| flags[place as usize]).collect();
+            assert_eq!(set_places(&flags.iter().copied().collect()), places);
+
+            let values: Vec<_> = (0..len).map(|_| random.u32(..len)).collect();
+            let shifted: Vec<_> = places.iter().map(|place| place + 7).collect();
+            assert!(pick(&values, &shifted, 7).into_iter().eq(places.iter().map(|&place| values[place as usize])));
+
+            let found = Flags::new(flags.clone()).look_up(&values);
+            assert!(found.iter().eq(values.iter().map(|&place| flags[place as usize])));
+        }
+    }
+}
