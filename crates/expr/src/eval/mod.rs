@@ -18,7 +18,9 @@ mod operand;
 mod partial;
 mod rows;
 mod scalar;
+pub(crate) mod search;
 pub(crate) mod texts;
+mod utf8;
 
 pub(crate) use binder::{Binder, WHERE_WINDOWS_STAND};
 pub use bound::Bound;
@@ -31,3 +33,4 @@ pub use nested::member_column;
 pub(crate) use node::Node;
 pub(crate) use operand::{Operand, booleans};
 pub(crate) use rows::Rows;
+pub(crate) use utf8::text_column;

@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 
-use super::{Limit, Operand};
+use super::{Limit, Operand, text_column};
 use crate::{Error, Result};
 
 /// The rows of a kernel's result, and which of them are null already.
@@ -116,7 +116,7 @@ impl Rows {
     ) -> Result<ArrayRef> {
         let mut bytes = Vec::with_capacity(capacity);
         let offsets = self.offsets(1, |row| write(row, &mut bytes).map(|()| bytes.len()))?;
-        Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), self.nulls)?))
+        text_column(offsets, bytes, self.nulls)
     }
 
     /// The offsets of texts or lists; `append` adds a row's content and gives the length so far, in units of `width`.

@@ -1,14 +1,13 @@
 //! Loops over the bytes and offsets of a whole text column.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use fearless_simd::{Level, dispatch};
 
 use super::operand::Values;
-use super::{Rows, loops};
+use super::{Rows, loops, text_column};
 use crate::Result;
 
 /// The bytes of all rows, without those that a slice leaves out.
@@ -17,10 +16,14 @@ fn content(texts: &StringArray) -> &[u8] {
 }
 
 pub(crate) fn is_ascii(texts: &StringArray) -> bool {
+    is_all_ascii(content(texts))
+}
+
+pub(super) fn is_all_ascii(bytes: &[u8]) -> bool {
     // Testing once a block lets the bytes within it be merged as vectors.
     const BLOCK: usize = 4096;
     dispatch!(Level::new(), _ => {
-        for block in content(texts).chunks(BLOCK) {
+        for block in bytes.chunks(BLOCK) {
             let mut merged = 0;
             for byte in block {
                 merged |= byte;
@@ -89,13 +92,25 @@ pub(crate) fn gather(bytes: &[u8], rows: Rows, span: impl Fn(usize) -> Range<usi
         let from = &bytes[*start as usize..];
         let to = &mut out[ends[0] as usize..];
         let len = (ends[1] - ends[0]) as usize;
-        match from.first_chunk::<STRIDE>() {
-            Some(chunk) if len <= STRIDE => to[..STRIDE].copy_from_slice(chunk),
-            _ => to[..len].copy_from_slice(&from[..len]),
+        if let Some(chunk) = from.first_chunk::<STRIDE>() {
+            to[..STRIDE].copy_from_slice(chunk);
+        }
+        if len > STRIDE || from.len() < STRIDE {
+            to[..len].copy_from_slice(&from[..len]);
         }
     }
     out.truncate(total);
-    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), out.into(), rows.nulls)?))
+    text_column(OffsetBuffer::new(offsets.into()), out, rows.nulls)
+}
+
+/// Appends a piece that is often empty or one byte, for which a call of `memcpy` would be most of the work.
+#[inline]
+pub(crate) fn append(out: &mut Vec<u8>, piece: &[u8]) {
+    match piece {
+        [] => {}
+        [byte] => out.push(*byte),
+        _ => out.extend_from_slice(piece),
+    }
 }
 
 /// Constant text to compare with many others. Its first eight bytes are one integer, which settles nearly every row.

@@ -1,14 +1,16 @@
 //! `replace`, of a text or of the matches of a regular expression.
 
-use std::iter;
+use std::mem;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
 use super::CallSite;
 use crate::Result;
+use crate::eval::search::Splitter;
+use crate::eval::texts::append;
 use crate::eval::{Cost, Node};
-use crate::regexp::{Regex, Template, append};
+use crate::regexp::{Regex, Template};
 
 pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
     let [text, old, new] = site.exactly()?;
@@ -19,6 +21,7 @@ pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
     }
     Ok(Node::strict(Cost::High, [text, old.text("replace")?, new], DataType::Utf8, |[text, old, new], rows| {
         let most_bytes = text.text_bytes(rows.len).saturating_mul(new.text_bytes(1).max(1));
+        let splitter = Splitter::new(&text, &old);
         let text = text.texts();
         let old = old.texts();
         let new = new.texts();
@@ -28,21 +31,20 @@ pub(super) fn replace(site: &mut CallSite) -> Result<Node> {
             let matches = |row| if old(row).is_empty() { 0 } else { text(row).matches(old(row)).count() };
             rows.check_size(|row| with_matches(row, text(row).len()), |row| with_matches(row, matches(row)))?;
         }
-        rows.texts(|row, out| match old(row).as_bytes() {
-            [] => out.extend_from_slice(text(row).as_bytes()),
-            // Searching for a character needs none of the set-up that a word does.
-            &[byte] => join(out, text(row).split(char::from(byte)), new(row)),
-            _ => join(out, text(row).split(old(row)), new(row)),
+        rows.texts(|row, out| {
+            if old(row).is_empty() {
+                return out.extend_from_slice(text(row).as_bytes());
+            }
+            let glue = new(row).as_bytes();
+            let mut is_first = true;
+            splitter.split(row, old(row), |part| {
+                if !mem::take(&mut is_first) {
+                    append(out, glue);
+                }
+                append(out, part);
+            });
         })
     }))
-}
-
-#[inline]
-fn join<'a>(out: &mut Vec<u8>, parts: impl Iterator<Item = &'a str>, glue: &str) {
-    for (glue, part) in iter::once("").chain(iter::repeat(glue)).zip(parts) {
-        out.extend_from_slice(glue.as_bytes());
-        out.extend_from_slice(part.as_bytes());
-    }
 }
 
 fn replace_matches(text: Node, regex: Arc<Regex>, new: Node) -> Node {

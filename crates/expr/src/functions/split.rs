@@ -1,12 +1,13 @@
 //! Text to lists: `split` and `regex`.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayBuilder, ArrayRef, StringBuilder};
+use arrow::array::ArrayRef;
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 
 use super::CallSite;
-use crate::eval::{Cost, Limit, Members, Node, Rows};
+use crate::eval::search::Splitter;
+use crate::eval::texts::append;
+use crate::eval::{Cost, Limit, Members, Node, Rows, text_column};
 use crate::{Result, types};
 
 pub(super) fn split(site: &mut CallSite) -> Result<Node> {
@@ -18,19 +19,16 @@ pub(super) fn split(site: &mut CallSite) -> Result<Node> {
     };
     let operands = [text.text("split")?, separator];
     Ok(Node::strict(Cost::High, operands, types::list(&DataType::Utf8), |[text, separator], rows| {
+        let splitter = Splitter::new(&text, &separator);
         let text = text.texts();
         let separator = separator.texts();
         lists_of_text(rows, |row, parts| {
             match (text(row), separator(row)) {
                 ("", _) => {}
-                (text, "") => parts.extend(text.split_inclusive(|_| true).map(Some))?,
-                // Searching for a character needs none of the set-up that a word does.
-                (text, separator) if let &[byte] = separator.as_bytes() => {
-                    parts.extend(text.split(char::from(byte)).map(Some))?
-                }
-                (text, separator) => parts.extend(text.split(separator).map(Some))?,
+                (text, "") => text.split_inclusive(|_| true).for_each(|letter| parts.push(letter.as_bytes())),
+                (_, separator) => splitter.split(row, separator, |part| parts.push(part)),
             }
-            Ok(true)
+            true
         })
     }))
 }
@@ -44,41 +42,63 @@ pub(super) fn captures(site: &mut CallSite) -> Result<Node> {
         let mut searcher = regex.searcher();
         let wanted = usize::from(regex.groups() > 1)..regex.groups();
         lists_of_text(rows, |row, parts| {
-            let Some(groups) = searcher.first(text(row)) else { return Ok(false) };
-            parts.extend(wanted.clone().map(|group| groups.get(group).map(|span| &text(row)[span])))?;
-            Ok(true)
+            let Some(groups) = searcher.first(text(row)) else { return false };
+            for group in wanted.clone() {
+                match groups.get(group) {
+                    Some(span) => parts.push(&text(row).as_bytes()[span]),
+                    None => parts.push_null(),
+                }
+            }
+            true
         })
     }))
 }
 
 /// The members of all the lists so far.
 struct Parts {
-    texts: StringBuilder,
+    bytes: Vec<u8>,
+    offsets: Vec<i32>,
+    missing: Vec<usize>,
     limit: Limit,
+    /// The size at which a member found no room.
+    refused: Option<usize>,
 }
 
 impl Parts {
+    fn len(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
     #[inline]
-    fn extend<'a>(&mut self, parts: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
-        for part in parts {
-            let held = self.texts.values_slice().len() + size_of_val(self.texts.offsets_slice());
-            self.limit.check(held + part.map_or(0, str::len))?;
-            self.texts.append_option(part);
+    fn push(&mut self, part: &[u8]) {
+        let size = self.bytes.len() + size_of_val(&self.offsets[..]) + part.len();
+        if self.limit.allows(size) {
+            append(&mut self.bytes, part);
+            self.offsets.push(self.bytes.len() as i32);
+        } else {
+            self.refused = Some(size);
         }
-        Ok(())
+    }
+
+    fn push_null(&mut self) {
+        self.missing.push(self.len());
+        self.push(b"");
     }
 }
 
 /// `fill` appends the members of a row, or says with `false` that its list is null.
-fn lists_of_text(rows: Rows, mut fill: impl FnMut(usize, &mut Parts) -> Result<bool>) -> Result<ArrayRef> {
-    let mut parts = Parts { texts: StringBuilder::new(), limit: rows.limit };
+fn lists_of_text(rows: Rows, mut fill: impl FnMut(usize, &mut Parts) -> bool) -> Result<ArrayRef> {
+    let mut parts =
+        Parts { bytes: Vec::new(), offsets: vec![0], missing: Vec::new(), limit: rows.limit, refused: None };
     let mut missing = Vec::new();
     let offsets = rows.offsets(size_of::<i32>(), |row| {
-        if !fill(row, &mut parts)? {
+        if !fill(row, &mut parts) {
             missing.push(row);
         }
-        Ok(parts.texts.len())
+        parts.refused.map_or(Ok(()), |size| parts.limit.check(size))?;
+        Ok(parts.len())
     })?;
-    let values: Arc<dyn Array> = Arc::new(parts.texts.finish());
+    let nulls = Rows::new(parts.len(), None).without(&parts.missing).nulls;
+    let values = text_column(OffsetBuffer::new(parts.offsets.into()), parts.bytes, nulls)?;
     Members { offsets, values, nulls: rows.without(&missing).nulls }.into_list()
 }

@@ -1,13 +1,12 @@
 //! Functions of text. Positions and lengths count characters, from 1.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::{CallSite, convert, lists, membership};
-use crate::eval::{Cost, Node, Operand, Rows, texts};
+use crate::eval::{Cost, Node, Operand, Rows, text_column, texts};
 use crate::types::Kind;
 use crate::{Error, Result, Value};
 
@@ -159,7 +158,7 @@ pub(super) fn recase(site: &mut CallSite, ascii: fn(&mut [u8]), unicode: fn(&str
         rows.limit.check(text.text_bytes(rows.len))?;
         let mut bytes = texts.value_data()[offsets.first() as usize..offsets.last() as usize].to_vec();
         ascii(&mut bytes);
-        Ok(Arc::new(StringArray::try_new(offsets.clone().subtract(offsets.first()), bytes.into(), rows.nulls)?))
+        text_column(offsets.clone().subtract(offsets.first()), bytes, rows.nulls)
     }))
 }
 

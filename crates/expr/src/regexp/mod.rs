@@ -17,7 +17,7 @@ use regex_syntax::hir::Look;
 
 use backtrack::Backtracker;
 use program::Program;
-pub(crate) use template::{Template, append};
+pub(crate) use template::Template;
 
 type NewCache = Box<dyn Fn() -> meta::Cache + Send + Sync>;
 

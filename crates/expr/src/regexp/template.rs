@@ -5,6 +5,7 @@ use std::mem;
 use regex_automata::util::interpolate;
 
 use super::{Groups, Regex};
+use crate::eval::texts::append;
 
 /// Text with references to groups, such as `$1`, `${1}` and `$name`.
 #[derive(Default)]
@@ -34,14 +35,6 @@ impl Template {
             append(out, &text.as_bytes()[groups.get(*group).unwrap_or_default()]);
         }
         append(out, self.end.as_bytes());
-    }
-}
-
-/// Most pieces are empty, and even those would cost a call of `memcpy`.
-#[inline]
-pub(crate) fn append(out: &mut Vec<u8>, piece: &[u8]) {
-    if !piece.is_empty() {
-        out.extend_from_slice(piece);
     }
 }
 

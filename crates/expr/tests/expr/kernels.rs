@@ -82,6 +82,14 @@ fn text_kernels_agree_with_the_standard_library() {
         agrees("trim(s)", Value::Null, &|s| s.trim().into());
         agrees(&format!("s!={}", lit(&x[..])), true.into(), &|s| (s != x).into());
         agrees(r#"s=="""#, false.into(), &|s| s.is_empty().into());
+        for old in [&x[..], "a", "aba", "bababa"].into_iter().filter(|old| !old.is_empty()) {
+            agrees(&format!("replace(s,{},{})", lit(old), lit(&y[..])), Value::Null, &|s| s.replace(old, &y).into());
+            agrees(&format!(r#"s.split({}).concat("|")"#, lit(old)), Value::Null, &|s| s.replace(old, "|").into());
+            like(format!("*{old}*"), &|s| s.contains(old));
+        }
+        like(format!("a*{x}*b"), &|s| {
+            s.strip_prefix('a').and_then(|s| s.strip_suffix('b')).is_some_and(|s| s.contains(&x))
+        });
         like(x.clone(), &|s| s == x);
         like(format!("{x}*{y}"), &|s| s.strip_prefix(&x).is_some_and(|rest| rest.ends_with(&y)));
         like(format!("*{x}*"), &|s| s.contains(&x));
