@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, filter_record_batch, nullif};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use cursorx_core::engine::{Condition, Input, Output, Properties, Stage, Stream, Traits};
 use cursorx_core::{Context, Cursor, ErrorKind, Expr, Flow, Result, Verbs, col};
 use cursorx_expr::Needs;
@@ -301,6 +301,24 @@ fn a_page_larger_than_the_budget_is_streamed_or_refused() {
             row += batch.num_rows();
         }
         assert_eq!(row, 4000);
+    }
+}
+
+#[test]
+fn workers_take_turns_where_only_one_page_fits() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.parquet");
+    let texts = StringArray::from_iter_values((0..2800).map(|row| format!("{row:05}").repeat(2000)));
+    let rows = batch([("s", Arc::new(texts) as _)]);
+    let settings = WriterProperties::builder().set_dictionary_enabled(false).set_data_page_size_limit(1 << 30);
+    let settings =
+        settings.set_max_row_group_row_count(Some(700)).set_compression(Compression::ZSTD(Default::default()));
+    write(&path, &rows, settings);
+    for _ in 0..5 {
+        let ends = job().file(&path).cursor().and_then(|rows| rows.project(["int(right(s,5)):k"])?.collect()).unwrap();
+        let ends =
+            ends.batches().iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec());
+        assert!(ends.eq(0..2800));
     }
 }
 

@@ -33,11 +33,12 @@ impl Chunk {
     /// Reads the headers of its pages.
     pub fn open(file: &InputFile, pool: &Arc<Pool>, metadata: &ColumnChunkMetaData) -> Decoded<Self> {
         let directory = Directory::read(file, metadata)?;
-        let is_known = directory.pages.iter().all(|page| page.encoding != Encoding::Other);
+        let has_levels = metadata.column_descr().max_def_level() > 0;
+        let is_known = |page: &Header| page.encoding != Encoding::Other && !(has_levels && page.has_old_levels);
         Ok(Self {
             file: file.clone(),
             pool: pool.clone(),
-            codec: Codec::of(metadata.compression()).filter(|_| is_known),
+            codec: Codec::of(metadata.compression()).filter(|_| directory.pages.iter().all(is_known)),
             directory,
             dictionary: OnceLock::new(),
             shared: Mutex::default(),

@@ -5,7 +5,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::buffer::{Buffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
 use cursorx_core::internal::primitive_array;
 use cursorx_expr::types;
 use fearless_simd::{Level, dispatch};
@@ -30,6 +30,7 @@ enum Conversion {
     I32ToI64,
     U32ToI64,
     F32ToF64,
+    Int96ToMicroseconds,
     I32ToDecimal,
     I64ToDecimal,
     U64ToDecimal,
@@ -53,6 +54,7 @@ macro_rules! with_load {
             Conversion::I32ToI64 => $function(Whole(|bytes| i64::from(i32::from_le_bytes(bytes))), $($argument),*),
             Conversion::U32ToI64 => $function(Whole(|bytes| i64::from(u32::from_le_bytes(bytes))), $($argument),*),
             Conversion::F32ToF64 => $function(Whole(|bytes| f64::from(f32::from_le_bytes(bytes))), $($argument),*),
+            Conversion::Int96ToMicroseconds => $function(Whole(int96_microseconds), $($argument),*),
             Conversion::I32ToDecimal => $function(Whole(|bytes| i128::from(i32::from_le_bytes(bytes))), $($argument),*),
             Conversion::I64ToDecimal => $function(Whole(|bytes| i128::from(i64::from_le_bytes(bytes))), $($argument),*),
             Conversion::U64ToDecimal => $function(Whole(|bytes| i128::from(u64::from_le_bytes(bytes))), $($argument),*),
@@ -75,6 +77,7 @@ impl Fixed {
             (Type::INT64, UInt64) => (Conversion::U64ToDecimal, canonical),
             // Times keep their unit, since a value may have no equal in ours.
             (Type::INT64, Int64 | Timestamp(..) | Time64(_)) => (Conversion::Same64, stored.clone()),
+            (Type::INT96, Timestamp(TimeUnit::Microsecond, _)) => (Conversion::Int96ToMicroseconds, stored.clone()),
             (Type::FLOAT, Float32) => (Conversion::F32ToF64, canonical),
             (Type::DOUBLE, Float64) => (Conversion::Same64, canonical),
             _ if !(is_decimal && has_same_scale) => return None,
@@ -135,6 +138,15 @@ impl Fixed {
             _ => primitive_array(&self.data_type, look_up::<i128>(table, keys), nulls),
         }?)
     }
+}
+
+/// Nanoseconds within a day, and then its Julian day number. Spark lets its own arithmetic wrap, which this undoes.
+#[inline(always)]
+fn int96_microseconds([nanoseconds @ .., a, b, c, d]: [u8; 12]) -> i64 {
+    const DAY_OF_EPOCH: i64 = 2_440_588;
+    const DAY_MICROSECONDS: i64 = 86_400_000_000;
+    let day = i64::from(i32::from_le_bytes([a, b, c, d])) - DAY_OF_EPOCH;
+    day.wrapping_mul(DAY_MICROSECONDS).wrapping_add(i64::from_le_bytes(nanoseconds) / 1000)
 }
 
 fn read<L: Load>(

@@ -38,6 +38,8 @@ pub(super) struct Header {
     pub levels_len: Option<usize>,
     /// Whether the page is stored as it is, whatever the chunk's codec.
     pub is_raw: bool,
+    /// Whether its levels are said to be packed the deprecated way. Some writers say so of every column that has none.
+    pub has_old_levels: bool,
 }
 
 /// The pages of a column chunk.
@@ -106,12 +108,7 @@ fn parse(thrift: &mut Thrift<'_>) -> Decoded<(PageType, Header)> {
             (4, kind::I32) => header.crc = Some(thrift.integer()? as u32),
             (5 | 7 | 8, kind::STRUCT) => {
                 page_type = if field.id == 7 { PageType::Dictionary } else { PageType::Data };
-                let mut has_old_levels = false;
-                thrift
-                    .fields(|thrift, inner| parse_detail(thrift, field.id, inner, &mut header, &mut has_old_levels))?;
-                if has_old_levels {
-                    header.encoding = Encoding::Other;
-                }
+                thrift.fields(|thrift, inner| parse_detail(thrift, field.id, inner, &mut header))?;
             }
             _ => _ = thrift.skip(field.kind)?,
         }
@@ -124,13 +121,7 @@ fn parse(thrift: &mut Thrift<'_>) -> Decoded<(PageType, Header)> {
 }
 
 /// A `field` of the struct that describes a page of version 1 (`parent` 5), a dictionary (7) or a page of version 2 (8).
-fn parse_detail(
-    thrift: &mut Thrift<'_>,
-    parent: i16,
-    field: Field,
-    header: &mut Header,
-    has_old_levels: &mut bool,
-) -> Decoded<()> {
+fn parse_detail(thrift: &mut Thrift<'_>, parent: i16, field: Field, header: &mut Header) -> Decoded<()> {
     const PLAIN: i64 = 0;
     const PLAIN_DICTIONARY: i64 = 2;
     const RLE: i64 = 3;
@@ -145,7 +136,7 @@ fn parse_detail(
                 _ => Encoding::Other,
             }
         }
-        (5, 3, kind::I32) => *has_old_levels = thrift.integer()? != RLE,
+        (5, 3, kind::I32) => header.has_old_levels = thrift.integer()? != RLE,
         (8, 5 | 6, kind::I32) => *header.levels_len.get_or_insert(0) += thrift.size::<u32>()? as usize,
         (8, 7, kind::FALSE) => header.is_raw = true,
         _ => _ = thrift.skip(field.kind)?,

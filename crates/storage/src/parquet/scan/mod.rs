@@ -35,7 +35,7 @@ use std::sync::atomic::AtomicBool;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Schema, SchemaRef};
 use cursorx_core::Result;
-use cursorx_core::internal::{InputFile, Pushdown, Stream, schema_of};
+use cursorx_core::internal::{InputFile, Pushdown, Source, Stream, schema_of};
 use cursorx_expr::{Expr, Needs};
 use parquet::file::metadata::FileMetaData;
 
@@ -138,7 +138,8 @@ pub(super) fn scan(footer: &Arc<Footer>, fields: &Schema, rows: Range<u64>, want
     });
     let is_small = footer.file.size() < wanted.batch_bytes as u64 && footer.rows <= MAX_ROWS as u64;
     let splits = Splits::new(scanner.clone(), groups, rows);
-    Ok(Stream::new(footer.file.context(), SplitSource::new(scanner, splits)).small_if(is_small))
+    let source = SplitSource::new(scanner, splits);
+    Ok(Stream::new(footer.file.context(), move || source.pull()).small_if(is_small))
 }
 
 impl Scanner {

@@ -2,15 +2,17 @@
 //!
 //! A pull takes an idle split, decodes one batch of it and puts it back, so nothing is lost if the worker never returns.
 //! Batches leave in order. A worker that finds the first split in another's hands decodes a later one ahead, as far as
-//! the scan's share of the budget allows. If memory runs short all the same, what was read ahead is thrown away, and
-//! the scan goes on with one split at a time: reading ahead never makes a job fail.
+//! the scan's share of the budget allows. If memory runs short all the same, here or in any other part of the job, what
+//! was read ahead is thrown away, and the scan goes on with one split at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
-use cursorx_core::internal::{Content, Lease, Morsel, NotYet, Pull, Reservation, Share, Source, batch_bytes};
+use cursorx_core::internal::{
+    Content, Lease, Morsel, NotYet, Pull, Reservation, Share, Source, Spillable, batch_bytes,
+};
 use cursorx_core::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -63,7 +65,7 @@ struct Ready {
 }
 
 impl SplitSource {
-    pub fn new(scanner: Arc<Scanner>, splits: Splits) -> Self {
+    pub fn new(scanner: Arc<Scanner>, splits: Splits) -> Arc<Self> {
         let state = State {
             unopened: Some(splits),
             failure: None,
@@ -73,7 +75,9 @@ impl SplitSource {
             ahead: scanner.file.context().reservation(),
             lease: None,
         };
-        Self { scanner, state: state.into() }
+        let source = Arc::new(Self { scanner, state: state.into() });
+        source.scanner.file.context().register_spillable(Arc::downgrade(&source) as _);
+        source
     }
 
     /// The index of the open split to work on, if there is any work.
@@ -149,6 +153,23 @@ impl Source<RecordBatch> for SplitSource {
         let Some(index) = self.choose(&mut state) else { return state.take_due().ok_or(NotYet::Waiting) };
         self.work(&mut state, index);
         state.take_due().ok_or(NotYet::Working)
+    }
+}
+
+/// The lock is only tried, since the thread that wants memory may be the one that holds it.
+impl Spillable for SplitSource {
+    /// At most one byte, so that it is asked last: the rest of the scan is slower for it.
+    fn held(&self) -> usize {
+        let is_ahead = self.state.try_lock().is_some_and(|state| state.open.len() > 1 || state.ahead.bytes() > 0);
+        usize::from(is_ahead && !self.scanner.is_frugal.load(Relaxed))
+    }
+
+    fn spill(&self) -> Result<()> {
+        if let Some(mut state) = self.state.try_lock() {
+            self.scanner.is_frugal.store(true, Relaxed);
+            state.rewind(0);
+        }
+        Ok(())
     }
 }
 

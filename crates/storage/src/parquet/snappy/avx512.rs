@@ -145,8 +145,10 @@ impl Elements {
                     repeat(&sources, out, &lanes(starts), &lanes(_mm512_maskz_mov_epi32(overlaps, distances)));
                 } else if _mm512_cmpgt_epu32_mask(lens, splat(32)) != 0 {
                     copy::<LONGEST>(&sources, out, &lanes(starts));
-                } else {
+                } else if _mm512_cmpgt_epu32_mask(lens, splat(16)) != 0 {
                     copy::<32>(&sources, out, &lanes(starts));
+                } else {
+                    copy::<16>(&sources, out, &lanes(starts));
                 }
             }
             at = lanes(ends)[GROUP - 1] as usize;
