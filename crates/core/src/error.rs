@@ -278,6 +278,12 @@ impl Error {
     pub fn is_type_error(&self) -> bool {
         matches!(self.kind(), ErrorKind::Expression(error) if error.is_type_error())
     }
+
+    /// The name of the field that was not found, if that is what went wrong.
+    pub(crate) fn unknown_field(&self) -> Option<&str> {
+        let ErrorKind::Expression(error) = self.kind() else { return None };
+        if let cursorx_expr::ErrorKind::UnknownField { name, .. } = error.kind() { Some(name) } else { None }
+    }
 }
 
 impl From<ErrorKind> for Error {

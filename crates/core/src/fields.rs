@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema};
-use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, col, types};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, Provenance, TextKind, col, types};
 
-use crate::batch::nullable_field;
 use crate::error::Result;
 use crate::order::SortKey;
 
@@ -29,14 +28,13 @@ pub fn resolve_named(field: &Named, fields: &Schema) -> Result<(String, Expr)> {
     Ok((name, expr))
 }
 
-/// A new field called `name` that holds `value`. If that is a field of `input` or a member of one, what is known of its
-/// values goes with it.
+/// A new field called `name` that holds `value`. What is known of the values of `input` goes with them.
 pub fn computed_field(name: &str, value: &Expr, input: &Schema) -> Result<FieldRef> {
     fn source(value: &Expr, input: &Schema) -> Option<FieldRef> {
         let (fields, name) = match &value.kind {
             ExprKind::Name(name) => (input.fields().clone(), name),
             ExprKind::Member(record, name) => match source(record, input)?.data_type() {
-                arrow::datatypes::DataType::Struct(members) => (members.clone(), name),
+                DataType::Struct(members) => (members.clone(), name),
                 _ => return None,
             },
             _ => return None,
@@ -45,8 +43,16 @@ pub fn computed_field(name: &str, value: &Expr, input: &Schema) -> Result<FieldR
     }
     Ok(match source(value, input) {
         Some(field) => Arc::new(field.as_ref().clone().with_name(name).with_nullable(true)),
-        None => nullable_field(name, types::logical(value.bind(input)?.data_type())),
+        None => {
+            let bound = value.bind(input)?;
+            field_of_kind(name, types::logical(bound.data_type()), bound.text_kind())
+        }
     })
+}
+
+/// A field whose text, if it holds any, is of this `kind`.
+pub fn field_of_kind(name: impl Into<String>, data_type: DataType, kind: &TextKind) -> FieldRef {
+    Arc::new(Provenance::from(kind.clone()).mark(Field::new(name, data_type, true)))
 }
 
 /// Fields as a script would list them.

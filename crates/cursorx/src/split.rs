@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use cursorx_core::{Cursor, Error, Result, Value, col, lit};
-use cursorx_expr::DOUBTFUL_KEY;
+use cursorx_expr::Provenance;
 use cursorx_external::ExternalVerbs;
 use cursorx_storage::{Destination, Export, create_folders};
 
@@ -35,9 +35,10 @@ impl Split for Cursor {
         let (keys, context) = (slots.iter().map(|(field, _)| col(*field)).collect::<Vec<_>>(), self.context().clone());
         let mut written = std::collections::HashSet::new();
         // Any order brings equal keys together, even one that would be refused as meaningless.
-        let is_doubtful =
-            |field| self.schema().field_with_name(field).is_ok_and(|field| field.metadata().contains_key(DOUBTFUL_KEY));
-        let order = slots.iter().map(|(field, _)| if is_doubtful(field) { col(*field) + lit("") } else { col(*field) });
+        let is_lookalike =
+            |field| self.schema().field_with_name(field).is_ok_and(|field| Provenance::of(field).text.is_lookalike());
+        let order =
+            slots.iter().map(|(field, _)| if is_lookalike(field) { col(*field) + lit("") } else { col(*field) });
         let order: Vec<_> = order.collect();
         self.sortx(order)?.for_each_run(&keys, |key, rows| {
             let name = key

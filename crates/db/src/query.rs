@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, SchemaRef};
 use cursorx_core::internal::{
-    GUESSED_KEY, Properties, Purpose, Pushdown, Reservation, Scan, Stream, new_batch, nullable_field, schema_of,
+    Properties, Purpose, Pushdown, Reservation, Scan, Stream, new_batch, nullable_field, schema_of,
 };
 use cursorx_core::{Context, Cursor, Error, Result};
-use cursorx_expr::Needs;
+use cursorx_expr::{Needs, Provenance};
 use parking_lot::Mutex;
 
 use crate::column::Column;
@@ -70,7 +70,7 @@ impl Scan for Query {
 fn schema(columns: &[Column]) -> SchemaRef {
     let field = |column: &Column| -> FieldRef {
         let field = nullable_field(&column.name, column.data_type().clone());
-        if column.is_guessed() { field.as_ref().clone().with_metadata([(GUESSED_KEY, "")]).into() } else { field }
+        if column.is_guessed() { Provenance::GUESSED.mark(field.as_ref().clone()).into() } else { field }
     };
     schema_of(columns.iter().map(field))
 }

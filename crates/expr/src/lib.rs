@@ -27,6 +27,9 @@
 mod error;
 mod eval;
 mod functions;
+#[doc(hidden)]
+pub mod infer;
+mod provenance;
 mod regexp;
 mod size;
 pub mod spelling;
@@ -38,14 +41,9 @@ mod value;
 pub use error::{Error, ErrorKind, Result, nearest};
 pub use eval::Bound;
 pub use functions::{AGGREGATES, FunctionKind, function_kind, function_names, is_function};
+pub use provenance::{Provenance, TextKind};
 pub use syntax::{
     Args, BinaryOp, Call, Expr, ExprKind, IntoExpr, IntoNamed, MAX_HEIGHT, MAX_NESTING, Named, Needs, Scope, Span,
     UnaryOp, call, col, count_rows, lit, top_rows,
 };
 pub use value::Value;
-
-/// The key of a field's metadata whose text is shown with any type error that involves the field.
-pub const HINT_KEY: &str = "cursorx:hint";
-
-/// Marks, in its metadata, a text field that holds numbers or dates in a spelling that was not read. It has no order.
-pub const DOUBTFUL_KEY: &str = "cursorx:doubtful";

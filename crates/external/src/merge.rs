@@ -8,8 +8,8 @@ use arrow::compute::interleave;
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{Input, Items, Output, Properties, Stream, Traits, items};
 use cursorx_core::internal::{
-    BoundKeys, Operator, OrderCheck, Plan, comparable_keys, concat_batches, conform, line_field, new_batch, plans_of,
-    schema_of, show_keys, sort_keys, union_fields, union_name,
+    BoundKeys, Operator, OrderCheck, Plan, check_orderable, comparable_keys, concat_batches, conform, line_field,
+    new_batch, plans_of, schema_of, show_keys, sort_keys, union_fields, union_name,
 };
 use cursorx_core::{Cursor, IntoSortKey, Result, SortKey, col};
 use cursorx_expr::Needs;
@@ -103,6 +103,7 @@ impl Operator for Merge {
     fn properties(&self, inputs: &[&Properties]) -> Result<Properties> {
         let fields = union_fields(inputs, &self.names)?;
         BoundKeys::new(&self.keys, &fields)?;
+        self.keys.iter().try_for_each(|key| check_orderable("merge", &key.expr, &fields))?;
         Ok(Properties { fields, order: self.keys.clone() })
     }
 

@@ -10,11 +10,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use cursorx_core::internal::{
-    GUESSED_KEY, Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, nullable_field, schema_of,
-};
+use cursorx_core::internal::{Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, nullable_field, schema_of};
 use cursorx_core::{Context, Error, ErrorKind, Result};
-use cursorx_expr::{Needs, types};
+use cursorx_expr::{Needs, Provenance, types};
 
 /// A scan that converts the columns of another.
 pub(crate) struct Foreign {
@@ -34,7 +32,7 @@ impl Foreign {
 pub(crate) fn our_fields(raw: &Schema) -> SchemaRef {
     schema_of(raw.fields().iter().map(|raw| {
         let field = Field::new(raw.name(), our_type(raw.data_type()), true);
-        Arc::new(if may_lose(raw.data_type()) { field.with_metadata([(GUESSED_KEY, "")]) } else { field })
+        Arc::new(if may_lose(raw.data_type()) { Provenance::GUESSED.mark(field) } else { field })
     }))
 }
 
@@ -58,7 +56,7 @@ fn may_lose(data_type: &DataType) -> bool {
 }
 
 fn is_guess(field: &FieldRef) -> bool {
-    field.metadata().contains_key(GUESSED_KEY)
+    Provenance::of(field).is_guess
 }
 
 impl Scan for Foreign {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
-use cursorx_expr::{Bound, Expr, ExprKind, Needs, Value, col, types};
+use cursorx_expr::{Bound, Expr, ExprKind, Needs, TextKind, Value, col, types};
 
 use super::accumulator::{end_value, extreme, sum};
 use super::finish::Finish;
@@ -14,7 +14,7 @@ use super::{Accumulator, Grouping, Groups, Partial, counter};
 use crate::batch::{Hidden, conform, new_batch, nullable_field, schema_of};
 use crate::encoding::KeyPart;
 use crate::error::{Error, Result};
-use crate::fields::{computed_field, resolve_named};
+use crate::fields::{computed_field, field_of_kind, resolve_named};
 use crate::order::{check_orderable, sort_keys};
 use crate::plan::Properties;
 use crate::stream::{Stream, Task};
@@ -25,7 +25,8 @@ pub struct Aggregation {
     inputs: Vec<(Expr, InputColumn)>,
     reductions: Vec<Reduction>,
     holistic: Vec<Holistic>,
-    aggregates: Vec<Finish>,
+    /// Each with the kind of the text that it gives.
+    aggregates: Vec<(Finish, TextKind)>,
     /// The keys and then the aggregates, which the outputs are computed from.
     finished: SchemaRef,
     outputs: Vec<Bound>,
@@ -97,8 +98,9 @@ impl Aggregation {
         let key_fields =
             keys.iter().zip(0..).map(|((_, key), at)| computed_field(&Hidden::Key(at).name(), key, columns));
         let mut finished = key_fields.collect::<Result<Vec<_>>>()?;
-        for (at, aggregate) in this.aggregates.iter().enumerate() {
-            finished.push(Hidden::Aggregate(at).field(aggregate.apply(&no_states, 0)?.data_type().clone()));
+        for (at, (aggregate, kind)) in this.aggregates.iter().enumerate() {
+            let data_type = aggregate.apply(&no_states, 0)?.data_type().clone();
+            finished.push(field_of_kind(Hidden::Aggregate(at).name(), data_type, kind));
         }
         this.finished = schema_of(finished);
         let bind = |expr: &Expr| {
@@ -157,7 +159,8 @@ impl Aggregation {
                 }
                 _ => return Ok(None),
             };
-            self.aggregates.push(finish);
+            let picked = aggregate.map_or(Some(node), Aggregate::picks_from).map(|value| value.bind(columns)).transpose()?;
+            self.aggregates.push((finish, picked.map(|value| value.text_kind().clone()).unwrap_or_default()));
             Ok(Some(Expr { span: node.span.clone(), ..Hidden::Aggregate(self.aggregates.len() - 1).column() }))
         })
     }
@@ -211,7 +214,11 @@ impl Aggregation {
             Function::First | Function::Last => self
                 .plan_top_k(&[], function == Function::Last, value, 1, true, columns)
                 .map(|(at, ranking)| Finish::Single(at, ranking))?,
-            Function::Sum | Function::Avg if !types::is_number(&of) => return Err(Error::wrong_types(name, [&of])),
+            Function::Sum | Function::Avg if !types::is_number(&of) => {
+                let error = cursorx_expr::Error::wrong_types(name, [&of]);
+                let bound = value.bind(columns)?;
+                return Err(bound.text_kind().advice().into_iter().fold(error, cursorx_expr::Error::with_hint).into());
+            }
             Function::Sum | Function::Avg => {
                 let summed = of.clone();
                 let at = self.reduce("sum", Some(vec![input]), move || sum(&summed));
@@ -411,7 +418,7 @@ impl Aggregation {
     pub fn results(self: Arc<Self>, groups: Stream<Partial>) -> Stream {
         let this = self.clone();
         let finished = groups.map_items(move |Partial { keys, states, runs }| {
-            let aggregates = this.aggregates.iter().map(|aggregate| aggregate.apply(&states, runs));
+            let aggregates = this.aggregates.iter().map(|(aggregate, _)| aggregate.apply(&states, runs));
             new_batch(&this.finished, keys.into_iter().map(Ok).chain(aggregates).collect::<Result<_>>()?, runs)
         });
         finished.map(move |finished, task| {

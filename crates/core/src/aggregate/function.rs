@@ -42,6 +42,15 @@ pub(super) struct Aggregate<'a> {
 }
 
 impl<'a> Aggregate<'a> {
+    /// The argument some of whose values are its result, if there is one.
+    pub fn picks_from(self) -> Option<&'a Expr> {
+        match (self.function, &self.section(0)[..]) {
+            (Function::First | Function::Last | Function::Min | Function::Max | Function::Median, &[value])
+            | (Function::Top, &[_, value]) => Some(value),
+            _ => None,
+        }
+    }
+
     /// `expr`, if it is one.
     pub fn of(expr: &'a Expr) -> Option<Self> {
         let ExprKind::Call(call) = &expr.kind else { return None };

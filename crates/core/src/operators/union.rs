@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, SchemaRef};
-use cursorx_expr::types;
+use cursorx_expr::{Provenance, types};
 
 use crate::batch::schema_of;
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::plan::Properties;
 
 /// The fields of `inputs`, which have these `names`, matched by name and widened to common types, in the first's order.
 ///
-/// What is noted of a field in any input is noted of the whole.
+/// A field that is a guess or a lookalike in any input is one in the whole.
 pub fn union_fields(inputs: &[&Properties], names: &[String]) -> Result<SchemaRef> {
     let first = &inputs[0].fields;
     let mut common: Vec<FieldRef> = first.fields().to_vec();
@@ -26,9 +26,8 @@ pub fn union_fields(inputs: &[&Properties], names: &[String]) -> Result<SchemaRe
             let both = [field.data_type(), other.data_type()];
             let clash = || Error::wrong_types(&format!("one field, {},", field.name()), both);
             let data_type = types::common(both[0], both[1]).ok_or_else(clash)?;
-            let mut notes = other.metadata().clone();
-            notes.extend(field.metadata().clone());
-            *field = Arc::new(field.as_ref().clone().with_data_type(data_type).with_metadata(notes));
+            let provenance = Provenance::of(field).union(Provenance::of(other));
+            *field = Arc::new(provenance.mark(field.as_ref().clone().with_data_type(data_type)));
         }
         if let Some(odd) = others.into_keys().min() {
             return Err(differ(odd));

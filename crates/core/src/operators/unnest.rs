@@ -9,6 +9,7 @@ use cursorx_expr::{Expr, ExprKind, Named, Needs, types};
 
 use crate::batch::{Hidden, needs_of, new_batch, project, rows_per_batch, schema_of, take_within};
 use crate::error::{Error, Result};
+use crate::fields::field_of_kind;
 use crate::plan::{Input, Output, Properties, Stage};
 use crate::stream::{Divisible, Stream, Task, items};
 
@@ -36,7 +37,8 @@ pub(crate) fn on_members(field: Named) -> Named {
 impl Unnest {
     /// The fields that each member gives.
     fn member_fields(&self, input: &Schema) -> Result<Fields> {
-        let member = match self.0.resolve(input)?.bind(input)?.data_type() {
+        let list = self.0.resolve(input)?.bind(input)?;
+        let member = match list.data_type() {
             DataType::List(member) => types::logical(member.data_type()),
             DataType::Null => DataType::Null,
             other => {
@@ -47,7 +49,8 @@ impl Unnest {
         let own = if let DataType::Struct(fields) = &member { fields.to_vec() } else { Vec::new() };
         // Copies, since a member's field may be the very one that its parent has, and does not pass through.
         let own = own.into_iter().map(|field| Arc::new(field.as_ref().clone().with_nullable(true)));
-        Ok(own.chain([Hidden::Member.field(member), Hidden::MemberPosition.field(DataType::Int64)]).collect())
+        let member = field_of_kind(Hidden::Member.name(), member, list.text_kind());
+        Ok(own.chain([member, Hidden::MemberPosition.field(DataType::Int64)]).collect())
     }
 }
 

@@ -7,7 +7,7 @@ mod runs;
 use std::fmt;
 
 use arrow::datatypes::{DataType, Schema};
-use cursorx_expr::{DOUBTFUL_KEY, Expr, ExprKind, HINT_KEY, IntoExpr, Needs, UnaryOp, Value, types};
+use cursorx_expr::{Expr, ExprKind, IntoExpr, Needs, Provenance, TextKind, UnaryOp, Value, types};
 
 pub use self::check::{KeyedBatch, OrderCheck, keyed};
 pub use self::keys::{BoundKeys, Keys, show_key};
@@ -88,13 +88,21 @@ pub fn sort_keys(keys: impl IntoIterator<Item = impl IntoSortKey>) -> Result<Vec
     keys.into_iter().map(IntoSortKey::into_sort_key).collect()
 }
 
-/// Refuses to order by a [doubtful](DOUBTFUL_KEY) field, in which `$9` would come after `$10`.
+/// Refuses to order by text that looks like numbers, dates or times, in which `$9` would come after `$10`.
 pub fn check_orderable(operation: &str, key: &Expr, fields: &Schema) -> Result<()> {
-    let ExprKind::Name(name) = &key.kind else { return Ok(()) };
-    match fields.fields().find(name).map(|(_, field)| field.metadata()) {
-        Some(notes) if notes.contains_key(DOUBTFUL_KEY) => {
-            let error = cursorx_expr::Error::wrong_types(operation, [&DataType::Utf8]).at(key);
-            Err(notes.get(HINT_KEY).into_iter().fold(error, |error, hint| error.with_hint(hint)).into())
+    fn among_members(data_type: &DataType) -> TextKind {
+        match data_type {
+            DataType::List(member) => among_members(member.data_type()),
+            DataType::Struct(members) => members.iter().fold(TextKind::Plain, |all, member| {
+                all.union(Provenance::of(member).text).union(among_members(member.data_type()))
+            }),
+            _ => TextKind::Plain,
+        }
+    }
+    let bound = key.bind(fields)?;
+    match bound.text_kind().clone().union(among_members(bound.data_type())) {
+        TextKind::Lookalike { advice, .. } => {
+            Err(cursorx_expr::Error::wrong_types(operation, [&DataType::Utf8]).at(key).with_hint(&*advice).into())
         }
         _ => Ok(()),
     }

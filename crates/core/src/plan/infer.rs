@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
-use cursorx_expr::{Expr, ExprKind, Needs, types};
+use cursorx_expr::{Expr, ExprKind, Needs, Provenance, types};
 use parking_lot::RwLock;
 
-use super::{Kind, MIXED_KEY, Operator, Plan, Properties, Scan, Traits};
+use super::{Kind, Operator, Plan, Properties, Scan, Traits};
 use crate::error::Result;
 use crate::stream::deeper;
 
@@ -24,7 +24,12 @@ pub(super) fn check(operator: &dyn Operator, inputs: Vec<Plan>) -> Result<(Vec<P
     let mut inputs = current(&inputs)?;
     match operator.properties(&properties_of(&inputs)) {
         Err(error) if error.is_type_error() => {}
-        other => return Ok((inputs, other?)),
+        Err(error) => {
+            let Some(name) = error.unknown_field() else { return Err(error) };
+            let is_new = inputs.iter().try_fold(false, |any, input| input.look_for(name).map(|is_new| any | is_new))?;
+            return if is_new { check(operator, inputs) } else { Err(error) };
+        }
+        Ok(properties) => return Ok((inputs, properties)),
     }
     let traits = operator.traits(&properties_of(&inputs));
     let clashing = clashing_fields(&inputs, &traits);
@@ -61,7 +66,7 @@ fn clashing_fields(inputs: &[Plan], traits: &Traits) -> Vec<String> {
 fn match_text_keys(inputs: &[Plan], keys: &[Vec<Expr>]) {
     for at in 0..keys.iter().map(Vec::len).min().unwrap_or(0) {
         let fields = || inputs.iter().zip(keys).filter_map(|(input, keys)| Some((input, input.key_field(&keys[at])?)));
-        if fields().any(|(_, field)| field.metadata().contains_key(MIXED_KEY)) {
+        if fields().any(|(_, field)| Provenance::of(field).text.has_codes()) {
             fields().for_each(|(input, field)| input.read_as_text(field.name()));
         }
     }
@@ -107,10 +112,25 @@ impl Plan {
 
     /// Has the scans replace the guessed types that `wanted` depends on by certain ones. True if there were any.
     pub(crate) fn infer(&self, wanted: &Needs) -> Result<bool> {
+        self.infer_in(self.scans(wanted))
+    }
+
+    /// Has the scans look past their samples for a field, as JSON may first have one anywhere. True if any had to.
+    pub(crate) fn look_for(&self, name: &str) -> Result<bool> {
+        let mut field = Needs::none();
+        field.add(name, Needs::All);
+        self.infer_in(self.scans(&Needs::All).into_iter().map(|(scan, _)| (scan, field.clone())).collect())
+    }
+
+    fn scans(&self, wanted: &Needs) -> ScanNeeds {
         let (mut scans, mut plan, mut wanted) = (Vec::new(), self, wanted.clone());
         while let Some((source, needs)) = plan.scans_read(wanted, &mut scans) {
             (plan, wanted) = (source, needs);
         }
+        scans
+    }
+
+    fn infer_in(&self, scans: ScanNeeds) -> Result<bool> {
         scans.into_iter().try_fold(false, |any, (scan, needs)| {
             let has_changed = scan.write().infer(&needs)?;
             if has_changed {

@@ -12,12 +12,6 @@ use crate::error::Result;
 use crate::order::SortKey;
 use crate::stream::Stream;
 
-/// Marks, in its metadata, a text field that was guessed to be text although some of its values are numbers or dates.
-pub const MIXED_KEY: &str = "cursorx:mixed";
-
-/// Marks, in its metadata, a field whose type is a guess that unread rows could still prove wrong.
-pub const GUESSED_KEY: &str = "cursorx:guessed";
-
 /// What is known of rows before any is read. It travels up from the scans.
 #[derive(Clone, Debug)]
 pub struct Properties {

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use arrow::datatypes::SchemaRef;
-use cursorx_expr::Needs;
+use cursorx_expr::{Needs, Provenance};
 
 use super::explain::{Meter, Profile};
 use super::rewrite::{Step, rewrite};
-use super::{GUESSED_KEY, Input, Kind, Output, Plan, Pushdown, Tap, Taps, tapped};
+use super::{Input, Kind, Output, Plan, Pushdown, Tap, Taps, tapped};
 use crate::batch::{needs_of, project};
 use crate::error::{Error, Result};
 use crate::stream::{Content, Morsel, Stream, deeper};
@@ -113,7 +113,7 @@ impl Opening {
                 let mut read = needs_of(&step.wanted.filters, &plan.properties().fields);
                 read.merge(&step.wanted.needs);
                 let mut fields = plan.properties().fields.fields().iter().filter(|field| read.contains(field.name()));
-                let has_open_guesses = fields.any(|field| field.metadata().contains_key(GUESSED_KEY));
+                let has_open_guesses = fields.any(|field| Provenance::of(field).is_guess);
                 let stream = scan.read().open(&step.wanted)?;
                 Ok(Opened { has_open_guesses, ..Opened::new(step, stream, schema) })
             }

@@ -1,7 +1,5 @@
 //! Walks a tree, resolves its names, and has each operator and function choose its kernel.
 
-use std::sync::Arc;
-
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::bound::{Input, find};
@@ -9,7 +7,7 @@ use super::{Limit, Node, Slot, arithmetic, branch, compare, dictionary, mismatch
 use crate::stack::deeper;
 use crate::syntax::field_at;
 use crate::types::{self, Kind};
-use crate::{BinaryOp, DOUBTFUL_KEY, Error, Expr, ExprKind, HINT_KEY, Result, UnaryOp, functions};
+use crate::{BinaryOp, Error, Expr, ExprKind, Provenance, Result, TextKind, UnaryOp, functions};
 
 pub(crate) struct Binder<'a> {
     fields: &'a Fields,
@@ -124,7 +122,7 @@ impl<'a> Binder<'a> {
                 // A member of an input is an input itself, so that picking rows does not copy its siblings.
                 Ok(match self.inputs.iter().find(|input| value.as_slot() == Some(input.slot)) {
                     Some(record) => self.input([&record.path[..], &[(index, field.clone())]].concat()),
-                    None => nested::member(value.clone(), index, field.data_type()),
+                    None => nested::member(value.clone(), index, field.data_type()).of_kind(Provenance::of(field).text),
                 })
             }
             _ => Err(mismatch(&format!(".{name}"), [&value])),
@@ -179,7 +177,9 @@ impl<'a> Binder<'a> {
                 Ok(if op == And { branch::and(left, right) } else { branch::or(left, right) })
             }
             Eq | Ne | Lt | Le | Gt | Ge => compare::bind(op, left, self.bind(right)?),
-            Add | Sub | Mul | Div | IntDiv | Rem => arithmetic::bind(op, left, self.bind(right)?),
+            Add | Sub | Mul | Div | IntDiv | Rem => {
+                Ok(arithmetic::bind(op, left, self.bind(right)?)?.of_kind(TextKind::Plain))
+            }
         }
     }
 
@@ -225,8 +225,10 @@ impl<'a> Binder<'a> {
         };
         let member_type = nested::member_type(".(x)", &list)?;
         let slots @ [member, position] = [self.new_slot(), self.new_slot()];
-        let body = within(self, Node::slot(member, member_type), Some(Node::slot(position, DataType::Int64)))?;
-        Ok(nested::map(list, slots, body))
+        let member = Node::slot(member, member_type).of_kind(list.text_kind.clone());
+        let body = within(self, member, Some(Node::slot(position, DataType::Int64)))?;
+        let text_kind = body.text_kind.clone();
+        Ok(nested::map(list, slots, body).of_kind(text_kind))
     }
 
     /// The values of `~` and `#` in the innermost `A.(x)`.
@@ -265,10 +267,7 @@ impl<'a> Binder<'a> {
             self.inputs.len() - 1
         });
         let input = &self.inputs[index];
-        let mut node = Node::slot(input.slot, input.data_type.clone());
-        node.hint = input.field().metadata().get(HINT_KEY).map(|hint| Arc::from(&hint[..]));
-        node.is_doubtful = input.field().metadata().contains_key(DOUBTFUL_KEY);
-        node
+        Node::slot(input.slot, input.data_type.clone()).of_kind(Provenance::of(input.field()).text)
     }
 
     /// A node that reads `value` back after `locals` were computed.
@@ -277,7 +276,7 @@ impl<'a> Binder<'a> {
             return value;
         }
         let slot = self.new_slot();
-        let stored = Node::slot(slot, value.data_type().clone());
+        let stored = Node::slot(slot, value.data_type().clone()).of_kind(value.text_kind.clone());
         locals.push((slot, value));
         stored
     }

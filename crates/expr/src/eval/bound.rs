@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 
 use super::{Binder, Frame, Limit, Node, Slot, member_column};
-use crate::{Error, Expr, Result, Value, types};
+use crate::{Error, Expr, Result, TextKind, Value, types};
 
 /// An [`Expr`] checked against a schema. Threads may share it.
 ///
@@ -54,6 +54,11 @@ impl Bound {
     /// The type of the column that [`evaluate`](Self::evaluate) gives, with all text as `Utf8`.
     pub fn data_type(&self) -> &DataType {
         self.root.data_type()
+    }
+
+    /// What is known of the text that it gives. That of a field stays known wherever its values come out again.
+    pub fn text_kind(&self) -> &TextKind {
+        &self.root.text_kind
     }
 
     /// The value for each row. The batch needs the fields that are read, and may have them in any order.

@@ -10,7 +10,7 @@ use crate::{Error, Result, Value};
 /// The error for an `operation` that does not take these operands, with the advice that their fields carry.
 pub(crate) fn mismatch<'a>(operation: &str, operands: impl IntoIterator<Item = &'a Node> + Clone) -> Error {
     let error = Error::wrong_types(operation, operands.clone().into_iter().map(Node::data_type));
-    advise(error, operands.into_iter().find_map(|operand| operand.hint.as_deref()))
+    advise(error, operands.into_iter().find_map(|operand| operand.text_kind.advice()))
 }
 
 fn advise(error: Error, hint: Option<&str>) -> Error {
@@ -31,7 +31,7 @@ pub(crate) fn unify(operation: &str, mut nodes: Vec<Node>) -> Result<(Vec<Node>,
         let data_type = data_type.ok_or_else(|| mismatch(operation, [&common, node]))?;
         if data_type != *common.data_type() {
             common = Node::null(&data_type);
-            common.hint = node.hint.clone();
+            common.text_kind = node.text_kind.clone();
         }
     }
     let data_type = common.data_type().clone();
@@ -45,7 +45,7 @@ impl Node {
             return self;
         }
         let from = self.kind();
-        let hint = self.hint.clone();
+        let text_kind = self.text_kind.clone();
         let target = to.clone();
         let node = match Kind::of(to) {
             Kind::Float if from.is_number() => {
@@ -62,7 +62,7 @@ impl Node {
                 };
                 Node::strict(cost, [self], to.clone(), move |[x], rows| {
                     rows.limit.check_decoded(&x.array)?;
-                    types::cast_exact(&x.array, &target).map_err(|error| advise(error, hint.as_deref()))
+                    types::cast_exact(&x.array, &target).map_err(|error| advise(error, text_kind.advice()))
                 })
             }
         };

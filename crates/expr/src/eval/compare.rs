@@ -23,7 +23,7 @@ pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
     }
     // Such text may be matched as it is spelled, but it has no order and equals no date.
     let is_misused = |text: &Node, other: &Node| {
-        text.is_doubtful && (!is_equality || other.clone().read_as_temporal().kind().is_temporal())
+        text.text_kind.is_lookalike() && (!is_equality || other.clone().read_as_temporal().kind().is_temporal())
     };
     if is_misused(&left, &right) || is_misused(&right, &left) {
         return Err(mismatch(op.symbol(), [&left, &right]));

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use super::{Cost, Frame, Limit, Operand, Rows, Slot};
 use crate::stack::deeper;
 use crate::types::Kind;
-use crate::{Result, Span, Value};
+use crate::{Result, Span, TextKind, Value};
 
 /// A typed expression. Cloning shares the kernel.
 #[derive(Clone)]
@@ -23,10 +23,8 @@ pub(crate) struct Node {
     pub(super) per_entry_of: Option<Slot>,
     /// Where the errors of this node are placed.
     pub(super) span: Option<Span>,
-    /// The advice attached to the field that this node reads.
-    pub(super) hint: Option<Arc<str>>,
-    /// Whether it reads a field that has [`DOUBTFUL_KEY`](crate::DOUBTFUL_KEY).
-    pub(super) is_doubtful: bool,
+    /// What the readers found in the fields whose text it gives.
+    pub(crate) text_kind: TextKind,
 }
 
 #[derive(Clone)]
@@ -57,8 +55,7 @@ impl Node {
             cost: Cost::Low,
             per_entry_of: None,
             span: None,
-            hint: None,
-            is_doubtful: false,
+            text_kind: TextKind::Plain,
         }
     }
 
@@ -88,6 +85,9 @@ impl Node {
         let mut node = Self { cost, ..Self::leaf(data_type, Source::Computed(Arc::new(Kernel(Box::new(compute))))) };
         for operand in operands {
             node.reads.extend(&operand.reads);
+            if holds_text(&node.data_type) {
+                node.text_kind = std::mem::take(&mut node.text_kind).union(operand.text_kind.clone());
+            }
             node.cost = node.cost.and(operand.cost);
         }
         node
@@ -131,6 +131,7 @@ impl Node {
         if locals.is_empty() {
             return body;
         }
+        let text_kind = body.text_kind.clone();
         let slots: Vec<_> = locals.iter().map(|(slot, _)| *slot).collect();
         let operands: Vec<_> = locals.iter().map(|(_, node)| node).chain([&body]).cloned().collect();
         let node = Self::computed(Cost::Low, &operands, body.data_type.clone(), move |frame| {
@@ -140,7 +141,12 @@ impl Node {
             }
             body.array(&frame)
         });
-        node.providing(&slots)
+        node.providing(&slots).of_kind(text_kind)
+    }
+
+    /// The node with this kind of text, in place of the one that it took from its operands.
+    pub(crate) fn of_kind(self, text_kind: TextKind) -> Self {
+        Self { text_kind, ..self }
     }
 
     /// Notes that this node fills `slots` for its operands, and so does not read them.
@@ -177,10 +183,6 @@ impl Node {
 
     pub(crate) fn reads(&self) -> &BTreeSet<Slot> {
         &self.reads
-    }
-
-    pub(crate) fn has_hint(&self) -> bool {
-        self.hint.is_some()
     }
 
     pub(crate) fn cost(&self) -> Cost {
@@ -249,5 +251,13 @@ impl Node {
 
     pub(crate) fn test(&self, frame: &Frame) -> Result<BooleanBuffer> {
         Ok(self.stored(frame)?.truth(frame.len))
+    }
+}
+
+/// Whether the type is text, or lists of it. A record's members each have their own kind of text.
+fn holds_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(member) => holds_text(member.data_type()),
+        other => Kind::of(other) == Kind::Text,
     }
 }

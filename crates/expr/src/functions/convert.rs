@@ -181,7 +181,7 @@ fn moment(site: &CallSite, args: &[Node], result: Kind) -> Result<Node> {
     type T = TimestampMicrosecondType;
     match args {
         // A field with advice holds dates that are spelled in another way, which would all become null.
-        [x] if x.kind() == Kind::Text && !x.has_hint() => {
+        [x] if x.kind() == Kind::Text && !x.text_kind.is_lookalike() => {
             Ok(read::<T>(x.clone(), DATETIME, |text| Ok(loose_datetime(text))))
         }
         [x] if x.kind().is_number() => {

@@ -92,7 +92,7 @@ pub(super) fn extreme(site: &mut CallSite, wanted: Ordering) -> Result<Node> {
     let is_unordered = |data_type: &DataType| matches!(Kind::of(data_type), Kind::List | Kind::Record | Kind::Other);
     if site.call.receiver.is_none() && site.exprs()?.len() > 1 {
         let (values, data_type) = unify(site.name(), site.all()?)?;
-        if is_unordered(&data_type) {
+        if is_unordered(&data_type) || values.iter().any(|value| value.text_kind.is_lookalike()) {
             return Err(mismatch(site.name(), &values));
         }
         let best = values.into_iter().reduce(|best, next| {
@@ -105,6 +105,8 @@ pub(super) fn extreme(site: &mut CallSite, wanted: Ordering) -> Result<Node> {
     let (list, member_type) = only_list(site)?;
     if is_unordered(&member_type) {
         return Err(Error::wrong_types(site.name(), [&member_type]));
+    } else if list.text_kind.is_lookalike() {
+        return Err(mismatch(site.name(), [&Node::null(&member_type).of_kind(list.text_kind)]));
     }
     // Round n takes the nth member of every list, so the comparisons are those of whole columns.
     Ok(fold(list, types::logical(&member_type), move |lists, rows| {

@@ -21,7 +21,7 @@ use foldhash::HashMap;
 
 use crate::eval::{Binder, Node, WHERE_WINDOWS_STAND, nested};
 use crate::types::{Kind, Rounding};
-use crate::{Call, Error, Result};
+use crate::{Call, Error, Result, TextKind};
 
 /// What a function's value depends on. Verbs evaluate all but scalars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +132,9 @@ const FUNCTIONS: &[Function] = &[
     of_verbs("rand", FunctionKind::Random),
 ];
 
+/// The functions that pick among values or tidy them, so that text which looked like numbers still does.
+const KEEP_TEXT_KIND: [&str; 11] = ["if", "case", "ifn", "nvl", "m", "min", "max", "trim", "upper", "lower", "replace"];
+
 /// The names of the functions whose kind is [`FunctionKind::Aggregate`].
 pub static AGGREGATES: LazyLock<Vec<&str>> =
     LazyLock::new(|| function_names().filter(|name| function_kind(name) == Some(FunctionKind::Aggregate)).collect());
@@ -165,7 +168,8 @@ pub(crate) fn bind(binder: &mut Binder, call: &Call) -> Result<Node> {
     match (function.bind, function.kind) {
         (Some(bind), _) => {
             call.check_options(function.options)?;
-            bind(&mut CallSite { binder, call, function })
+            let node = bind(&mut CallSite { binder, call, function })?;
+            Ok(if KEEP_TEXT_KIND.contains(&name) { node } else { node.of_kind(TextKind::Plain) })
         }
         (None, FunctionKind::Aggregate) => Err(misplaced_aggregate(name)),
         (None, _) => Err(Error::misplaced(format!("`{name}`"), WHERE_WINDOWS_STAND)),

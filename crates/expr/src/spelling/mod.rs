@@ -15,6 +15,7 @@ pub(crate) use calendar::{clock, days_in_month, split_micros, weekday};
 pub use number::{parse_bool, parse_decimal, parse_float, parse_int, write_decimal, write_float, write_int};
 pub(crate) use number_pattern::NumberPattern;
 pub use pattern::Pattern;
+pub(crate) use pattern::{MONTHS, WEEKDAYS};
 pub(crate) use temporal::time_of_day;
 pub use temporal::{parse_date, parse_datetime, parse_time, write_date, write_datetime, write_time};
 pub use value::{write_json, write_json_text, write_value};

@@ -7,7 +7,7 @@ use super::number::{parse_digits, write_padded, write_zeros};
 use super::temporal::{take_fraction, take_offset, time_of_day, write_year};
 use crate::{Error, Result};
 
-const MONTHS: [&str; 12] = [
+pub(crate) const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -21,7 +21,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub(crate) const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 const HALF_DAYS: [&str; 2] = ["AM", "PM"];
 
 /// A Java-style pattern such as `dd/MM/yyyy HH:mm`.

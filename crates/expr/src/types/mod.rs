@@ -24,7 +24,7 @@ pub(crate) use cast::{to_float, to_text};
 pub(crate) use decimal::{Decimal, Rounding, power_of_ten};
 pub use decimal::{divide_decimal, quotient_scale};
 
-use crate::Result;
+use crate::{Provenance, Result};
 
 /// Microseconds since 1970-01-01 00:00, in no zone.
 pub const DATETIME: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -147,7 +147,8 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     let widen = |field: &Field, other: &Field| {
         let data_type = common(field.data_type(), other.data_type())?;
         let nullable = field.is_nullable() || other.is_nullable();
-        Some(Arc::new(field.clone().with_data_type(data_type).with_nullable(nullable)))
+        let provenance = Provenance::of(field).union(Provenance::of(other));
+        Some(Arc::new(provenance.mark(field.clone().with_data_type(data_type).with_nullable(nullable))))
     };
     match (a, b) {
         (DataType::Null, other) | (other, DataType::Null) => Some(logical(other)),

@@ -7,7 +7,7 @@ use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
-use cursorx_expr::{Expr, ExprKind, HINT_KEY, Value, lit, types};
+use cursorx_expr::{Expr, ExprKind, Provenance, TextKind, Value, lit, types};
 use fastrand::Rng;
 
 use crate::{batch, check, evaluate, one_row};
@@ -217,7 +217,8 @@ fn records_lists_and_foreign_types() {
 
 #[test]
 fn a_fields_hint_follows_its_errors() {
-    let field = Field::new("d", DataType::Utf8, true).with_metadata([(HINT_KEY, "try dd/MM/yyyy")]);
+    let field = Provenance::from(TextKind::Lookalike { advice: "try dd/MM/yyyy".into(), has_codes: false })
+        .mark(Field::new("d", DataType::Utf8, true));
     let rows =
         RecordBatch::try_new(Arc::new(Schema::new(vec![field])), vec![create_array!(Utf8, ["01/02/2020"])]).unwrap();
     check(

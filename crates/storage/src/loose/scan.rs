@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, SchemaRef};
-use cursorx_core::internal::{GUESSED_KEY, Properties, Pushdown, Scan, Stream, new_batch, nullable_field, schema_of};
+use cursorx_core::internal::{Properties, Pushdown, Scan, Stream, new_batch, nullable_field, schema_of};
 use cursorx_core::{Context, Error, ErrorKind, Result};
-use cursorx_expr::{Needs, types};
+use cursorx_expr::{Needs, Provenance, types};
 
 use super::cell::{Cell, column};
 use super::evidence::{Evidence, merge_by_name};
@@ -93,7 +93,7 @@ fn batch(
     let misfit = |name: &str, cells: &[Cell<'_>], row: usize, expected: String| -> Error {
         let value = String::from_utf8_lossy(&cells[row].spelled(false)).chars().take(80).collect();
 
-        let guessed = schema.field_with_name(name).map_or(true, |field| field.metadata().contains_key(GUESSED_KEY));
+        let guessed = schema.field_with_name(name).map_or(true, |field| Provenance::of(field).is_guess);
         let bad_value = |line| ErrorKind::BadValue {
             path: format.name().into(),
             line,
@@ -132,7 +132,7 @@ impl<F: RowFormat> Scan for LooseScan<F> {
             Ok(Arc::new(match spec.map(declared_type).transpose()?.flatten() {
                 Some(declared) => field.with_data_type(declared),
                 None if self.settled.contains(field.name()) => field,
-                None => field.with_metadata([(GUESSED_KEY, "")]),
+                None => Provenance::GUESSED.mark(field),
             }))
         });
         Ok(Properties::unordered(schema_of(fields.collect::<Result<Vec<_>>>()?)))

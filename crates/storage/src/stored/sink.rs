@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use cursorx_core::internal::{
     BoundKeys, Commit, Input, InputFile, OrderCheck, Properties, Pushdown, Reader, Scan, Sink, Stream, Task,
-    field_index, new_batch, nullable_field, schema_of, show_key, show_keys,
+    field_index, field_of_kind, new_batch, schema_of, show_key, show_keys,
 };
 use cursorx_core::{Context, Error, ErrorKind, Expr, Result, SortKey};
-use cursorx_expr::{Needs, types};
+use cursorx_expr::{Needs, Provenance, TextKind, types};
 
 use super::reader::StoredFile;
 use super::writer::{Claim, Writer};
@@ -93,7 +93,7 @@ impl<L: Layout> StoredSink<L> {
             return Err(Error::bad_file(&self.path, format!("it records {recorded}, not {}", show_keys(&new.order))));
         }
         let field = |old: &FieldRef| match new.fields.field_with_name(old.name()) {
-            Ok(new) => nullable_field(old.name(), filled_in(old.data_type(), new.data_type())),
+            Ok(new) => with_values_of(old, new),
             Err(_) => old.clone(),
         };
         Ok(Properties { fields: schema_of(old.fields.fields().iter().map(field)), order: old.order.clone() })
@@ -125,7 +125,7 @@ impl<L: Layout> StoredSink<L> {
 impl<L: Layout> Sink for StoredSink<L> {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let context = &input.context().clone();
-        let fields = written_fields(&input.properties.fields);
+        let fields = stored_fields(&input.properties.fields);
         let mut properties = Properties { order: SortKey::resolve_all(&self.keys, &fields)?, fields };
         check_recordable(&properties.order)?;
         let mut last_row = None;
@@ -167,31 +167,51 @@ fn check_recordable(keys: &[SortKey]) -> Result<()> {
     unfit.map_or(Ok(()), |text| Err(Error::usage(format!("the key {text} cannot be recorded in a file"))))
 }
 
-/// `fields` as a file holds them: plain, and without what the engine notes on them.
+/// `fields` as another tool's file holds them: plain, and without their provenance.
 pub(crate) fn written_fields(fields: &Schema) -> SchemaRef {
-    schema_of(fields.fields().iter().map(|field| nullable_field(field.name(), written_type(field.data_type()))))
+    schema_of(fields.fields().iter().map(|field| written_field(field, |_| TextKind::Plain)))
 }
 
-fn written_type(data_type: &DataType) -> DataType {
-    let member = |member: &FieldRef| nullable_field(member.name(), written_type(member.data_type()));
+/// `fields` as a btx or ctx holds them. No type is a guess there, but text that looks like numbers still does.
+fn stored_fields(fields: &Schema) -> SchemaRef {
+    schema_of(fields.fields().iter().map(|field| written_field(field, |field| Provenance::of(field).text)))
+}
+
+fn written_field(field: &Field, kind: fn(&Field) -> TextKind) -> FieldRef {
+    field_of_kind(field.name(), written_type(field.data_type(), kind), &kind(field))
+}
+
+fn written_type(data_type: &DataType, kind: fn(&Field) -> TextKind) -> DataType {
     match data_type {
-        DataType::Struct(members) => DataType::Struct(members.iter().map(member).collect()),
-        DataType::List(members) => DataType::List(member(members)),
-        DataType::Dictionary(_, values) => written_type(values),
+        DataType::Struct(members) => {
+            DataType::Struct(members.iter().map(|member| written_field(member, kind)).collect())
+        }
+        DataType::List(member) => DataType::List(written_field(member, kind)),
+        DataType::Dictionary(_, values) => written_type(values, kind),
         DataType::BinaryView => DataType::Binary,
         other => types::logical(other),
     }
 }
 
+/// The field `old` once it also holds values of `new`. Plain text stays so, as a declared type would.
+fn with_values_of(old: &Field, new: &Field) -> FieldRef {
+    let added = Provenance::of(new).text;
+    let kind = match Provenance::of(old).text {
+        _ if old.data_type().is_null() => added,
+        TextKind::Codes { .. } if added.is_lookalike() => added,
+        own => own,
+    };
+    field_of_kind(old.name(), filled_in(old.data_type(), new.data_type()), &kind)
+}
+
 /// `old`, with the types of `new` wherever it has held only nulls.
 fn filled_in(old: &DataType, new: &DataType) -> DataType {
-    let member =
-        |old: &FieldRef, new: &FieldRef| nullable_field(old.name(), filled_in(old.data_type(), new.data_type()));
     match (old, new) {
         (DataType::Null, _) => new.clone(),
-        (DataType::List(old), DataType::List(new)) => DataType::List(member(old, new)),
+        (DataType::List(old), DataType::List(new)) => DataType::List(with_values_of(old, new)),
         (DataType::Struct(old), DataType::Struct(new)) => {
-            let filled = |old: &FieldRef| new.find(old.name()).map_or_else(|| old.clone(), |(_, new)| member(old, new));
+            let filled =
+                |old: &FieldRef| new.find(old.name()).map_or_else(|| old.clone(), |(_, new)| with_values_of(old, new));
             DataType::Struct(old.iter().map(filled).collect())
         }
         _ => old.clone(),

@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use cursorx_core::internal::{
-    Dialect, GUESSED_KEY, Pool, Properties, Pushdown, Scan, Stream, rows_per_batch, schema_of,
-};
+use cursorx_core::internal::{Dialect, Pool, Properties, Pushdown, Scan, Stream, rows_per_batch, schema_of};
 use cursorx_core::{Error, Expr, Result};
-use cursorx_expr::{HINT_KEY, Needs};
+use cursorx_expr::{Needs, Provenance};
 
 use super::batches::{Batches, Column, with_rejects};
 use super::careful::rewrite;
@@ -174,7 +172,7 @@ impl TextScan {
         }
         for field in &mut self.fields {
             if field.is_declared && field.choice.is_ambiguous {
-                return Err(Error::bad_file(&self.input.name, &field.choice.metadata[HINT_KEY]));
+                return Err(Error::bad_file(&self.input.name, field.choice.text.advice().unwrap_or_default()));
             }
             field.evidence.take_if(|evidence| evidence.is_final());
         }
@@ -349,9 +347,8 @@ impl Scan for TextScan {
 
     fn properties(&self) -> Result<Properties> {
         let field = |field: &TextField| {
-            let mut metadata = field.choice.metadata.clone();
-            metadata.extend(field.evidence.is_some().then(|| (GUESSED_KEY.into(), String::new())));
-            Field::new(&field.name, field.choice.reading.data_type(), true).with_metadata(metadata)
+            let provenance = Provenance { is_guess: field.evidence.is_some(), text: field.choice.text.clone() };
+            provenance.mark(Field::new(&field.name, field.choice.reading.data_type(), true))
         };
         Ok(Properties::unordered(schema_of(self.fields.iter().map(field).map(Arc::new))))
     }

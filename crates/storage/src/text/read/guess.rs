@@ -1,12 +1,10 @@
 //! Choosing how to read a field: the first reading, in order of preference, that accepts every value seen.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use cursorx_core::internal::MIXED_KEY;
 use cursorx_core::{Error, Result};
+use cursorx_expr::TextKind;
 use cursorx_expr::spelling::Pattern;
-use cursorx_expr::{DOUBTFUL_KEY, HINT_KEY};
 
 use super::quantities::{Look, look};
 use super::reading::{NullWords, Numbers, Patterns, Reading};
@@ -98,14 +96,14 @@ pub(super) struct Evidence {
 /// A field's reading, and its metadata.
 pub(super) struct Choice {
     pub reading: Reading,
-    pub metadata: HashMap<String, String>,
+    pub text: TextKind,
     /// Whether the day and the month are still open.
     pub is_ambiguous: bool,
 }
 
 impl Choice {
     pub fn plain(reading: Reading) -> Self {
-        Self { reading, metadata: HashMap::new(), is_ambiguous: false }
+        Self { reading, text: TextKind::Plain, is_ambiguous: false }
     }
 }
 
@@ -291,17 +289,13 @@ impl Evidence {
     /// The choice for the field called `name`, in a file where other fields have decimal commas or do not.
     pub fn choose(&self, name: &str, scale: Option<i8>, beside_commas: bool) -> Choice {
         let plain = Choice::plain;
-        let text = |hint: Option<String>| {
-            let entries = hint
-                .map(|hint| (HINT_KEY.into(), hint))
-                .into_iter()
-                .chain(self.has_digits.then(|| (MIXED_KEY.into(), String::new())));
-            Choice { metadata: entries.collect(), ..plain(Reading::Text) }
+        let text = |advice: Option<String>| Choice {
+            text: advice.map_or(TextKind::Plain, |advice| TextKind::Codes { advice: advice.into() }),
+            ..plain(Reading::Text)
         };
-        let doubtful = |hint: String| {
-            let mut choice = text(Some(hint));
-            choice.metadata.insert(DOUBTFUL_KEY.into(), String::new());
-            choice
+        let doubtful = |advice: String| Choice {
+            text: TextKind::Lookalike { advice: advice.into(), has_codes: self.has_digits },
+            ..plain(Reading::Text)
         };
         let is_text = self.declared.is_none() && (!self.has_values || self.alive == 0 || self.has_doubtful_groups());
         if is_text && self.has_formatted_numbers() {
