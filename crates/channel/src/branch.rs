@@ -8,8 +8,8 @@ use cursorx_core::engine::Stream;
 use cursorx_core::internal::{Branch, Content, Opened, Plan, Tap};
 use cursorx_expr::Needs;
 
-use crate::channel::{End, Shared};
-use crate::running::Running;
+use crate::channel::Shared;
+use crate::running::{End, Running};
 
 impl Branch for Shared {
     fn plan(&self, source: &Plan) -> Result<Plan> {

@@ -8,7 +8,7 @@ use cursorx_core::internal::{Operator, Plan};
 use cursorx_core::{Context, Cursor, Error, ErrorKind, Flow, Result, Table};
 use parking_lot::Mutex;
 
-use crate::running::Running;
+use crate::running::{End, Running};
 
 /// A branch off a cursor or another channel. Clones are the same channel.
 ///
@@ -56,23 +56,6 @@ impl Step {
             ),
             Self::Tap(channel) => plan.tap(channel.0.clone()),
         }
-    }
-}
-
-/// What becomes of the rows after the last verb.
-#[derive(Clone)]
-pub(crate) enum End {
-    /// Nothing has been said: they are kept only after a verb such as `sortx`.
-    Open {
-        keeps_rows: bool,
-    },
-    Kept,
-    Written(Arc<dyn Sink>),
-}
-
-impl Default for End {
-    fn default() -> Self {
-        Self::Open { keeps_rows: false }
     }
 }
 

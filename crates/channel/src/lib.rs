@@ -17,8 +17,11 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod branch;
-mod channel;
+// From the bottom up: a module uses only those that stand before it here.
 mod running;
+
+mod channel;
+
+mod branch;
 
 pub use self::channel::{Channel, Pending, Tappable};

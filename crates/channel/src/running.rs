@@ -8,12 +8,27 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::engine::{Commit, Gatherer, Stream};
+use cursorx_core::engine::{Commit, Gatherer, Sink, Stream};
 use cursorx_core::internal::{Content, Crew, Feed, Morsel, NotYet, Numbering, Opened, Plan, on_workers, spool};
 use cursorx_core::{Context, Cursor, Error, Result};
 use parking_lot::Mutex;
 
-use crate::channel::End;
+/// What becomes of the rows after the last verb.
+#[derive(Clone)]
+pub(crate) enum End {
+    /// Nothing has been said: they are kept only after a verb such as `sortx`.
+    Open {
+        keeps_rows: bool,
+    },
+    Kept,
+    Written(Arc<dyn Sink>),
+}
+
+impl Default for End {
+    fn default() -> Self {
+        Self::Open { keeps_rows: false }
+    }
+}
 
 pub(crate) struct Running {
     context: Context,

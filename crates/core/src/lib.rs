@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::context::budget::{Reservation, Spillable};
     pub use crate::context::io::*;
     pub use crate::context::shares::{Lease, Share};
+    pub use crate::context::spill_file::SpillFile;
     pub use crate::encoding::*;
     pub use crate::error::Purpose;
     pub use crate::fields::*;

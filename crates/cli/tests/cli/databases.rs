@@ -91,3 +91,14 @@ fn ctrl_c_and_close_cancel_the_query() {
     let closing = start(r#"file("gate").import(),A1.close()"#).replace("mkfifo input", "mkfifo input gate");
     Shell::new().output_of(&format!("{closing} echo 1 > gate; await true 0; kill $!"));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_late_fraction_does_not_fail_a_printing_job() {
+    let sql = "select case when i < 50000 then i else 0.5 end as x from generate_series(1, 50000) i";
+    let print = format!(r#"{} cursorx eval 'db.cursor("{sql}")' --db db=postgres://"#, with_server());
+    assert_eq!(
+        Shell::new().output_of(&format!("{print} | awk '{{ sum += $1 }} END {{ print NR, $1, sum - 1249975000 }}'")),
+        "50001 0.5 0.5\n"
+    );
+}

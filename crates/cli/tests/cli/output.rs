@@ -70,3 +70,31 @@ fn a_log_behind_a_descriptor_is_added_to() {
     }
     assert_eq!(output_of(&format!("echo a > log; {} 5>> log; cat log", export("/dev/fd/5"))), "a\n1\n");
 }
+
+#[test]
+fn a_late_value_does_not_fail_a_job_that_prints() {
+    let shell = Shell::new();
+    shell.output_of("(echo x; seq 1000000; echo 0.5) > a.csv");
+    let print = r#"cursorx eval 'file("a.csv").cursor@tc()'"#;
+    assert_eq!(shell.output_of(&format!("{print} | tail -n 2")), "1000000\n0.5\n");
+    let read_back = r#"cursorx eval 'file("a.arrow").cursor().total(min(x))'"#;
+    assert_eq!(shell.output_of(&format!("{print} --format arrow | cat > a.arrow; {read_back}")), "0.5\n");
+}
+
+#[test]
+fn explain_shows_dimensions_and_channels_and_with_stats_what_each_node_did() {
+    let shell = Shell::new();
+    shell.output_of("(echo k; seq 3) > a.csv; printf 'k,name\\n1,one\\n' > b.csv");
+    let script = [
+        r#"rows = file("a.csv").cursor@tc()"#,
+        "sum = channel(rows).total(sum(k))",
+        r#"return rows.joinx(k,file("b.csv").cursor@tc():k,name)"#,
+    ];
+    std::fs::write(shell.path().join("job.spl"), script.join("\n")).unwrap();
+    let report = shell.run("cursorx run job.spl --explain --stats").err;
+    let rows_of = |node: &str| {
+        let line = report.lines().find(|line| line.contains(node) && line.contains(" ms"));
+        line.and_then(|line| line.split("rows: ").nth(1)?.split(' ').next())
+    };
+    assert_eq!([rows_of("a.csv"), rows_of("b.csv"), rows_of("sum(k)")], [Some("3"), Some("1"), Some("1")], "{report}");
+}

@@ -1,40 +1,14 @@
-//! File operations that name their file, that tests can make fail, and that share a few handles.
+//! File operations that name their file and that tests can make fail, and the one way in which inputs are read.
 
-use std::collections::VecDeque;
-use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
-
-use parking_lot::Mutex;
+use std::sync::Arc;
 
 use super::Context;
 use crate::error::{Error, ErrorKind, IoOperation, Result};
 
-/// Input files open at once. The rest of `ulimit -n 64` is left to spill files, outputs and the caller.
-const OPEN_INPUTS: usize = 24;
-
 pub(crate) type IoHook = Box<dyn Fn(IoOperation, &Path) -> io::Result<()> + Send + Sync>;
-
-type Slot = Mutex<Option<Arc<File>>>;
-
-/// The inputs that hold a handle, oldest first.
-#[derive(Default)]
-pub(crate) struct Handles(Mutex<VecDeque<Weak<Slot>>>);
-
-impl Handles {
-    fn admit(&self, slot: &Arc<Slot>) {
-        let mut open = self.0.lock();
-        open.retain(|slot| slot.strong_count() > 0);
-        open.push_back(Arc::downgrade(slot));
-        if open.len() > OPEN_INPUTS
-            && let Some(oldest) = open.pop_front().and_then(|slot| slot.upgrade())
-        {
-            oldest.lock().take();
-        }
-    }
-}
 
 impl Context {
     /// Runs one file operation, so that its error names the file and the I/O hook sees it.
@@ -47,34 +21,31 @@ impl Context {
     }
 }
 
-/// A regular file as it was when it was opened, read by position.
-///
-/// Its handle may be closed while many other inputs are open. It is then opened again on demand,
-/// which fails if another file has taken its name.
+/// Where the bytes of an input come from. Finding fewer than were asked for is [`io::ErrorKind::UnexpectedEof`].
+pub trait ByteSource: Send + Sync {
+    /// How many there are now.
+    fn size(&self) -> io::Result<u64>;
+
+    /// Fills a buffer that the caller reuses.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+
+    /// The bytes of each range. They are asked for together so that a slow source can fetch them at once.
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>>;
+}
+
+/// An input as it was when it was opened, read by position.
 #[derive(Clone)]
 pub struct InputFile {
     context: Context,
     path: Arc<PathBuf>,
-    identity: Identity,
     size: u64,
-    slot: Arc<Slot>,
-}
-
-/// An inode number alone is reused as soon as its file is gone.
-type Identity = (u64, u64, Option<std::time::SystemTime>);
-
-fn identity(metadata: &Metadata) -> Identity {
-    (metadata.dev(), metadata.ino(), metadata.created().ok())
+    source: Arc<dyn ByteSource>,
 }
 
 impl InputFile {
-    /// Opens the file and notes its size.
-    pub fn open(context: &Context, path: &Path) -> Result<Self> {
-        let (file, metadata) = open(context, path)?;
-        let slot = Arc::new(Mutex::new(Some(Arc::new(file))));
-        context.shared.handles.admit(&slot);
-        let path = Arc::new(path.into());
-        Ok(Self { context: context.clone(), path, identity: identity(&metadata), size: metadata.len(), slot })
+    /// The first `size` bytes of `source`, which errors call `path`.
+    pub fn new(context: &Context, path: &Path, source: impl ByteSource + 'static, size: u64) -> Self {
+        Self { context: context.clone(), path: Arc::new(path.into()), size, source: Arc::new(source) }
     }
 
     /// The context it was opened in.
@@ -92,49 +63,67 @@ impl InputFile {
         self.size
     }
 
-    /// The same file, taken to end after `size` bytes.
-    #[must_use]
-    pub fn with_size(self, size: u64) -> Self {
-        Self { size, ..self }
-    }
-
-    /// An open handle, to be held briefly.
-    pub fn handle(&self) -> Result<Arc<File>> {
-        if let Some(file) = self.slot.lock().clone() {
-            return Ok(file);
-        }
-        let (file, metadata) = open(&self.context, &self.path)?;
-        if identity(&metadata) != self.identity {
-            return Err(Error::bad_file(&self.path, "another file took its name while it was being read"));
-        }
-        let file = Arc::new(file);
-        if self.slot.lock().replace(file.clone()).is_none() {
-            self.context.shared.handles.admit(&self.slot);
-        }
-        Ok(file)
+    /// Its size now, which an append may have changed.
+    pub fn current_size(&self) -> Result<u64> {
+        self.read(0, |source| source.size())
     }
 
     /// Fills `buffer` from `offset`. Finding fewer bytes is an error.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        let file = self.handle()?;
-        let read = self.context.io(IoOperation::Read, &self.path, || file.read_exact_at(buffer, offset));
-        read.map_err(|error| match error.kind() {
+        self.read(offset.saturating_add(buffer.len() as u64), |source| source.read_at(buffer, offset))
+    }
+
+    /// The bytes of each range. Finding fewer is an error.
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Vec<u8>>> {
+        self.read(ranges.iter().map(|range| range.end).max().unwrap_or(0), |source| source.read_ranges(ranges))
+    }
+
+    /// Runs a read that goes as far as `end`.
+    fn read<T>(&self, end: u64, read: impl FnOnce(&dyn ByteSource) -> io::Result<T>) -> Result<T> {
+        self.context.io(IoOperation::Read, &self.path, || read(&*self.source)).map_err(|error| match error.kind() {
             ErrorKind::Io { source, .. } if source.kind() == io::ErrorKind::UnexpectedEof => {
-                let shrank = offset.saturating_add(buffer.len() as u64) <= self.size;
-                Error::bad_file(
-                    &self.path,
-                    if shrank { "it shrank while it was being read" } else { "it is cut short" },
-                )
+                let problem = if end <= self.size { "it shrank while it was being read" } else { "it is cut short" };
+                Error::bad_file(&self.path, problem)
             }
             _ => error,
         })
     }
 }
 
-fn open(context: &Context, path: &Path) -> Result<(File, Metadata)> {
-    context.io(IoOperation::Open, path, || {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        if metadata.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { Ok((file, metadata)) }
-    })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Failing(io::ErrorKind);
+
+    impl ByteSource for Failing {
+        fn size(&self) -> io::Result<u64> {
+            Err(self.0.into())
+        }
+
+        fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<()> {
+            Err(self.0.into())
+        }
+
+        fn read_ranges(&self, _: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>> {
+            Err(self.0.into())
+        }
+    }
+
+    #[test]
+    fn the_failure_of_any_source_names_the_input_and_the_cause() {
+        let job = Context::builder().build().unwrap();
+        let message = |kind, end| {
+            let file = InputFile::new(&job, Path::new("far/away"), Failing(kind), 100);
+            file.read_ranges(&[0..10, 20..end]).unwrap_err().to_string()
+        };
+        for (kind, end, cause) in [
+            (io::ErrorKind::TimedOut, 30, "timed out"),
+            (io::ErrorKind::UnexpectedEof, 100, "shrank"),
+            (io::ErrorKind::UnexpectedEof, 101, "cut short"),
+        ] {
+            let message = message(kind, end);
+            assert!(message.contains("far/away") && message.contains(cause), "{message}");
+        }
+    }
 }

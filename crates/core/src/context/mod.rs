@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 pub(crate) mod io;
+mod local_file;
 pub(crate) mod shares;
 pub(crate) mod spill_file;
 
@@ -12,7 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use self::budget::Budget;
-use self::io::{Handles, IoHook};
+use self::io::IoHook;
+use self::local_file::Handles;
 use self::shares::{BATCH_BYTES, Leases, Share, WORKER_BYTES};
 use self::spill_file::SpillSpace;
 use crate::error::{Error, ErrorKind, IoOperation, Result};

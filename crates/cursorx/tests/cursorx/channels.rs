@@ -10,8 +10,8 @@ use cursorx::prelude::*;
 use fastrand::Rng;
 
 use crate::model::{Sample, random_aggregates};
-use crate::pipelines::{Step, random_steps};
 use crate::setups::{Setup, read};
+use crate::steps::{Step, random_steps};
 
 fn numbers(job: &Context, count: i64) -> Cursor {
     Table::from_rows(job, ["n"], (1..=count).map(|n| [n])).unwrap().cursor()
@@ -24,11 +24,11 @@ fn each_channel_equals_the_same_verbs_on_a_cursor_of_its_own() {
         let sample = Sample::random(&mut random, 250);
         let (mut cursor, mut trunk, mut branches) = (setup.cursor(&sample), Vec::new(), Vec::new());
         for _ in 0..3 {
-            let (steps, (_, outputs)) = (random_steps(&mut random), random_aggregates(&mut random));
+            let (steps, (_, outputs)) = (random_steps(&mut random, 60), random_aggregates(&mut random));
             let channel =
                 steps.iter().try_fold(cursor.channel().unwrap(), |channel, step| step.attach(channel)).unwrap();
             branches.push((channel.groupx(["flag"], &outputs).unwrap(), [trunk.clone(), steps].concat(), outputs));
-            trunk.push(Step::random(&mut random));
+            trunk.push(Step::random(&mut random, 60));
             cursor = trunk[trunk.len() - 1].attach(cursor).unwrap();
         }
         let alone = |steps: &[Step]| {

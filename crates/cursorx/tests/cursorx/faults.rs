@@ -119,6 +119,22 @@ fn exporting_a_channel() {
 }
 
 #[test]
+fn one_cursor_making_another_spill() {
+    fail_each(nothing, |job, folder| {
+        let sorted = || input(job, folder)?.derive([r#"pad(s, "-", 100):wide"#])?.sortx(["k"]);
+        let mut waiting = [sorted()?, sorted()?, sorted()?];
+        let read = waiting.each_mut().map(|cursor| cursor.skip(1));
+        // Whichever cursor met the fault, none may end early or go on as if it had not.
+        let counted = waiting.map(Cursor::count);
+        for (read, counted) in read.iter().zip(&counted) {
+            assert!(counted.as_ref().map_or(true, |rows| read.is_ok() && *rows == 149), "{read:?} {counted:?}");
+        }
+        counted.into_iter().try_for_each(|rows| rows.map(drop))?;
+        sorted()?.export(folder.join("out.csv"))
+    });
+}
+
+#[test]
 fn converting_between_typed_formats() {
     let formats = if cfg!(feature = "parquet") {
         &["btx", "arrow", "ctx", "parquet", "btx"][..]
@@ -143,7 +159,7 @@ fn updating_an_entity_table() {
                 .create_table(["id"], ["id", "k", "s"], false)?
                 .append(input(job, folder)?.limit(9)?)
         },
-        |job, folder| job.file(folder.join("t.ctx")).open_table()?.update(input(job, folder)?.limit(20)?),
+        |job, folder| job.file(folder.join("t.ctx")).open_table()?.update(input(job, folder)?.select("id < 20")?),
     );
 }
 

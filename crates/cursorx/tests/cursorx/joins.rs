@@ -271,3 +271,15 @@ fn disorder_in_one_of_a_crowd_of_inputs_is_an_error() {
     let error = merge((0..100).map(input), ["k"]).and_then(Cursor::count).unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::NotSorted { row: 2, .. }), "{error}");
 }
+
+#[test]
+fn find_gives_the_first_record_of_a_key_in_any_batch() {
+    let job = Setup::new(2, 200, None).job;
+    let table = Table::from_rows(&job, ["k", "at"], (0..600).map(|at| [at * 7 % 300, at])).unwrap();
+    let table = table.with_keys(["k"]).unwrap();
+    for key in [0, 7, 299, 300] {
+        let scanned = table.first_where(col("k").equals(key)).unwrap();
+        assert_eq!((table.find([key]).unwrap(), scanned.is_some()), (scanned.clone(), key < 300));
+    }
+    assert_eq!(table.find([7.5]).unwrap(), None);
+}

@@ -3,11 +3,14 @@
 mod channels;
 mod cursors;
 mod faults;
+mod files;
 mod grouping;
 mod joins;
 mod model;
+mod names;
 mod pipelines;
 #[cfg(feature = "serde")]
 mod serde_rows;
 mod setups;
 mod sorting;
+mod steps;

@@ -41,6 +41,11 @@ impl Placed {
         !matches!(self.data_type, Union(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_))
             && self.children.iter().all(Self::can_be_cut)
     }
+
+    /// Its buffers and those of its children.
+    pub fn all_buffers(&self) -> Vec<Range<u64>> {
+        self.buffers.iter().cloned().chain(self.children.iter().flat_map(Self::all_buffers)).collect()
+    }
 }
 
 /// Reads the [`Placed`] arrays of one field.

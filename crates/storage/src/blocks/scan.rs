@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::datatypes::{Schema, SchemaRef};
 use cursorx_core::Result;
+use cursorx_core::engine::Purpose;
 use cursorx_core::internal::{
     Pushdown, Reservation, Share, Stream, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
 };
@@ -32,6 +33,7 @@ struct Queue {
     parts: VecDeque<Part>,
     /// The block of the first part, once some of its rows are claimed.
     open: Option<Arc<OpenBlock>>,
+    _parts_held: Reservation,
 }
 
 /// The rows of a block that are left to read.
@@ -109,7 +111,9 @@ impl BlockReader {
         let columns: Arc<[_]> = self.places.iter().map(|&at| blocks.column(at)).collect::<Result<_>>()?;
         let stored = parts.iter().flat_map(|part| columns.iter().map(|column| column.stored_bytes(part.block)));
         blocks.file().context().count_expected(stored.sum());
-        Ok(Queue { columns, parts, open: None })
+        let purpose = Purpose::needed("the list of the file's blocks");
+        let _parts_held = blocks.file().context().reserve(parts.capacity() * size_of::<Part>(), purpose)?;
+        Ok(Queue { columns, parts, open: None, _parts_held })
     }
 
     /// The next batch's block and rows.

@@ -18,6 +18,7 @@ use self::dictionary::{Dictionary, row_keys};
 pub(crate) use self::messages::MAGIC;
 use crate::Format;
 use crate::blocks::{BlockSize, BlockWriter, Blocks, compact, text_dictionary};
+use crate::output::Backlog;
 use crate::stored::buffers::{self, Body};
 use crate::stored::head::Extent;
 use crate::stored::index::{Piece, Problem};
@@ -96,16 +97,15 @@ impl BtxWriter {
         let fields = writer.properties.fields.clone();
         let values: Vec<_> =
             dictionaries.iter().map(|known| known.as_ref().map(|known| Arc::new(known.values()) as ArrayRef)).collect();
-        for (block, rows) in writer.block_rows().to_vec().into_iter().enumerate() {
-            let columns = fields.fields().iter().enumerate().map(|(at, field)| {
-                let extent = writer.pieces(at)[block].values;
-                let array = decode(&writer.read_back(extent)?, values[at].clone(), field.data_type());
-                let array = types::plain(&array.map_err(|problem| Error::bad_file(writer.path(), problem))?)?;
+        let path = writer.path().to_owned();
+        writer.replay(|rows, stored| {
+            let columns = fields.fields().iter().zip(stored).zip(&values).map(|((field, bytes), values)| {
+                let array = decode(&bytes, values.clone(), field.data_type());
+                let array = types::plain(&array.map_err(|problem| Error::bad_file(&path, problem))?)?;
                 Ok(EncodedColumn::new(make_array(compact(&[array.into_data()])?)))
             });
-            self.write_block(EncodedBlock { rows: rows as usize, columns: columns.collect::<Result<_>>()? })?;
-        }
-        Ok(())
+            self.write_block(EncodedBlock { rows, columns: columns.collect::<Result<_>>()? })
+        })
     }
 
     fn write_block(&mut self, block: EncodedBlock) -> Result<()> {
@@ -161,7 +161,7 @@ impl Layout for BtxWriter {
         let footer = arrow::ipc::root_as_footer(&footer).map_err(|problem| damaged(&problem))?;
         this.batches = footer.recordBatches().iter().flatten().copied().collect();
         for (at, dictionary) in this.dictionaries.iter_mut().enumerate() {
-            if let Some(piece) = this.writer.pieces(at).first().filter(|piece| piece.has_dictionary()) {
+            if let Some(piece) = old.pieces(at)?.first().filter(|piece| piece.has_dictionary()) {
                 let values =
                     buffers::get(&old.read(piece.dictionary)?, &DataType::Utf8).map_err(|problem| damaged(&problem))?;
                 dictionary.insert(Dictionary::default()).add(&values);
@@ -207,12 +207,11 @@ impl BlockWriter for BtxWriter {
             body.put(&values.to_data());
             let (message, offset) = self.write_message(&body, values.len(), Some(written.len()))?;
             written.push(message);
-            let extent = Extent::of(offset, &body.bytes);
-            for piece in self.writer.pieces(at) {
-                (piece.dictionary, piece.dictionary_values) = (extent, values.len() as u32);
-            }
+            self.writer.share_dictionary(at, Extent::of(offset, &body.bytes), values.len() as u32);
         }
         self.writer.write(&messages::END_OF_STREAM)?;
-        self.writer.commit(blocks_end, &messages::footer(&schema, &written, &self.batches))
+        let mut footer = Backlog::new(self.writer.context());
+        footer.append(&messages::footer(&schema, &written, &self.batches))?;
+        self.writer.commit(blocks_end, &footer)
     }
 }

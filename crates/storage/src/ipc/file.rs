@@ -1,7 +1,7 @@
 //! Any Arrow IPC file, with its record batches as blocks. They may be of any size, so they are read in slices.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::ArrayRef;
 use arrow::buffer::Buffer;
@@ -9,8 +9,10 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_footer_length};
 use arrow::ipc::{Block, MetadataVersion, root_as_footer};
-use cursorx_core::internal::{InputFile, Properties};
+use cursorx_core::engine::{Purpose, Reservation};
+use cursorx_core::internal::{InputFile, Properties, column_bytes};
 use cursorx_core::{Error, Result};
+use parking_lot::Mutex;
 
 use super::message::{self, body, with_message};
 use crate::blocks::{Blocks, Column, FieldReader, Values, copy_rows};
@@ -18,6 +20,13 @@ use crate::foreign::{children, contained, foreign_properties};
 
 /// The footer's length and the magic.
 const TRAILER: usize = 10;
+
+const DICTIONARIES: Purpose = Purpose::needed("the dictionaries of the Arrow file");
+
+const WHOLE_COLUMN: Purpose = Purpose {
+    what: "a batch of the Arrow file that can only be decoded whole",
+    advice: "write the file without compression or in smaller batches",
+};
 
 /// Gives columns in the file's own types.
 pub(crate) struct ArrowFile {
@@ -27,6 +36,12 @@ pub(crate) struct ArrowFile {
     version: MetadataVersion,
     dictionaries: Vec<Block>,
     batches: Arc<[Block]>,
+    shared_dictionaries: Mutex<Weak<Dictionaries>>,
+}
+
+struct Dictionaries {
+    by_id: HashMap<i64, ArrayRef>,
+    _held: Reservation,
 }
 
 impl ArrowFile {
@@ -55,6 +70,7 @@ impl ArrowFile {
             version: footer.version(),
             dictionaries,
             batches: batches.into(),
+            shared_dictionaries: Mutex::default(),
             file,
         })
     }
@@ -65,9 +81,20 @@ impl ArrowFile {
         Ok(rows? as usize)
     }
 
-    fn read_dictionaries(&self) -> Result<HashMap<i64, ArrayRef>> {
-        let mut dictionaries = HashMap::new();
+    /// The columns that are open at one time share them.
+    fn dictionaries(&self) -> Result<Arc<Dictionaries>> {
+        let mut shared = self.shared_dictionaries.lock();
+        let dictionaries = shared.upgrade().map_or_else(|| self.read_dictionaries().map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&dictionaries);
+        Ok(dictionaries)
+    }
+
+    fn read_dictionaries(&self) -> Result<Dictionaries> {
+        let (mut dictionaries, mut held) = (HashMap::new(), self.file.context().reservation());
         for block in &self.dictionaries {
+            let (buffers, is_compressed) = with_message(&self.file, block, |it| message::buffers(it, &body(block)))?;
+            let bytes = message::decoded_bytes(buffers, is_compressed, |into, at| self.file.read_at(into, at))?;
+            held.grow(bytes, DICTIONARIES)?;
             let bytes = Buffer::from_vec(message::read(&self.file, body(block))?);
             let read = with_message(&self.file, block, |message| {
                 let batch = message.header_as_dictionary_batch()?;
@@ -75,7 +102,7 @@ impl ArrowFile {
             });
             read?.map_err(|problem| Error::bad_file(self.file.path(), problem))?;
         }
-        Ok(dictionaries)
+        Ok(Dictionaries { by_id: dictionaries, _held: held })
     }
 }
 
@@ -98,9 +125,16 @@ impl Blocks for ArrowFile {
 
     fn column(&self, column: usize) -> Result<Box<dyn Column>> {
         let field = self.schema.fields()[column].clone();
-        let dictionaries = if has_dictionary(field.data_type()) { self.read_dictionaries()? } else { HashMap::new() };
+        let _shared = has_dictionary(field.data_type()).then(|| self.dictionaries()).transpose()?;
+        let dictionaries = _shared.as_ref().map(|shared| shared.by_id.clone()).unwrap_or_default();
         let reader = Arc::new(FieldReader { file: self.file.clone(), field, dictionaries, version: self.version });
-        Ok(Box::new(ArrowColumn { reader, schema: self.schema.clone(), column, batches: self.batches.clone() }))
+        Ok(Box::new(ArrowColumn {
+            reader,
+            schema: self.schema.clone(),
+            column,
+            batches: self.batches.clone(),
+            _shared,
+        }))
     }
 }
 
@@ -109,6 +143,7 @@ struct ArrowColumn {
     schema: SchemaRef,
     column: usize,
     batches: Arc<[Block]>,
+    _shared: Option<Arc<Dictionaries>>,
 }
 
 impl Column for ArrowColumn {
@@ -130,8 +165,14 @@ impl Column for ArrowColumn {
         if codec.is_none() && array.can_be_cut() {
             return Ok(Values::OnDemand(Box::new(move |rows| reader.read_rows(&array, rows))));
         }
-        // It is kept even without room, since each batch would otherwise decode all of it again.
+        let file = &reader.file;
+        let bytes = message::decoded_bytes(array.all_buffers(), codec.is_some(), |into, at| file.read_at(into, at))?;
+        let mut held = file.context().reserve(bytes, WHOLE_COLUMN)?;
         let whole = reader.read(&array, codec)?;
-        Ok(Values::OnDemand(Box::new(move |rows| copy_rows(&whole, rows))))
+        held.shrink(bytes.saturating_sub(column_bytes(&whole)));
+        Ok(Values::OnDemand(Box::new(move |rows| {
+            let _held = &held;
+            copy_rows(&whole, rows)
+        })))
     }
 }

@@ -34,6 +34,36 @@ pub(super) fn with_message<T>(
     contained(file.path(), || take(message).ok_or("a record batch is damaged"))
 }
 
+/// What `buffers` take once they are read and, if they are `compressed`, decompressed as well.
+///
+/// A compressed buffer starts with its full length, which `read_at` fetches, or with -1 if it was left as it is.
+pub(super) fn decoded_bytes(
+    buffers: impl IntoIterator<Item = Range<u64>>,
+    is_compressed: bool,
+    read_at: impl Fn(&mut [u8], u64) -> Result<()>,
+) -> Result<usize> {
+    buffers.into_iter().try_fold(0usize, |total, buffer| {
+        let (stored, mut full) = ((buffer.end - buffer.start) as usize, [0; size_of::<i64>()]);
+        if is_compressed && stored >= full.len() {
+            read_at(&mut full, buffer.start)?;
+        }
+        Ok(total.saturating_add(stored).saturating_add(i64::from_le_bytes(full).max(0) as usize))
+    })
+}
+
+/// Where the buffers of a record or dictionary batch lie in its `body`, and whether they are compressed.
+pub(super) fn buffers(message: Message<'_>, body: &Range<u64>) -> Option<(Vec<Range<u64>>, bool)> {
+    let batch = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data())?;
+    let buffers = batch.buffers()?.iter().map(|buffer| within(body, buffer)).collect::<Option<_>>()?;
+    Some((buffers, batch.compression().is_some()))
+}
+
+fn within(body: &Range<u64>, buffer: &ipc::Buffer) -> Option<Range<u64>> {
+    let start = body.start.checked_add(buffer.offset().try_into().ok()?)?;
+    let end = start.checked_add(buffer.length().try_into().ok()?)?;
+    (end <= body.end).then_some(start..end)
+}
+
 /// Where the array of the field at `column` lies, in a batch of `fields` with this `body`.
 pub(super) fn place(message: Message<'_>, body: Range<u64>, fields: &Fields, column: usize) -> Option<Placed> {
     let batch = message.header_as_record_batch()?;
@@ -76,15 +106,8 @@ impl Walk<'_, '_> {
             data_type: data_type.clone(),
             rows: node.length().try_into().ok()?,
             nulls: node.null_count().try_into().ok()?,
-            buffers: (0..buffers).map(|_| self.next_buffer()).collect::<Option<_>>()?,
+            buffers: (0..buffers).map(|_| within(&self.body, self.buffers.next()?)).collect::<Option<_>>()?,
             children: children(data_type).into_iter().map(|child| self.next(child)).collect::<Option<_>>()?,
         })
-    }
-
-    fn next_buffer(&mut self) -> Option<Range<u64>> {
-        let buffer = self.buffers.next()?;
-        let start = self.body.start.checked_add(buffer.offset().try_into().ok()?)?;
-        let end = start.checked_add(buffer.length().try_into().ok()?)?;
-        (end <= self.body.end).then_some(start..end)
     }
 }

@@ -1,5 +1,6 @@
 //! Plain Arrow IPC: files, and streams such as those on standard input and output.
 
+mod decoder;
 mod file;
 mod message;
 mod stream;

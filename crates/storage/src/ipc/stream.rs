@@ -1,41 +1,24 @@
 //! An Arrow IPC stream, in a file or a pipe.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
-use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, batch_bytes, new_batch, slices};
+use cursorx_core::internal::{
+    InputFile, Items, Properties, Pushdown, Scan, Share, Stream, batch_bytes, new_batch, slices,
+};
 use cursorx_core::{Context, Error, IoOperation, Result};
 use parking_lot::Mutex;
 
+use super::decoder::Decoder;
 use crate::DataFile;
+use crate::blocks::copy_rows;
 use crate::codec::{FromOffset, Reader};
 use crate::fields::pick_stored;
-use crate::foreign::{contained, foreign_properties};
+use crate::foreign::foreign_properties;
 use crate::format::STANDARD_STREAM;
 use crate::system::Blocking;
-
-type Batches = StreamReader<Bytes>;
-
-/// A stream may end between two messages, but Arrow's reader also lets it end within the first word of one.
-struct Bytes(BufReader<Reader>);
-
-impl Read for Bytes {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
-    }
-
-    fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
-        use io::ErrorKind::{InvalidData, UnexpectedEof};
-        let kind = if !buffer.is_empty() && self.0.fill_buf()?.is_empty() { UnexpectedEof } else { InvalidData };
-        self.0.read_exact(buffer).map_err(|error| match error.kind() {
-            UnexpectedEof => io::Error::new(kind, "the Arrow stream is cut short; did its writer fail?"),
-            _ => error,
-        })
-    }
-}
 
 /// Gives columns in the stream's own types.
 pub(crate) struct StreamScan {
@@ -44,7 +27,7 @@ pub(crate) struct StreamScan {
     /// `None` for a pipe.
     file: Option<InputFile>,
     /// A pipe, after its schema.
-    pipe: Mutex<Option<Batches>>,
+    pipe: Mutex<Option<Decoder>>,
     all: Properties,
     properties: Properties,
 }
@@ -61,23 +44,17 @@ impl StreamScan {
             None if is_stdin => Box::new(Blocking(io::stdin())),
             None => Box::new(context.io(IoOperation::Open, &name, || File::open(&name))?),
         };
-        let batches = start(&name, bytes)?;
-        let all = foreign_properties(&name, &batches.schema())?;
+        let batches = Decoder::new(&context, &name, bytes)?;
+        let all = foreign_properties(&name, batches.schema())?;
         let (properties, pipe) = (pick_stored(&request.fields, &all)?, file.is_none().then_some(batches).into());
         Ok(Self { context, name, file, pipe, all, properties })
     }
 }
 
-fn start(name: &Path, bytes: Reader) -> Result<Batches> {
-    contained(name, || StreamReader::try_new(Bytes(BufReader::new(bytes)), None))
-}
-
-fn next_batch(name: &Path, batches: &mut Batches) -> Result<Option<RecordBatch>> {
-    let batch = contained(name, || batches.next().transpose())?;
-    if batch.is_none() && contained(name, || batches.get_mut().0.fill_buf().map(|rest| rest.starts_with(&[0xFF])))? {
-        return Err(Error::bad_file(name, "a second Arrow stream follows the first; give each a file of its own"));
-    }
-    Ok(batch)
+/// The rows of `piece`, which do not keep the rest of their batch alive.
+fn detached(piece: &RecordBatch) -> Result<RecordBatch> {
+    let columns = piece.columns().iter().map(|column| copy_rows(column, 0..column.len())).collect::<Result<_>>()?;
+    new_batch(piece.schema_ref(), columns, piece.num_rows())
 }
 
 impl Scan for StreamScan {
@@ -91,21 +68,23 @@ impl Scan for StreamScan {
 
     fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
         let mut batches = match &self.file {
-            Some(file) => start(&self.name, Box::new(FromOffset::new(file.clone(), 0)))?,
+            Some(file) => Decoder::new(&self.context, &self.name, Box::new(FromOffset::new(file.clone(), 0)))?,
             None => {
                 self.pipe.lock().take().ok_or_else(|| Error::bad_file(&self.name, "a pipe can be read only once"))?
             }
         };
-        let (context, name, schema, target) =
-            (self.context.clone(), self.name.clone(), self.all.fields.clone(), pushdown.batch_bytes);
-        let batches = std::iter::from_fn(move || next_batch(&name, &mut batches).transpose());
-        let pieces = batches.flat_map(move |batch| -> Vec<Result<RecordBatch>> {
+        let (context, schema, target) = (self.context.clone(), self.all.fields.clone(), pushdown.batch_bytes);
+        let batches = std::iter::from_fn(move || batches.next_batch().transpose());
+        let pieces = batches.flat_map(move |batch| -> Items<RecordBatch> {
             let batch = match batch.and_then(|batch| new_batch(&schema, batch.columns().to_vec(), batch.num_rows())) {
                 Ok(batch) => batch,
-                Err(error) => return vec![Err(error)],
+                Err(error) => return Box::new(std::iter::once(Err(error))),
             };
-            context.count_read(batch.num_rows(), batch_bytes(&batch) as u64);
-            slices(batch, target).map(Ok).collect()
+            let bytes = batch_bytes(&batch);
+            context.count_read(batch.num_rows(), bytes as u64);
+            // Its last pieces are still in workers' hands when the next batch takes over its reservation.
+            let is_large = bytes > context.share(Share::Reading);
+            Box::new(slices(batch, target).map(move |piece| if is_large { detached(&piece) } else { Ok(piece) }))
         });
         Ok(Stream::from_iter(&self.context, pieces))
     }

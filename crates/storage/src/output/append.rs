@@ -93,10 +93,7 @@ fn committed_len(file: &File, mut size: u64) -> io::Result<u64> {
 
 /// Opens a text file, as far as it is committed.
 pub(crate) fn open_committed(context: &Context, path: &Path) -> Result<InputFile> {
-    let file = InputFile::open(context, path)?;
-    let handle = file.handle()?;
-    let len = context.io(IoOperation::Read, path, || committed_len(&handle, file.size()))?;
-    Ok(file.with_size(len))
+    InputFile::open_part(context, path, committed_len)
 }
 
 /// A text file that is locked, and rid of what a killed append left.

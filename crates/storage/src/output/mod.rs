@@ -2,6 +2,7 @@
 
 mod access;
 mod append;
+mod backlog;
 mod lock;
 mod place;
 
@@ -15,6 +16,7 @@ use rustix::io::Errno;
 use tempfile::{PathPersistError, TempPath};
 
 pub(crate) use self::append::{Appender, open_committed};
+pub(crate) use self::backlog::Backlog;
 pub(crate) use self::lock::WriteLock;
 use self::place::Place;
 use crate::format::STANDARD_STREAM;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use cursorx_core::{Error, Result};
+use cursorx_core::engine::Purpose;
+use cursorx_core::{Context, Error, Result};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
@@ -19,9 +20,15 @@ use parquet::schema::types::SchemaDescPtr;
 
 use super::bits::put_varint;
 use super::chunk::RowGroup;
+use crate::output::Backlog;
 use crate::recognise::PARQUET_MAGIC;
+use crate::stored::StoredFile;
+
+/// How much larger a footer is when it is decoded, its bytes included.
+const DECODED_GROWTH: usize = 8;
 
 pub(super) struct Footer {
+    context: Context,
     path: PathBuf,
     schema: SchemaDescPtr,
     file: FileMetaData,
@@ -30,21 +37,24 @@ pub(super) struct Footer {
     after: Vec<u8>,
     rows: usize,
     groups: usize,
-    entries: Vec<u8>,
+    entries: Backlog,
 }
 
 impl Footer {
-    pub fn new(path: &Path, fields: &Schema) -> Result<Self> {
+    pub fn new(context: &Context, path: &Path, fields: &Schema) -> Result<Self> {
         let schema = ArrowSchemaConverter::new().convert(fields).map_err(|problem| Error::bad_file(path, problem))?;
         let (schema, created_by) = (Arc::new(schema), format!("cursorx version {}", env!("CARGO_PKG_VERSION")));
         let pairs = vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(fields))];
         let file = FileMetaData::new(1, 0, Some(created_by), Some(pairs), schema.clone(), None);
-        let [before, after, entries] = Default::default();
-        Ok(Self { path: path.into(), schema, file, before, after, rows: 0, groups: 0, entries })
+        let (context, [before, after], entries) = (context.clone(), Default::default(), Backlog::new(context));
+        Ok(Self { context, path: path.into(), schema, file, before, after, rows: 0, groups: 0, entries })
     }
 
-    /// Lists the row groups of an `old` footer.
-    pub fn inherit(&mut self, old: &[u8]) -> Result<()> {
+    /// Lists the row groups of an `old` ctx.
+    pub fn inherit(&mut self, old: &StoredFile) -> Result<()> {
+        let purpose = Purpose::needed("the footer of the file that is appended to");
+        let _held = self.context.reserve(old.manifest.footer.len as usize * DECODED_GROWTH, purpose)?;
+        let old = old.read(old.manifest.footer)?;
         let options = ParquetMetaDataOptions::new().with_schema(self.schema.clone());
         let old = ParquetMetaDataReader::decode_metadata_with_options(
             &old[..old.len().saturating_sub(FOOTER_SIZE)],
@@ -87,7 +97,7 @@ impl Footer {
         let entry = alone
             .strip_prefix(&[&self.before[..], &counts(rows, 1)].concat()[..])
             .and_then(|rest| rest.strip_suffix(&self.after[..]));
-        self.entries.extend(entry.ok_or_else(|| Error::bad_file(&self.path, "a row group cannot be listed"))?);
+        self.entries.append(entry.ok_or_else(|| Error::bad_file(&self.path, "a row group cannot be listed"))?)?;
         (self.rows, self.groups) = (self.rows + rows, self.groups + 1);
         Ok(())
     }
@@ -102,19 +112,20 @@ impl Footer {
         Ok(bytes)
     }
 
-    pub fn into_bytes(self) -> Result<Vec<u8>> {
-        let start = if self.groups == 0 {
-            self.encode(Vec::new())?
-        } else {
-            [self.before, counts(self.rows, self.groups)].concat()
+    /// All its bytes.
+    pub fn finish(self) -> Result<Backlog> {
+        let (start, mut end) = match self.groups {
+            0 => (Vec::new(), self.encode(Vec::new())?),
+            groups => ([self.before, counts(self.rows, groups)].concat(), self.after),
         };
-        let mut bytes = self.entries;
-        bytes.splice(..0, start);
-        bytes.extend(self.after);
-        state_type_defined_orders(&mut bytes, self.schema.num_columns());
-        let len = u32::try_from(bytes.len()).map_err(|_| Error::bad_file(&self.path, "its footer would pass 4 GiB"))?;
-        bytes.extend(len.to_le_bytes().iter().chain(PARQUET_MAGIC));
-        Ok(bytes)
+        state_type_defined_orders(&mut end, self.schema.num_columns());
+        let mut whole = Backlog::new(&self.context);
+        whole.append(&start)?;
+        self.entries.replay(|entries| whole.append(entries))?;
+        whole.append(&end)?;
+        let len = u32::try_from(whole.len()).map_err(|_| Error::bad_file(&self.path, "its footer would pass 4 GiB"))?;
+        whole.append(&[&len.to_le_bytes()[..], PARQUET_MAGIC].concat())?;
+        Ok(whole)
     }
 }
 
@@ -161,12 +172,14 @@ mod tests {
             .unwrap()
         };
         for groups in [0, 1, 14, 15, 200] {
-            let mut footer = Footer::new("t".as_ref(), rows(0).schema_ref()).unwrap();
+            let mut footer =
+                Footer::new(&Context::builder().build().unwrap(), "t".as_ref(), rows(0).schema_ref()).unwrap();
             for count in 1..=groups {
                 footer.add(&RowGroup::encode(&[rows(count)], Purpose::Exchange).unwrap(), &[4]).unwrap();
             }
+            let whole = footer.finish().unwrap();
             let read = ParquetMetaDataReader::new()
-                .parse_and_finish(&bytes::Bytes::from(footer.into_bytes().unwrap()))
+                .parse_and_finish(&bytes::Bytes::from(whole.read(0..whole.len()).unwrap()))
                 .unwrap();
             assert!(read.row_groups().iter().map(RowGroupMetaData::num_rows).eq(1..=groups));
             assert_eq!(read.file_metadata().num_rows(), groups * (groups + 1) / 2);

@@ -23,7 +23,7 @@ pub(crate) struct ParquetSink(pub Destination);
 impl Sink for ParquetSink {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let fields = written_fields(&input.properties.fields);
-        let footer = Footer::new(&self.0.path, &fields)?;
+        let footer = Footer::new(input.context(), &self.0.path, &fields)?;
         let mut output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         output.write(PARQUET_MAGIC)?;
         let writer = ParquetWriter { output, position: PARQUET_MAGIC.len() as u64, footer };
@@ -59,7 +59,7 @@ impl BlockWriter for ParquetWriter {
     }
 
     fn finish(mut self) -> Result<()> {
-        self.output.write(&self.footer.into_bytes()?)?;
+        self.footer.finish()?.replay(|bytes| self.output.write(bytes))?;
         self.output.commit()
     }
 }
@@ -77,9 +77,9 @@ impl Layout for CtxWriter {
     }
 
     fn new(mut writer: Writer, old: Option<&StoredFile>) -> Result<Self> {
-        let mut footer = Footer::new(writer.path(), &writer.properties.fields)?;
+        let mut footer = Footer::new(writer.context(), writer.path(), &writer.properties.fields)?;
         if let Some(old) = old {
-            footer.inherit(&old.read(old.manifest.footer)?)?;
+            footer.inherit(old)?;
         } else {
             writer.write(&[PARQUET_MAGIC, &[0; HEAD.end - PARQUET_MAGIC.len()]].concat())?;
         }
@@ -118,6 +118,6 @@ impl BlockWriter for CtxWriter {
 
     fn finish(self) -> Result<()> {
         let blocks_end = self.writer.position();
-        self.writer.commit(blocks_end, &self.footer.into_bytes()?)
+        self.writer.commit(blocks_end, &self.footer.finish()?)
     }
 }

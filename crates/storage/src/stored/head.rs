@@ -1,5 +1,6 @@
 //! The one record of a stored file that is ever overwritten. Writing it commits an append.
 
+use std::hash::Hasher;
 use std::ops::Range;
 
 use arrow::buffer::Buffer;
@@ -7,6 +8,8 @@ use bytes::{Buf, BufMut, TryGetError};
 use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 use twox_hash::XxHash3_64;
+
+use crate::output::Backlog;
 
 /// Where the head lies: within the first sector, so that a disk writes all of it or none.
 pub(crate) const HEAD: Range<usize> = 24..72;
@@ -64,6 +67,15 @@ impl Head {
 impl Extent {
     pub fn of(offset: u64, bytes: &[u8]) -> Self {
         Self { offset, len: bytes.len() as u64, checksum: XxHash3_64::oneshot(bytes) }
+    }
+
+    pub fn of_backlog(offset: u64, backlog: &Backlog) -> Result<Self> {
+        let mut hasher = XxHash3_64::new();
+        backlog.replay(|bytes| {
+            hasher.write(bytes);
+            Ok(())
+        })?;
+        Ok(Self { offset, len: backlog.len(), checksum: hasher.finish() })
     }
 
     pub fn range(self) -> Range<u64> {

@@ -6,6 +6,7 @@
 mod bounds;
 pub(crate) mod buffers;
 mod distinct;
+mod entries;
 pub(crate) mod head;
 pub(crate) mod index;
 mod reader;

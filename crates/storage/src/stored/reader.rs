@@ -7,11 +7,10 @@ use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use arrow::ipc::MetadataVersion;
+use cursorx_core::engine::{Purpose, Reservation};
 use cursorx_core::internal::{InputFile, Properties, nullable_field};
-use cursorx_core::{Error, IoOperation, Result};
+use cursorx_core::{Error, Result};
 use parking_lot::Mutex;
-use rustix::buffer::spare_capacity;
-use rustix::io::{pread, retry_on_intr};
 
 use super::bounds::bounds_type;
 use super::buffers;
@@ -34,8 +33,7 @@ impl StoredFile {
     pub fn open(file: InputFile, format: Format) -> Result<Self> {
         let Head { length, manifest } = Head::read(&file)?;
         // An append may have been committed since the file was opened.
-        let handle = file.handle()?;
-        let size = file.context().io(IoOperation::Read, file.path(), || handle.metadata())?.len();
+        let size = file.current_size()?;
         if size < length {
             return Err(Error::bad_file(
                 file.path(),
@@ -56,15 +54,27 @@ impl StoredFile {
         if bytes.len() != self.blocks() * Piece::BYTES {
             return Err(damaged(&self.file, "its index misses blocks"));
         }
-        let parse = |bytes| {
-            let piece = Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem))?;
-            // Their lengths are added up and shifted before any of them is read.
-            [piece.values, piece.dictionary]
-                .into_iter()
-                .try_for_each(|extent| check_within(&self.file, self.length, extent))?;
-            Ok(piece)
-        };
-        bytes.chunks(Piece::BYTES).map(parse).collect()
+        bytes.chunks(Piece::BYTES).map(|bytes| self.parse_piece(bytes)).collect()
+    }
+
+    /// One piece of an index that has been verified as a whole.
+    fn piece(&self, column: usize, block: usize) -> Result<Piece> {
+        let mut bytes = [0; Piece::BYTES];
+        self.file.read_at(&mut bytes, self.manifest.columns[column].pieces.offset + (block * Piece::BYTES) as u64)?;
+        self.parse_piece(&bytes)
+    }
+
+    fn parse_piece(&self, bytes: &[u8]) -> Result<Piece> {
+        let piece = Piece::parse(bytes).map_err(|problem| damaged(&self.file, problem))?;
+        // Their lengths are added up and shifted before any of them is read.
+        check_within(&self.file, self.length, piece.values)?;
+        check_within(&self.file, self.length, piece.dictionary)?;
+        Ok(piece)
+    }
+
+    /// Room for so many bytes of each block's entries in the index.
+    fn reserve_index(&self, bytes: usize) -> Result<Reservation> {
+        self.file.context().reserve(self.blocks().saturating_mul(bytes), Purpose::needed("the index of the file"))
     }
 
     /// Each block's lower and upper bound in turn.
@@ -73,7 +83,7 @@ impl StoredFile {
         self.checked(buffers::get(&bytes, bounds_type(field.data_type())).map_err(Into::into), 2 * self.blocks())
     }
 
-    fn blocks(&self) -> usize {
+    pub fn blocks(&self) -> usize {
         self.manifest.block_rows.len as usize / size_of::<u32>()
     }
 
@@ -92,15 +102,7 @@ fn check_within(file: &InputFile, length: u64, extent: Extent) -> Result<()> {
 
 fn read(file: &InputFile, length: u64, extent: Extent) -> Result<Buffer> {
     check_within(file, length, extent)?;
-    // Reading into spare capacity saves zeroing it first, which is a tenth of the cost of a piece.
-    let (handle, len) = (file.handle()?, extent.len as usize);
-    let mut bytes = Vec::with_capacity(len);
-    let read = || Ok(retry_on_intr(|| pread(&handle, spare_capacity(&mut bytes), extent.offset))?);
-    let filled = if len == 0 { 0 } else { file.context().io(IoOperation::Read, file.path(), read)? };
-    bytes.resize(len, 0);
-    if filled < len {
-        file.read_at(&mut bytes[filled..], extent.offset + filled as u64)?;
-    }
+    let bytes = file.read_ranges(&[extent.range()])?.swap_remove(0);
     extent.verify(Buffer::from_vec(bytes), file.path())
 }
 
@@ -129,6 +131,7 @@ impl Blocks for StoredFile {
     }
 
     fn bounds(&self, column: usize) -> Result<Option<Bounds>> {
+        let _read = self.reserve_index(4 * Piece::BYTES)?;
         let (pairs, pieces, rows) = (self.bound_pairs(column)?, self.pieces(column)?, self.block_rows()?);
         let side =
             |first: u32| take(&pairs, &UInt32Array::from_iter_values((first..pairs.len() as u32).step_by(2)), None);
@@ -144,9 +147,13 @@ impl Blocks for StoredFile {
 
     fn column(&self, column: usize) -> Result<Box<dyn Column>> {
         let logical = self.properties().fields.field(column).data_type().clone();
+        let _read = self.reserve_index(2 * Piece::BYTES)?;
+        let size = |piece: &Piece| (piece.values.len.try_into().unwrap_or(u32::MAX), piece.decoded_bytes);
         Ok(Box::new(StoredColumn {
             stored: self.clone(),
-            pieces: self.pieces(column)?,
+            column,
+            _sizes_held: self.reserve_index(size_of::<(u32, u32)>())?,
+            sizes: self.pieces(column)?.iter().map(size).collect(),
             given: if self.is_dictionary(column) { text_dictionary() } else { logical.clone() },
             logical,
             dictionary: Mutex::default(),
@@ -156,7 +163,10 @@ impl Blocks for StoredFile {
 
 struct StoredColumn {
     stored: StoredFile,
-    pieces: Vec<Piece>,
+    column: usize,
+    /// Each piece's stored and decoded bytes. The rest of the index stays in the file, since it grows with the data.
+    sizes: Vec<(u32, u32)>,
+    _sizes_held: Reservation,
     logical: DataType,
     /// The type of the arrays that it gives.
     given: DataType,
@@ -200,15 +210,15 @@ impl StoredColumn {
 
 impl Column for StoredColumn {
     fn stored_bytes(&self, block: usize) -> u64 {
-        self.pieces[block].values.len
+        self.sizes[block].0.into()
     }
 
     fn decoded_bytes(&self, block: usize) -> usize {
-        self.pieces[block].decoded_bytes as usize
+        self.sizes[block].1 as usize
     }
 
     fn read(&self, block: usize, rows: usize, has_room: bool) -> Result<Values> {
-        let (format, piece) = (self.stored.format, &self.pieces[block]);
+        let (format, piece) = (self.stored.format, &self.stored.piece(self.column, block)?);
         let bytes = self.stored.read(piece.values)?;
         let dictionary = piece.has_dictionary().then(|| self.dictionary(piece)).transpose()?;
         if format == Format::Btx && !has_room {

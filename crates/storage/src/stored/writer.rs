@@ -3,31 +3,30 @@
 //! An append writes after the committed end, syncs, and only then overwrites the head. Committed bytes never
 //! change, so a reader, or whoever comes after a kill, sees the file as it was before or after.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use arrow::array::{Array, ArrayData, new_empty_array};
+use arrow::array::Array;
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use cursorx_core::internal::Properties;
 use cursorx_core::{Context, IoOperation, Result};
 
-use super::bounds::{Summary, bounds_type};
+use super::bounds::Summary;
 use super::buffers::Body;
+use super::entries::{ColumnEntries, Entries};
 use super::head::{Extent, HEAD, Head};
 use super::index::{ColumnIndex, Manifest, Piece};
 use super::reader::StoredFile;
-use crate::blocks::{Blocks, compact};
-use crate::output::{Durability, Output, WriteLock};
+use crate::blocks::Blocks;
+use crate::output::{Backlog, Durability, Output, WriteLock};
 use crate::system::WriteBack;
 
 /// Reading a block takes as long as reading about so many more bytes of each of its columns.
 const BLOCK_CHARGE: u64 = 256;
-
-/// The bounds of so many blocks are kept in one array.
-const BOUNDS_PER_ARRAY: usize = 64;
 
 pub(crate) struct Writer {
     context: Context,
@@ -37,7 +36,8 @@ pub(crate) struct Writer {
     position: u64,
     waste: u64,
     block_rows: Vec<u32>,
-    columns: Vec<ColumnEntries>,
+    entries: Entries,
+    shared_dictionaries: HashMap<usize, (Extent, u32)>,
     claim: Claim,
     durability: Durability,
     write_back: WriteBack,
@@ -81,12 +81,6 @@ impl Drop for Extension {
     }
 }
 
-#[derive(Default)]
-struct ColumnEntries {
-    pieces: Vec<Piece>,
-    bounds: Vec<ArrayData>,
-}
-
 impl Writer {
     /// An empty file, which takes its name when it is committed.
     pub fn create(
@@ -97,7 +91,7 @@ impl Writer {
         durability: Durability,
     ) -> Result<Self> {
         let space = Space::New(Output::create(context, path, durability)?);
-        let columns = properties.fields.fields().iter().map(|_| ColumnEntries::default()).collect();
+        let entries = Entries::new(context, &properties.fields);
         let (context, path) = (context.clone(), path.into());
         Ok(Self {
             context,
@@ -107,7 +101,8 @@ impl Writer {
             position: 0,
             waste: 0,
             block_rows: Vec::new(),
-            columns,
+            entries,
+            shared_dictionaries: HashMap::new(),
             claim,
             durability,
             write_back: durability.write_back(0),
@@ -118,9 +113,9 @@ impl Writer {
     pub fn extend(old: &StoredFile, lock: WriteLock, durability: Durability) -> Result<Self> {
         let (context, path, properties) =
             (old.file().context().clone(), old.file().path().to_owned(), old.properties().clone());
-        let entries =
-            |at| Ok(ColumnEntries { pieces: old.pieces(at)?, bounds: vec![old.bound_pairs(at)?.into_data()] });
-        let columns = (0..properties.fields.fields().len()).map(entries).collect::<Result<Vec<_>>>()?;
+        let column = |at| Ok(ColumnEntries { pieces: old.pieces(at)?, bounds: vec![old.bound_pairs(at)?.into_data()] });
+        let mut entries = Entries::new(&context, &properties.fields);
+        entries.add_chapter(old.blocks(), (0..properties.fields.fields().len()).map(column))?;
         let block_rows = old.block_rows()?.into_iter().map(|rows| rows as u32).collect();
         let waste = Self::waste_after_append(old);
         context.io(IoOperation::Write, &path, || lock.file().set_len(old.length))?;
@@ -133,7 +128,8 @@ impl Writer {
             position: old.length,
             waste,
             block_rows,
-            columns,
+            entries,
+            shared_dictionaries: HashMap::new(),
             claim: Claim::Locked { _held: lock },
             durability,
             write_back: durability.write_back(old.length),
@@ -158,12 +154,26 @@ impl Writer {
         self.position
     }
 
-    pub fn block_rows(&self) -> &[u32] {
-        &self.block_rows
+    pub fn context(&self) -> &Context {
+        &self.context
     }
 
-    pub fn pieces(&mut self, column: usize) -> &mut [Piece] {
-        &mut self.columns[column].pieces
+    /// Reads back the blocks so far, and gives `visit` each one's rows and the bytes of its columns.
+    pub fn replay(&mut self, mut visit: impl FnMut(usize, Vec<Buffer>) -> Result<()>) -> Result<()> {
+        self.entries.end_chapter()?;
+        let (mut block_rows, columns) = (self.block_rows.iter(), 0..self.properties.fields.fields().len());
+        for chapter in 0..self.entries.chapters() {
+            let pieces = columns.clone().map(|at| self.entries.pieces(chapter, at)).collect::<Result<Vec<_>>>()?;
+            for (block, &rows) in (0..pieces[0].len()).zip(&mut block_rows) {
+                visit(rows as usize, pieces.iter().map(|of| self.read_back(of[block].values)).collect::<Result<_>>()?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes every piece of `column` refer to one dictionary of so many `values`.
+    pub fn share_dictionary(&mut self, column: usize, dictionary: Extent, values: u32) {
+        self.shared_dictionaries.insert(column, (dictionary, values));
     }
 
     fn io<T>(&self, operation: IoOperation, run: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
@@ -179,7 +189,7 @@ impl Writer {
         Ok(offset)
     }
 
-    pub fn read_back(&self, extent: Extent) -> Result<Buffer> {
+    fn read_back(&self, extent: Extent) -> Result<Buffer> {
         let mut bytes = vec![0; extent.len as usize];
         self.io(IoOperation::Read, |file| file.read_exact_at(&mut bytes, extent.offset))?;
         extent.verify(Buffer::from_vec(bytes), &self.path)
@@ -188,49 +198,50 @@ impl Writer {
     /// Enters a block that has been written in the index.
     pub fn add_block(&mut self, rows: usize, pieces: impl IntoIterator<Item = (Piece, Summary)>) -> Result<()> {
         self.block_rows.push(rows as u32);
-        for (column, (piece, summary)) in self.columns.iter_mut().zip(pieces) {
-            column.pieces.push(Piece { nulls: summary.nulls as u32, ..piece });
-            column.bounds.push(summary.bounds.into_data());
-            if column.bounds.iter().rev().take_while(|pair| pair.len() == 2).count() == BOUNDS_PER_ARRAY {
-                let pairs = column.bounds.split_off(column.bounds.len() - BOUNDS_PER_ARRAY);
-                column.bounds.push(compact(&pairs)?);
+        let entry = |(piece, summary): (Piece, Summary)| {
+            (Piece { nulls: summary.nulls as u32, ..piece }, summary.bounds.into_data())
+        };
+        self.entries.add_block(pieces.into_iter().map(entry))
+    }
+
+    /// Writes one part of the index. Arrow wants its footer and its messages aligned, also those of a later append.
+    fn write_aligned(&mut self, mut bytes: Vec<u8>) -> Result<Extent> {
+        let extent = Extent::of(self.position, &bytes);
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        self.write(&bytes).map(|_| extent)
+    }
+
+    fn write_column_index(&mut self, column: usize) -> Result<ColumnIndex> {
+        let mut is_dictionary = *self.properties.fields.field(column).data_type() == DataType::Utf8;
+        let (mut pieces, mut bounds) = (Vec::with_capacity(self.block_rows.len() * Piece::BYTES), Body::default());
+        for chapter in 0..self.entries.chapters() {
+            for mut piece in self.entries.pieces(chapter, column)? {
+                if let Some(&shared) = self.shared_dictionaries.get(&column) {
+                    (piece.dictionary, piece.dictionary_values) = shared;
+                }
+                is_dictionary &= piece.has_dictionary();
+                piece.put(&mut pieces);
             }
         }
-        Ok(())
+        let pieces = self.write_aligned(pieces)?;
+        bounds.put(&self.entries.bounds(column)?);
+        Ok(ColumnIndex { is_dictionary, pieces, bounds: self.write_aligned(bounds.bytes)? })
     }
 
     /// Ends the file with the index and `footer`, and commits it. Its blocks end at `blocks_end`.
-    pub fn commit(mut self, blocks_end: u64, footer: &[u8]) -> Result<()> {
-        let (start, mut tail) = (self.position, Vec::new());
-        let mut add = |bytes: &[u8]| {
-            let extent = Extent::of(start + tail.len() as u64, bytes);
-            tail.extend_from_slice(bytes);
-            // Arrow wants its footer and its messages aligned, also those of a later append.
-            tail.resize(tail.len().next_multiple_of(8), 0);
-            extent
-        };
-        let block_rows = add(&self.block_rows.iter().flat_map(|rows| rows.to_le_bytes()).collect::<Vec<_>>());
-        let mut columns = Vec::new();
-        for (field, entries) in self.properties.fields.fields().iter().zip(&mut self.columns) {
-            let (mut pieces, mut bounds) = (Vec::new(), Body::default());
-            entries.pieces.iter().for_each(|piece| piece.put(&mut pieces));
-            entries.bounds.push(new_empty_array(bounds_type(field.data_type())).into_data());
-            bounds.put(&compact(&entries.bounds)?);
-            let is_dictionary =
-                *field.data_type() == DataType::Utf8 && entries.pieces.iter().all(Piece::has_dictionary);
-            columns.push(ColumnIndex { is_dictionary, pieces: add(&pieces), bounds: add(&bounds.bytes) });
-        }
+    pub fn commit(mut self, blocks_end: u64, footer: &Backlog) -> Result<()> {
+        self.entries.end_chapter()?;
+        let block_rows = self.write_aligned(self.block_rows.iter().flat_map(|rows| rows.to_le_bytes()).collect())?;
+        let columns = 0..self.properties.fields.fields().len();
+        let columns = columns.map(|column| self.write_column_index(column)).collect::<Result<_>>()?;
         let (properties, waste) = (self.properties.clone(), self.waste);
         let mut manifest = Manifest { properties, waste, blocks_end, block_rows, footer: Extent::default(), columns };
         // The footer comes last, after a manifest whose size does not depend on where that is.
-        let manifest_at = start + tail.len() as u64;
-        manifest.footer = Extent::of(manifest_at + manifest.to_bytes().len().next_multiple_of(8) as u64, footer);
-        let manifest_bytes = manifest.to_bytes();
-        tail.extend_from_slice(&manifest_bytes);
-        tail.resize((manifest.footer.offset - start) as usize, 0);
-        tail.extend_from_slice(footer);
-        self.write(&tail)?;
-        let head = Head { length: self.position, manifest: Extent::of(manifest_at, &manifest_bytes) };
+        let footer_at = self.position + manifest.to_bytes().len().next_multiple_of(8) as u64;
+        manifest.footer = Extent::of_backlog(footer_at, footer)?;
+        let manifest = self.write_aligned(manifest.to_bytes())?;
+        footer.replay(|bytes| self.write(bytes).map(drop))?;
+        let head = Head { length: self.position, manifest };
         self.write_head(head)
     }
 

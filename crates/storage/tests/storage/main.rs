@@ -1,6 +1,8 @@
 //! Files as users read and write them.
 
 mod appends;
+#[cfg(feature = "zstd")]
+mod budget;
 #[cfg(all(feature = "gzip", feature = "zstd"))]
 mod compressed;
 mod damage;
