@@ -27,7 +27,7 @@ enum Chore {
         #[arg(long)]
         out: Option<PathBuf>,
     },
-    /// Times cursorx beside DuckDB, Polars and DataFusion. `cargo xtask race -- --help` lists the options.
+    /// Times cursorx beside DuckDB, Polars, DataFusion and ClickHouse. `cargo xtask race -- --help` lists the options.
     Race {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
@@ -41,6 +41,15 @@ enum Chore {
     },
 }
 
+/// Without arguments it runs every suite, also those after one that misses its goal.
+fn race(arguments: &[String]) -> Result<()> {
+    let run = |arguments: &[String]| tools::run_python("benches/peers", "race.py", arguments);
+    if !arguments.is_empty() {
+        return run(arguments);
+    }
+    ["tpch", "h2o", "clicks", "jobs"].map(|suite| run(&[format!("--jobs={suite}.toml")])).into_iter().collect()
+}
+
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Demo => demo::run(),
@@ -49,7 +58,7 @@ fn main() -> Result<()> {
                 out.unwrap_or_else(|| tools::root().join(if size.is_some() { "fixtures/large" } else { "fixtures" }));
             fixtures::generate(&folder, size.map_or(tables::Sizes::SMALL, tables::Sizes::of_megabytes), seed)
         }
-        Chore::Race { arguments } => tools::run_python("benches/peers", "race.py", &arguments),
+        Chore::Race { arguments } => race(&arguments),
         Chore::Chart => chart::run(),
         Chore::Spark { arguments } => tools::run_python("crates/cli/spark", "test_cursorx_spark.py", &arguments),
     }

@@ -106,7 +106,7 @@ impl ByteSource for LocalFile {
 
 fn read_range(file: &File, range: &Range<u64>) -> io::Result<Vec<u8>> {
     let len = (range.end - range.start) as usize;
-    let mut bytes = Vec::with_capacity(len);
+    let mut bytes = Vec::with_capacity(len.max(1));
     // Reading into spare capacity saves zeroing it first, which is a tenth of the cost.
     let filled = retry_on_intr(|| pread(file, spare_capacity(&mut bytes), range.start))?.min(len);
     bytes.resize(len, 0);

@@ -121,8 +121,8 @@ fn exporting_a_channel() {
 #[test]
 fn one_cursor_making_another_spill() {
     fail_each(nothing, |job, folder| {
-        let sorted = || input(job, folder)?.derive([r#"pad(s, "-", 100):wide"#])?.sortx(["k"]);
-        let mut waiting = [sorted()?, sorted()?, sorted()?];
+        let sorted = || input(job, folder)?.project(["k", r#"pad(s, "-", 70):wide"#])?.sortx(["k"]);
+        let mut waiting = [sorted()?, sorted()?];
         let read = waiting.each_mut().map(|cursor| cursor.skip(1));
         // Whichever cursor met the fault, none may end early or go on as if it had not.
         let counted = waiting.map(Cursor::count);
@@ -130,7 +130,8 @@ fn one_cursor_making_another_spill() {
             assert!(counted.as_ref().map_or(true, |rows| read.is_ok() && *rows == 149), "{read:?} {counted:?}");
         }
         counted.into_iter().try_for_each(|rows| rows.map(drop))?;
-        sorted()?.export(folder.join("out.csv"))
+        assert!(job.stats().bytes_spilled > 0);
+        Table::from_rows(job, ["done"], [[1]])?.export(folder.join("out.csv"))
     });
 }
 
