@@ -84,7 +84,7 @@ impl Batcher {
         let is_last = !run.read(self)?;
         if !matches!(self.stage, Stage::Building(_)) {
             if is_last {
-                self.columns.iter_mut().for_each(Column::settle);
+                self.columns.iter_mut().for_each(|column| column.candidates.make_certain());
             }
             if let Stage::Sampling(sample) = mem::replace(&mut self.stage, Stage::Building(builders(&self.columns))) {
                 (0..self.columns.len()).cycle().zip(sample).try_for_each(|(index, cell)| self.push(index, cell))?;
@@ -144,6 +144,7 @@ impl Rows for Batcher {
     }
 
     fn push(&mut self, index: usize, cell: Cell<'_>) -> Result<()> {
+        let cell = if self.columns[index].is_null(&cell) { Cell::Null } else { cell };
         self.bytes += cell.size();
         let fits = match &mut self.stage {
             Stage::Building(builders) => builders[index].push(&cell),

@@ -1,24 +1,32 @@
 //! A column of a result: the types it may still have, and the builder of its values.
 
 use arrow::array::*;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use cursorx_expr::infer::Candidates;
 
 use crate::cell::Cell;
 
 #[derive(Clone)]
 pub(crate) struct Column {
     pub name: String,
-    /// The types that hold every value seen so far, best first. There is always one.
-    pub candidates: Vec<DataType>,
+    pub candidates: Candidates,
+    /// Whether it was declared to hold numbers or dates. An empty text is null there, as in the CSV file it came from.
+    takes_blanks: bool,
 }
 
 impl Column {
-    pub(crate) fn data_type(&self) -> &DataType {
-        &self.candidates[0]
+    /// A column that has the first of these `types` to hold all its values.
+    pub(crate) fn new(name: impl Into<String>, types: Vec<DataType>) -> Self {
+        let takes_blanks = types.len() > 1 && !matches!(types[0], DataType::Null | DataType::Utf8 | DataType::Binary);
+        Self { name: name.into(), candidates: Candidates::new(types), takes_blanks }
     }
 
-    pub(crate) fn is_guessed(&self) -> bool {
-        self.candidates.len() > 1
+    pub(crate) fn data_type(&self) -> &DataType {
+        self.candidates.best()
+    }
+
+    pub(crate) fn field(&self) -> FieldRef {
+        self.candidates.provenance(&self.name).mark(Field::new(&self.name, self.data_type().clone(), true)).into()
     }
 
     pub(crate) fn is_binary(&self) -> bool {
@@ -26,21 +34,21 @@ impl Column {
     }
 
     pub(crate) fn may_hold(&self, cell: &Cell<'_>) -> bool {
-        self.candidates.iter().rev().any(|candidate| cell.fits(candidate))
+        self.candidates.any(|candidate| cell.fits(candidate))
+    }
+
+    pub(crate) fn is_null(&self, cell: &Cell<'_>) -> bool {
+        self.takes_blanks && matches!(cell, Cell::Text(text) if text.is_empty())
     }
 
     /// Drops the types that cannot hold `cell`. If none can, it drops none and gives false.
     pub(crate) fn narrow(&mut self, cell: &Cell<'_>) -> bool {
-        let fits = self.may_hold(cell);
-        if fits && self.is_guessed() {
-            self.candidates.retain(|candidate| cell.fits(candidate));
+        match cell {
+            Cell::Text(text) => self.candidates.observe(Some(text)),
+            Cell::Int(_) | Cell::Float(_) => self.candidates.observe(None),
+            _ => {}
         }
-        fits
-    }
-
-    /// Takes the guess for certain.
-    pub(crate) fn settle(&mut self) {
-        self.candidates.truncate(1);
+        self.candidates.narrow(|candidate| cell.fits(candidate))
     }
 }
 

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{FieldRef, SchemaRef};
-use cursorx_core::internal::{
-    Properties, Purpose, Pushdown, Reservation, Scan, Stream, new_batch, nullable_field, schema_of,
-};
+use arrow::datatypes::SchemaRef;
+use cursorx_core::internal::{Properties, Purpose, Pushdown, Reservation, Scan, Stream, new_batch, schema_of};
 use cursorx_core::{Context, Cursor, Error, Result};
-use cursorx_expr::{Needs, Provenance};
+use cursorx_expr::Needs;
 use parking_lot::Mutex;
 
 use crate::column::Column;
@@ -52,14 +50,17 @@ impl Scan for Query {
         Ok(Stream::from_iter(&self.worker.context, batches))
     }
 
-    /// Every column is built whether it is needed or not, so all are settled at once.
+    /// Every column is built whether it is needed or not, so all are inferred at once.
     fn infer(&mut self, _: &Needs) -> Result<bool> {
-        if !self.columns.iter().any(Column::is_guessed) {
+        if !self.columns.iter().any(|column| column.candidates.is_guess()) {
             return Ok(false);
         }
-        let settled = self.worker.survey(self.columns.clone())?;
-        let changed = settled.iter().zip(&self.columns).any(|(new, old)| new.data_type() != old.data_type());
-        self.columns = settled;
+        let inferred = self.worker.survey(self.columns.clone())?;
+        let changed = inferred.iter().zip(&self.columns).any(|(new, old)| {
+            new.data_type() != old.data_type()
+                || new.candidates.provenance(&new.name).text != old.candidates.provenance(&old.name).text
+        });
+        self.columns = inferred;
         if changed {
             *self.first_run.get_mut() = None;
         }
@@ -68,11 +69,7 @@ impl Scan for Query {
 }
 
 fn schema(columns: &[Column]) -> SchemaRef {
-    let field = |column: &Column| -> FieldRef {
-        let field = nullable_field(&column.name, column.data_type().clone());
-        if column.is_guessed() { Provenance::GUESSED.mark(field.as_ref().clone()).into() } else { field }
-    };
-    schema_of(columns.iter().map(field))
+    schema_of(columns.iter().map(Column::field))
 }
 
 pub(crate) fn batch_of(columns: &[Column], arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {

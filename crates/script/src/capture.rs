@@ -12,6 +12,7 @@ use crate::evaluate::{deeper, receiver_of, with_children};
 use crate::names::Scope;
 use crate::object::Object;
 use crate::rows::Rows;
+use crate::shared::SharedCursor;
 
 /// The most fields that an error lists.
 const LISTED_FIELDS: usize = 12;
@@ -21,6 +22,8 @@ pub(crate) struct Capture<'a> {
     pub session: &'a mut Session,
     /// The names that are found before any cell or variable.
     fields: Vec<String>,
+    /// Where more fields may turn up, as they can in JSON.
+    cursor: Option<SharedCursor>,
     /// The members of records among the fields, which are found too in `A.(x)` and in `news`.
     members: Vec<String>,
     /// Whether there may be more fields than those: a channel with no source has any, and so may a list's members.
@@ -41,8 +44,9 @@ enum Chain {
 
 impl<'a> Capture<'a> {
     pub fn new(session: &'a mut Session, rows: &Rows) -> Self {
+        let cursor = if let Rows::Cursor(cursor) = rows { Some(cursor.clone()) } else { None };
         match rows.schema() {
-            Some(schema) => Self { lookups: Some(Vec::new()), ..Self::of_fields(session, &schema) },
+            Some(schema) => Self { cursor, lookups: Some(Vec::new()), ..Self::of_fields(session, &schema) },
             None => Self { is_open: true, ..Self::of_fields(session, &Schema::empty()) },
         }
     }
@@ -51,7 +55,16 @@ impl<'a> Capture<'a> {
     pub fn of_fields(session: &'a mut Session, schema: &Schema) -> Self {
         let fields = schema.fields().iter().map(|field| field.name().clone()).collect();
         let members = member_names(schema.fields());
-        Self { session, fields, members, is_open: false, captured: Vec::new(), locals: Vec::new(), lookups: None }
+        Self {
+            session,
+            fields,
+            cursor: None,
+            members,
+            is_open: false,
+            captured: Vec::new(),
+            locals: Vec::new(),
+            lookups: None,
+        }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Result<Expr> {
@@ -188,7 +201,10 @@ impl<'a> Capture<'a> {
                 return Ok(Chain::Known(object));
             }
             ExprKind::Name(name) if !self.is_open && self.row_names().all(|known| known != name) => {
-                return Err(self.unknown(name).at(expr));
+                if !self.cursor.as_ref().map_or(Ok(false), |cursor| cursor.look_for_field(name))? {
+                    return Err(self.unknown(name).at(expr));
+                }
+                self.fields.push(name.clone());
             }
             ExprKind::Call(call) if !is_function(&call.name) => {
                 if let (Some(list), Some(&[position])) = (self.find(&call.name)?, call.args.plain().as_deref()) {

@@ -50,6 +50,11 @@ pub(crate) enum End {
 }
 
 impl SharedCursor {
+    /// Whether it has a field that its first rows lacked.
+    pub fn look_for_field(&self, name: &str) -> cursorx::Result<bool> {
+        self.0.borrow_mut().cursor.look_for_field(name)
+    }
+
     pub fn new(cursor: Cursor, progress: Rc<Progress>) -> Self {
         Self(Rc::new(RefCell::new(CursorState { cursor, has_begun: false, end: None, renamed: None, progress })))
     }

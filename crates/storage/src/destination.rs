@@ -25,6 +25,9 @@ pub struct Destination {
     pub(crate) header: bool,
     pub(crate) separator: Option<String>,
     pub(crate) encoding: Option<String>,
+    pub(crate) bom: bool,
+    pub(crate) crlf: bool,
+    pub(crate) decimal_comma: bool,
     pub(crate) append: bool,
     pub(crate) keys: Vec<SortKey>,
     pub(crate) durability: Durability,
@@ -39,6 +42,9 @@ impl Destination {
             header: true,
             separator: None,
             encoding: None,
+            bom: false,
+            crlf: false,
+            decimal_comma: false,
             append: false,
             keys: Vec::new(),
             durability: Durability::Synced,
@@ -63,6 +69,21 @@ impl Destination {
     /// The encoding of text, such as `GBK`. A character that it lacks is an error.
     pub fn encoding(self, label: impl Into<String>) -> Self {
         Self { encoding: Some(label.into()), ..self }
+    }
+
+    /// Whether UTF-8 starts with a byte order mark, by which Excel knows it. UTF-16 always does.
+    pub fn bom(self, bom: bool) -> Self {
+        Self { bom, ..self }
+    }
+
+    /// Whether the rows of delimited text end in a carriage return and a newline.
+    pub fn crlf(self, crlf: bool) -> Self {
+        Self { crlf, ..self }
+    }
+
+    /// Whether the numbers of delimited text have a decimal comma. Between commas they are then quoted.
+    pub fn decimal_comma(self, decimal_comma: bool) -> Self {
+        Self { decimal_comma, ..self }
     }
 
     /// Adds to the file if it exists. The fields must be the same; in a btx or ctx they must also cast to its types
@@ -94,7 +115,9 @@ impl Destination {
             (matches!(format, Format::Text | Format::JsonLines), matches!(format, Format::Btx | Format::Ctx));
         let refuse =
             |problem: &str| Err(Error::usage(format!("{} is {}, which {problem}", self.path.display(), format.name())));
-        if !is_stored && !self.keys.is_empty() {
+        if format != Format::Text && (self.bom || self.crlf || self.decimal_comma) {
+            return refuse("takes none of bom, crlf and decimal: they are for delimited text");
+        } else if !is_stored && !self.keys.is_empty() {
             return refuse("records no order: only a btx or ctx takes keys");
         } else if !is_stored && !is_text && self.append {
             return refuse("cannot be appended to: a btx or ctx can");

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use cursorx_core::internal::{Properties, field_index, schema_of};
 use cursorx_core::{Error, Result, SortKey};
-use cursorx_expr::Needs;
+use cursorx_expr::{Needs, types};
 
 /// A type that a text field can be declared to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,22 @@ pub enum FieldType {
     Time,
     /// `true` or `false`.
     Bool,
+}
+
+impl FieldType {
+    /// Its Arrow type, which for a decimal has this `scale`.
+    pub(crate) fn data_type(self, scale: i8) -> DataType {
+        match self {
+            Self::Text => DataType::Utf8,
+            Self::Int => DataType::Int64,
+            Self::Float => DataType::Float64,
+            Self::Decimal => types::decimal(scale),
+            Self::Date => DataType::Date32,
+            Self::DateTime => types::DATETIME,
+            Self::Time => types::TIME,
+            Self::Bool => DataType::Boolean,
+        }
+    }
 }
 
 impl FromStr for FieldType {
@@ -96,6 +112,12 @@ impl FieldSpec {
     pub fn format(self, format: impl Into<String>) -> Self {
         Self { format: Some(format.into()), ..self }
     }
+
+    /// The scale that it declares for a decimal.
+    pub(crate) fn scale(&self) -> Option<i8> {
+        let scale = self.format.as_ref().filter(|_| self.declared == Some(FieldType::Decimal))?.parse().ok();
+        scale.filter(|scale| (0..=types::MAX_DIGITS).contains(scale))
+    }
 }
 
 impl From<&str> for FieldSpec {
@@ -112,7 +134,8 @@ impl From<(&str, FieldType)> for FieldSpec {
 
 /// The places among `all` of the fields that `specs` pick, in the order they come out, each with its item. No items pick all.
 pub(crate) fn pick<'a>(specs: &'a [FieldSpec], all: &Schema) -> Result<Vec<(usize, Option<&'a FieldSpec>)>> {
-    let (count, mut picked) = (all.fields().len(), Vec::new());
+    let count = all.fields().len();
+    let mut picked = Vec::new();
     let mut items = vec![None; count];
     for spec in specs {
         let at = match &spec.which {

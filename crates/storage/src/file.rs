@@ -1,17 +1,13 @@
 //! Naming a file, and saying how to read it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
-use cursorx_core::internal::on_workers;
-use cursorx_core::{Context, Cursor, Error, Expr, Result, Table, Verbs, conjx};
-use parking_lot::Mutex;
+use cursorx_core::{Context, Cursor, Error, Expr, Result, Table};
 
 use crate::format::{check_local, is_pipe};
+use crate::options::TextOptions;
 use crate::{FieldSpec, Format, Selection};
 
 /// Gives a job's files.
@@ -66,20 +62,6 @@ impl Segment {
         let start = |index: u64| (u128::from(index) * u128::from(total) / u128::from(self.count)) as u64;
         start(self.index)..start(self.index + 1)
     }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct TextOptions {
-    pub header: bool,
-    pub separator: Option<String>,
-    /// Whether commas are expected, whatever the file's name.
-    pub csv: Option<bool>,
-    pub encoding: Option<String>,
-    pub all_text: bool,
-    pub decimal_comma: Option<bool>,
-    pub null_words: Option<Vec<String>>,
-    pub skip_lines: Option<usize>,
-    pub rejects: Option<PathBuf>,
 }
 
 impl DataFile {
@@ -141,21 +123,45 @@ impl DataFile {
         self
     }
 
-    /// Says whether numbers have a decimal comma. By default they may where the separator is a semicolon.
+    /// Says whether numbers have a decimal comma. By default the values tell, where they can.
     pub fn decimal_comma(mut self, comma: bool) -> Self {
         self.text.decimal_comma = Some(comma);
         self
     }
 
-    /// The words that mean null, in every field. By default `NA`, `N/A`, `#N/A` and `null` do, among numbers and dates only.
+    /// The words that mean null, in every field. By default `NA`, `N/A`, `#N/A`, `null` and `\N` do, among numbers and dates only.
     pub fn null_words(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.text.null_words = Some(words.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Skips exactly so many lines at the top. By default a title and empty rows above the header are skipped.
+    /// Skips exactly so many lines at the top. By default those that are plainly no part of the table are skipped.
     pub fn skip_lines(mut self, lines: usize) -> Self {
         self.text.skip_lines = Some(lines);
+        self
+    }
+
+    /// Leaves out so many rows at the end. By default a last row that looks like totals is an error; 0 keeps it.
+    pub fn footer(mut self, rows: usize) -> Self {
+        self.text.footer = Some(rows);
+        self
+    }
+
+    /// Skips the lines that have this `start`, wherever they are.
+    pub fn comment(mut self, start: impl Into<String>) -> Self {
+        self.text.comment = Some(start.into());
+        self
+    }
+
+    /// The character that encloses fields, or `None` if none does. By default it is `"`, unless that plainly fails.
+    pub fn quote(mut self, quote: Option<char>) -> Self {
+        self.text.quote = Some(quote);
+        self
+    }
+
+    /// The character, usually a backslash, that makes the next one plain, and a tab or a line break of `t`, `n` and `r`.
+    pub fn escape(mut self, escape: char) -> Self {
+        self.text.escape = Some(escape);
         self
     }
 
@@ -176,27 +182,12 @@ impl DataFile {
                 index.wrapping_add(1)
             )));
         }
-        let mut paths = if self.path.exists() { Vec::new() } else { self.matches()? };
-        if paths.len() <= 1 {
-            return Self { path: paths.pop().unwrap_or_else(|| self.path.clone()), ..self.clone() }.open();
-        } else if self.text.rejects.is_some() {
+        self.text.check()?;
+        let paths = if self.path.exists() { Vec::new() } else { self.matches()? };
+        if paths.len() > 1 && self.text.rejects.is_some() {
             return Err(Error::usage("a rejects file serves one input file, not a glob"));
         }
-        // The segments of a glob are runs of whole files, so that the parts still follow one another.
-        let picked = self.segment.unwrap_or(Segment { index: 0, count: 1 }).of(paths.len() as u64);
-        let open = |at: usize| {
-            let cursor = Self { path: paths[at].clone(), segment: None, ..self.clone() }.open()?;
-            if picked.contains(&(at as u64)) { Ok(cursor) } else { cursor.limit(0) }
-        };
-        // Opening a small file costs about as much as reading it.
-        let (next, opened) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
-        on_workers(self.context.threads().min(paths.len()), || {
-            while let Some(at) = Some(next.fetch_add(1, Relaxed)).filter(|&at| at < paths.len()) {
-                let cursor = self.context.check_cancelled().and_then(|()| open(at));
-                opened.lock().insert(at, cursor);
-            }
-        });
-        conjx(opened.into_inner().into_values().collect::<Result<Vec<_>>>()?)
+        self.open(if paths.is_empty() { std::slice::from_ref(&self.path) } else { &paths })
     }
 
     /// All its rows, as a table. It is an error if they do not fit the budget.

@@ -26,7 +26,7 @@ const MAX_NOMINAL_SIZE: u64 = 64 << 10;
 pub enum Format {
     /// Delimited text: CSV, tab-separated and the like.
     Text,
-    /// One JSON object on each line: `.jsonl`.
+    /// One JSON object on each line: `.jsonl`. An array of objects is read too.
     JsonLines,
     /// A bin file, `.btx`: an Arrow IPC file with an index and checksums. esProc's own are read too.
     Btx,
@@ -120,14 +120,7 @@ pub(crate) fn usual_separator(path: &Path) -> &'static str {
 }
 
 /// In lower case, under that of any compression.
-fn extension(path: &Path) -> String {
+pub(crate) fn extension(path: &Path) -> String {
     let inner = if Compression::of(path).is_some() { Path::new(path.file_stem().unwrap_or_default()) } else { path };
     inner.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-pub(crate) fn check_separator(separator: &str) -> Result<()> {
-    if separator.is_empty() || separator.contains(['"', '\r', '\n']) {
-        return Err(Error::usage("a separator cannot be empty, or hold a quote or a line break"));
-    }
-    Ok(())
 }

@@ -31,12 +31,13 @@ mod foreign;
 mod format;
 mod ipc;
 mod iselect;
-mod loose;
 mod open;
+mod options;
 mod output;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod recognise;
+mod schemaless;
 mod stored;
 mod system;
 mod text;

@@ -1,49 +1,105 @@
-//! Choosing the reader of one file.
+//! Choosing the reader of a file, or of the files of a glob.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use cursorx_core::internal::{InputFile, Scan};
-use cursorx_core::{Cursor, Error, IoOperation, Result};
+use cursorx_core::internal::{InputFile, Scan, Stream};
+use cursorx_core::{Cursor, Error, IoOperation, Result, Verbs, conjx};
 
 use crate::blocks::BlockScan;
+use crate::file::Segment;
 use crate::foreign::Foreign;
 use crate::format::{STANDARD_STREAM, is_pipe};
 use crate::ipc::{ArrowFile, StreamScan};
-use crate::loose::{EsprocFile, LooseScan};
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
+use crate::schemaless::{EsprocFile, SchemalessScan};
 use crate::stored::StoredFile;
 use crate::system::Blocking;
-use crate::text::TextScan;
+use crate::text::{TextInput, TextScan};
 use crate::{DataFile, Format};
 
 impl DataFile {
-    /// A cursor over this one file, in the format that its first bytes show, or else the one stated or named.
-    pub(crate) fn open(self) -> Result<Cursor> {
-        let format = self.format.unwrap_or_else(|| Format::of(&self.path));
-        if !is_pipe(&self.path) {
-            let file = InputFile::open(&self.context, &self.path)?;
+    /// A cursor over the files at `paths`, in the format that their first bytes show, or else the one stated or named.
+    pub(crate) fn open(&self, paths: &[PathBuf]) -> Result<Cursor> {
+        let first = Self { path: paths[0].clone(), ..self.clone() };
+        let format = self.format.unwrap_or_else(|| Format::of(&first.path));
+        if paths.iter().any(|path| Format::of(path) != Format::of(&first.path)) {
+            return self.open_each(paths);
+        } else if !is_pipe(&first.path) {
+            let file = InputFile::open(&self.context, &first.path)?;
             if let Some(found) = recognise(&file)? {
-                return self.open_binary(file, found);
+                return if paths.len() == 1 { first.open_binary(file, found) } else { self.open_each(paths) };
             }
-        } else if format == Format::Arrow || self.is_arrow_on_stdin()? {
-            return self.foreign(StreamScan::new(None, &self)?);
+        } else if format == Format::Arrow || first.is_arrow_on_stdin()? {
+            self.refuse_text_options(Format::Arrow.name())?;
+            return if paths.len() == 1 {
+                first.foreign(StreamScan::new(None, &first)?)
+            } else {
+                self.open_each(paths)
+            };
         }
         match format {
-            Format::Text => Cursor::new(&self.context.clone(), TextScan::new(self)?),
-            #[cfg(feature = "json")]
-            Format::JsonLines => {
-                Cursor::new(&self.context, LooseScan::new(crate::loose::JsonLines::open(&self)?, &self)?)
+            Format::Text | Format::JsonLines => self.open_text(paths, format),
+            _ if is_pipe(&first.path) => {
+                Err(Error::bad_file(&first.path, format!("{} cannot be read from a pipe", format.name())))
             }
-            #[cfg(not(feature = "json"))]
-            Format::JsonLines => Err(format.missing_feature(&self.path)),
-            _ if is_pipe(&self.path) => {
-                Err(Error::bad_file(&self.path, format!("{} cannot be read from a pipe", format.name())))
-            }
-            _ => Err(Error::bad_file(&self.path, format!("it is not {}, or its start is damaged", format.name()))),
+            _ => Err(Error::bad_file(&first.path, format!("it is not {}, or its start is damaged", format.name()))),
         }
     }
 
+    /// Files that bring their own types, one after another.
+    fn open_each(&self, paths: &[PathBuf]) -> Result<Cursor> {
+        // The segments of a glob are runs of whole files, so that the parts still follow one another.
+        let picked = self.segment.unwrap_or(Segment { index: 0, count: 1 }).of(paths.len() as u64);
+        let whole = Self { segment: None, ..self.clone() };
+        // Opening a small file costs about as much as reading it, so all workers do.
+        let numbered = Stream::from_iter(&self.context, Vec::from(paths).into_iter().zip(0..).map(Ok));
+        let opened = numbered.map_items(move |(path, at)| {
+            let cursor = whole.open(&[path])?;
+            if picked.contains(&at) { Ok(cursor) } else { cursor.limit(0) }
+        });
+        let mut cursors = Vec::new();
+        opened.for_each(|cursor| {
+            cursors.push(cursor);
+            Ok(())
+        })?;
+        conjx(cursors)
+    }
+
+    /// Delimited text or JSON, whose types are guessed for all the files at once.
+    fn open_text(&self, paths: &[PathBuf], named: Format) -> Result<Cursor> {
+        let is_text_stated =
+            self.text.separator.is_some() || self.text.all_text || self.text.for_delimited_text().is_some();
+        let format = (self.format.is_some() || named == Format::JsonLines || is_text_stated).then_some(named);
+        let first = TextInput::open(&self.context, &paths[0], format, &self.text)?;
+        if !first.0.is_json {
+            return Cursor::new(&self.context, TextScan::new(self, first, paths)?);
+        }
+        self.refuse_text_options(Format::JsonLines.name())?;
+        #[cfg(not(feature = "json"))]
+        return Err(Format::JsonLines.missing_feature(&paths[0]));
+        #[cfg(feature = "json")]
+        {
+            use crate::schemaless::JsonLines;
+            let Self { context, text, .. } = self.clone();
+            let open = move |path: PathBuf| {
+                TextInput::open(&context, &path, Some(Format::JsonLines), &text).map(JsonLines::new)
+            };
+            Cursor::new(&self.context, SchemalessScan::new(self, JsonLines::new(first), &paths[1..], open)?)
+        }
+    }
+
+    /// Refuses an option that would be ignored in a file of this `format`.
+    fn refuse_text_options(&self, format: &str) -> Result<()> {
+        let Some(option) = self.text.for_delimited_text() else { return Ok(()) };
+        Err(Error::usage(format!(
+            "the option {option} is for delimited text, but {} is {format}: leave it out",
+            self.path.display()
+        )))
+    }
+
     fn open_binary(&self, file: InputFile, found: Found) -> Result<Cursor> {
+        self.refuse_text_options("a binary file")?;
         match found {
             #[cfg(not(feature = "parquet"))]
             Found::Ours(Format::Ctx) | Found::Parquet => Err(Format::Parquet.missing_feature(&self.path)),
@@ -54,7 +110,11 @@ impl DataFile {
             Found::Parquet => Cursor::new(&self.context, crate::parquet::ParquetScan::new(file, self)?),
             Found::ArrowFile => self.foreign(BlockScan::new(Arc::new(ArrowFile::open(file)?), self)?),
             Found::ArrowStream => self.foreign(StreamScan::new(Some(file), self)?),
-            Found::EsprocBtx => Cursor::new(&self.context, LooseScan::new(EsprocFile::open(file)?, self)?),
+            Found::EsprocBtx => {
+                let context = self.context.clone();
+                let open = move |path: PathBuf| EsprocFile::open(InputFile::open(&context, &path)?);
+                Cursor::new(&self.context, SchemalessScan::new(self, EsprocFile::open(file)?, &[], open)?)
+            }
         }
     }
 

@@ -1,8 +1,12 @@
 //! Telling a file's format from its first bytes.
 
+use std::path::Path;
+
 use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 
+use crate::codec::Compression;
+use crate::format::extension;
 use crate::stored::head::{self, HEAD};
 use crate::{Format, btx};
 
@@ -25,9 +29,7 @@ pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
     let mut start = vec![0; file.size().min(HEAD.end as u64) as usize];
     file.read_at(&mut start, 0)?;
     let has_head = start.get(HEAD.start..).is_some_and(|head| head.starts_with(head::MAGIC));
-    // A header of text could start with the same letters, but the binary formats go on with control bytes.
-    let is_binary = start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
-    let starts = |magic: &[u8]| is_binary && start.starts_with(magic);
+    let starts = |magic: &[u8]| is_binary(&start) && start.starts_with(magic);
     if starts(b"rqdwgt") {
         let (path, btx) = (file.path().display(), file.path().with_extension("btx"));
         let line = format!(r#"file("{}").export@b(file("{path}").open().cursor())"#, btx.display());
@@ -48,4 +50,65 @@ pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
         _ if starts(ARROW_STREAM_MAGIC) => Some(Found::ArrowStream),
         _ => starts(b"rqtbx").then_some(Found::EsprocBtx),
     })
+}
+
+/// A header of text could start with the same letters as a binary format, but those go on with control bytes.
+fn is_binary(start: &[u8]) -> bool {
+    start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+}
+
+/// So many bytes hold the mark of any format, a tar file's included.
+pub(crate) const MAGIC_BYTES: usize = 512;
+
+/// Refuses what is to be read as text and has the `start` of another format, which it names.
+pub(crate) fn check_is_text(start: &[u8], name: &Path) -> Result<()> {
+    const UNPACK: &str = "unpack it first";
+    const SAVE: &str = "save its rows as CSV first";
+    const ALONE: &str = "it is read only as a file of its own, not compressed, from a pipe or among text files";
+    let holds = |mark: &[u8]| memchr::memmem::find(start, mark).is_some();
+    let is_html =
+        |tag: &[u8]| start.trim_ascii_start().get(..tag.len()).is_some_and(|own| own.eq_ignore_ascii_case(tag));
+    let (format, advice) = match start {
+        [b'%', b'P', b'D', b'F', b'-', ..] => ("a PDF document", SAVE),
+        [b'<', b'?', b'x', b'm', b'l', b' ', ..] => ("XML", SAVE),
+        _ if is_html(b"<!doctype html") || is_html(b"<html") => ("an HTML page", SAVE),
+        _ if !is_binary(start) => return Ok(()),
+        [b'P', b'K', 3, 4, ..] if holds(b"[Content_Types].xml") || holds(b"xl/") || holds(b"opendocument") => {
+            ("a workbook or another zip of documents", SAVE)
+        }
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => ("a zip archive", UNPACK),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => ("compressed by bzip2", UNPACK),
+        [0xFD, b'7', b'z', b'X', b'Z', ..] => ("compressed by xz", UNPACK),
+        [0x04, 0x22, 0x4D, 0x18, ..] => ("compressed by lz4", UNPACK),
+        [b'7', b'z', 0xBC, 0xAF, ..] => ("a 7z archive", UNPACK),
+        [b'R', b'a', b'r', b'!', ..] => ("a rar archive", UNPACK),
+        _ if start.get(257..262) == Some(b"ustar") => ("a tar archive", UNPACK),
+        _ if Compression::of_start(start).is_some() => ("compressed twice", UNPACK),
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => ("an xls workbook or another old Office file", SAVE),
+        [b'O', b'b', b'j', 1, ..] => ("an Avro file", SAVE),
+        [b'O', b'R', b'C', ..] => ("an ORC file", SAVE),
+        [0x89, b'H', b'D', b'F', ..] => ("an HDF5 file", SAVE),
+        _ if start.starts_with(b"SQLite format 3") => ("a SQLite database", "connect to it, and query a table"),
+        _ if start.starts_with(PARQUET_MAGIC) => ("a Parquet file or a ctx", ALONE),
+        _ if start.starts_with(btx::MAGIC) || start.starts_with(ARROW_STREAM_MAGIC) => {
+            ("an Arrow file or a btx", ALONE)
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::bad_file(name, format!("it is {format}; {advice}")))
+}
+
+/// Whether the text at `path`, which has this `start`, is JSON: objects, one to a line or in an array.
+pub(crate) fn is_json(start: &[u8], path: &Path) -> bool {
+    let marks: Vec<_> = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
+    let first_line =
+        start.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default().trim_ascii_end();
+    // A row of text may start with a value in JSON, and go on with others.
+    let is_alone = !first_line.contains(&b'\t') && first_line.last().is_some_and(|last| b"[{}],".contains(last));
+    match marks[..] {
+        [b'[' | b'{', ..] | [] if extension(path) == "json" => true,
+        [b'{', b'"', ..] => is_alone,
+        [b'[', b'{', b'"'] => !first_line.contains(&b'\t'),
+        _ => false,
+    }
 }

@@ -144,6 +144,17 @@ impl Cursor {
         plan.current().map(Self::from)
     }
 
+    /// Has its files look past their first rows for a field that it lacks so far. True if it then has it.
+    #[doc(hidden)]
+    pub fn look_for_field(&mut self, name: &str) -> Result<bool> {
+        if let State::Planned(plan) = &mut self.0
+            && plan.look_for(name)?
+        {
+            *plan = plan.current()?;
+        }
+        Ok(self.schema().fields().find(name).is_some())
+    }
+
     /// The next `rows` rows, or as many as are left; `None` if none are.
     ///
     /// ```

@@ -6,6 +6,7 @@ mod faults;
 mod files;
 mod grouping;
 mod joins;
+mod lookalikes;
 mod model;
 mod names;
 mod pipelines;

@@ -58,7 +58,7 @@ impl Field {
         } else {
             vec![self.binary_type().unwrap_or(DataType::Utf8)]
         };
-        Column { name: self.name.clone(), candidates }
+        Column::new(&self.name, candidates)
     }
 
     pub(super) fn decode<'a>(&self, raw: &'a [u8]) -> Result<Cell<'a>, Box<dyn Error + Send + Sync>> {

@@ -52,9 +52,8 @@ impl Driver for Sqlite {
             return Err(not_a_query());
         }
         check_argument_count(statement.parameter_count(), args)?;
-        let column = |declared: rusqlite::Column<'_>| Column {
-            name: declared.name().into(),
-            candidates: candidates(&declared.decl_type().unwrap_or_default().to_uppercase()),
+        let column = |declared: rusqlite::Column<'_>| {
+            Column::new(declared.name(), candidates(&declared.decl_type().unwrap_or_default().to_uppercase()))
         };
         let columns = statement.columns().map(column).collect();
         let has_datetimes =

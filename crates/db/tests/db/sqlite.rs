@@ -214,3 +214,15 @@ fn a_wal_database_opens_where_its_locks_cannot_be_made() {
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
     assert!(cursor.count().unwrap_err().to_string().contains("changed"));
 }
+
+#[test]
+fn an_odd_cell_does_not_give_numbers_the_order_of_text() {
+    let (_folder, database) = database(
+        "create table t(blank integer, odd integer, s text);
+         insert into t values (8, 8, '8'), ('', '?', '?'), (11, 11, '11')",
+    );
+    let count = |condition| database.cursor("select * from t", NONE)?.select(condition)?.count();
+    assert_eq!(count("blank > 9").unwrap(), 1);
+    assert!(count("odd > \"9\"").unwrap_err().to_string().contains("number(odd)"));
+    assert_eq!(count("s > \"9\"").unwrap(), 1);
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::moment::Moments;
-use super::quantity::Quantities;
+use super::quantity::{PHONE_DIGITS, Quantities};
 use crate::{TextKind, col};
 
 /// What stands where a value is missing, besides punctuation alone and a spreadsheet's `#DIV/0!`.
@@ -22,6 +22,8 @@ pub struct Looks {
     /// Values of digits alone, and whether any starts as only a code does: `007` or `+4930123`.
     digits: u64,
     has_padding: bool,
+    /// The fewest and the most digits that those have.
+    lengths: Option<(usize, usize)>,
     quantities: Quantities,
     moments: Moments,
     placeholders: u64,
@@ -64,13 +66,11 @@ impl Looks {
 
     /// Takes in one value.
     pub fn observe(&mut self, text: &str) {
-        /// Phone numbers have at least so many digits.
-        const PHONE_DIGITS: usize = 7;
         let text = text.trim();
         let unsigned = text.strip_prefix('+').filter(|rest| rest.len() >= PHONE_DIGITS).unwrap_or(text);
         let digits = text.bytes().filter(u8::is_ascii_digit).count();
         if digits > 0 && digits == unsigned.len() {
-            self.digits += 1;
+            self.observe_integer(digits);
             self.has_padding |= text.len() > 1 && text.starts_with(['0', '+']);
         } else if text.len() > LONGEST {
             self.words += 1;
@@ -83,15 +83,26 @@ impl Looks {
         }
     }
 
-    /// Takes in a whole number without sign or leading zero, for a caller that has checked that already.
-    pub fn observe_integer(&mut self) {
+    /// Takes in a value of so many digits, for a caller that has checked that it is one.
+    pub(super) fn observe_integer(&mut self, len: usize) {
         self.digits += 1;
+        self.note_lengths((len, len));
+    }
+
+    fn note_lengths(&mut self, (fewest, most): (usize, usize)) {
+        self.lengths = Some(self.lengths.map_or((fewest, most), |own| (own.0.min(fewest), own.1.max(most))));
+    }
+
+    /// Takes in a value that its source holds as a number.
+    pub(super) fn observe_number(&mut self) {
+        self.quantities.count += 1;
     }
 
     /// Takes in the values that `other` has seen.
     pub fn merge(&mut self, other: &Self) {
         self.digits += other.digits;
         self.has_padding |= other.has_padding;
+        other.lengths.into_iter().for_each(|lengths| self.note_lengths(lengths));
         self.quantities.merge(&other.quantities);
         self.moments.merge(&other.moments);
         self.placeholders += other.placeholders;
@@ -127,7 +138,8 @@ impl Looks {
     pub fn kind(&self, name: &str) -> TextKind {
         let field = col(name).to_string();
         let has_odd = self.placeholders + self.words > 0;
-        let are_codes = self.digits == self.lookalikes() && (self.has_padding || !has_odd);
+        let are_even = !has_odd && self.lengths.is_some_and(|(fewest, most)| fewest == most);
+        let are_codes = self.digits == self.lookalikes() && (self.has_padding || are_even);
         let are_sortable = self.moments.count == self.lookalikes() && !has_odd && self.moments.sort_as_text();
         if self.lookalikes() == 0 || self.is_mostly_words() || are_codes || are_sortable {
             let advice = format!(

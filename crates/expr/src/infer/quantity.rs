@@ -10,7 +10,10 @@ const UNITS: &str = "USD EUR GBP CHF JPY CNY CAD AUD INR SEK NOK DKK PLN BRL US$
     mg g kg t lb lbs oz mm cm m km mi ft in ml l ms s sec min h hr hrs days kB KB MB GB TB KiB MiB GiB W kW kWh °C °F";
 
 /// What may stand between thousands, besides a point or a comma.
-const GROUP_MARKS: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
+pub(super) const GROUP_MARKS: [&str; 5] = [" ", "\u{A0}", "\u{202F}", "'", "’"];
+
+/// Phone numbers have at least so many digits.
+pub(super) const PHONE_DIGITS: usize = 7;
 
 /// The numbers in a text field, other than those of digits alone.
 #[derive(Clone, Debug, Default)]
@@ -105,7 +108,8 @@ impl Quantities {
 fn is_number(digits: &str, point: char) -> bool {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = digits.split_once(point).unwrap_or((digits, ""));
-    let mut groups = whole.split(|letter| GROUP_MARKS.contains(&letter) || ".,".contains(letter));
+    let mut groups =
+        whole.split(|letter| ".,".contains(letter) || GROUP_MARKS.iter().any(|mark| mark.starts_with(letter)));
     let lead = groups.next().unwrap_or_default();
     let Some(last) = groups.next_back() else { return is_digits(lead) && is_digits(fraction) };
     // In India all groups but the last have two digits.

@@ -82,6 +82,11 @@ impl Pattern {
         }
     }
 
+    /// The pattern as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// Whether the pattern has a year, a month or a day.
     pub fn has_date(&self) -> bool {
         self.has_any(b"yMd")

@@ -7,6 +7,7 @@ use cursorx::expr::ExprKind;
 use cursorx::{Context, DataFile, Destination, Export, Expr, FieldSpec, Files, Format, Selection, Value, Verbs};
 
 use super::arguments::Item;
+use super::file_options::FileOption;
 use super::{Arguments, Method, entities, method};
 use crate::Session;
 use crate::capture::Capture;
@@ -30,10 +31,10 @@ pub(super) const METHODS: &[Method<Rc<FileName>>] = &[
     method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).exists()).into())),
 ];
 
-/// What `file(path:encoding)` gives.
+/// What `file(path:encoding;name=value,…)` gives.
 pub(crate) struct FileName {
     pub path: String,
-    encoding: Option<String>,
+    options: Vec<FileOption>,
 }
 
 pub(super) fn file((): (), args: Arguments<'_>, session: &mut Session) -> Result<Object> {
@@ -43,13 +44,21 @@ pub(super) fn file((): (), args: Arguments<'_>, session: &mut Session) -> Result
         [path, encoding] => (session.text(path)?, Some(session.text(encoding)?)),
         _ => return Err(args.wrong()),
     };
-    Ok(Object::File(Rc::new(FileName { path, encoding })))
+    let mut options = Vec::from_iter(encoding.map(FileOption::encoding));
+    for assignment in args.exprs(1)? {
+        let option = FileOption::parse(assignment, session)?;
+        if options.iter().any(|earlier| earlier.name() == option.name()) {
+            return Err(Fault::usage(format!("the option {} is given twice", option.name())).at(assignment));
+        }
+        options.push(option);
+    }
+    Ok(Object::File(Rc::new(FileName { path, options })))
 }
 
 impl FileName {
     /// It with the library's defaults, under which text has a header.
     pub fn open(&self, context: &Context) -> DataFile {
-        self.encoding.iter().fold(context.file(&self.path), DataFile::encoding)
+        self.options.iter().fold(context.file(&self.path), |file, option| option.for_reading(file))
     }
 
     fn format(&self, args: Arguments<'_>) -> Format {
@@ -65,9 +74,12 @@ impl FileName {
     fn check_options(&self, args: Arguments<'_>) -> Result<()> {
         let format = self.format(args);
         let needs = |letter| if "bz".contains(letter) { Format::Btx } else { Format::Text };
+        let has_encoding = self.options.iter().any(|option| option.name() == "encoding");
         let needless = match "bzcf".chars().find(|letter| args.has(*letter) && needs(*letter) != format) {
             Some(letter) => format!("@{letter} is for {}", if needs(letter) == Format::Btx { "a btx" } else { "text" }),
-            None if self.encoding.is_some() && format != Format::Text => "an encoding is for text".into(),
+            None if has_encoding && !matches!(format, Format::Text | Format::JsonLines) => {
+                "an encoding is for text".into()
+            }
             None => return Ok(()),
         };
         Err(self.other_format(&needless))
@@ -92,7 +104,8 @@ impl FileName {
     fn open_as(&self, fields: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<DataFile> {
         self.check_options(args)?;
         let fields = fields.iter().map(|item| field_spec(item, args, session)).collect::<Result<Vec<_>>>()?;
-        let file = self.open(&session.context).format(self.format(args)).fields(fields);
+        let file = self.open(&session.context).fields(fields);
+        let file = if args.has('b') { file.format(self.format(args)) } else { file };
         let file = file.header(args.has('t')).csv(args.has('c'));
         Ok(if args.has('f') { file.all_text() } else { file })
     }
@@ -184,7 +197,10 @@ fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Res
 fn destination(file: &FileName, args: Arguments<'_>, session: &mut Session) -> Result<Destination> {
     file.check_options(args)?;
     let format = file.format(args);
-    let to = file.encoding.iter().fold(Destination::new(&file.path).format(format), Destination::encoding);
+    let to = file
+        .options
+        .iter()
+        .try_fold(Destination::new(&file.path).format(format), |to, option| option.for_writing(to))?;
     let to = if args.has('a') { to.append() } else { to };
     if format != Format::Text {
         return Ok(to.ordered_by(args.exprs(1)?)?);

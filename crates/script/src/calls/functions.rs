@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::object::Object;
 
 pub(super) const FUNCTIONS: &[Method<()>] = &[
-    method("file(path:encoding)", "", files::file),
+    method("file(path:encoding;name=value,…)", "", files::file),
     method("create(#K,…,F,…)", "", create),
     method("joinx(cs:F,x,…;…)", "1f", joins::merge_join),
     method("channel(cs)", "", channels::channel),

@@ -6,6 +6,7 @@ mod choices;
 mod cursors;
 mod databases;
 mod entities;
+mod file_options;
 mod files;
 mod functions;
 mod grouping;

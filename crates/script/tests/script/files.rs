@@ -57,3 +57,24 @@ fn queries_bind_their_arguments() {
     check("=scratch.query@1(\"select ? as s\",\"it's\").s", "it's");
     check("=scratch.cursor(\"select 1 as n union all select 2\").sum(n)", "3");
 }
+
+#[test]
+fn a_file_takes_options_by_name() {
+    let write =
+        "=file(\"DIR/a.csv\";decimal=\",\",bom=true,crlf=true,sync=false)\n>A3.export@t(A2,Name,Bonus/2:b;\";\")\n";
+    check_shop(&format!("{write}=A3.import@t(;,\";\")"), "Name b / ann 0.5 / bob 1.0");
+    let options = "skip=1,footer=1,comment=\"#\",quote=\"\",escape=\"\\\\\",nulls=[\"ann\"],encoding=\"utf-8\"";
+    check_shop(
+        &format!("{write}=file(\"DIR/a.csv\";{options}).import(;,\";\").new(_1==null:gone,_2)"),
+        "gone _2 / true 0.5",
+    );
+    for (script, mend) in [
+        ("=file(\"a\";skipp=1)", "`skip`"),
+        ("=file(\"a\";decimal=\";\")", "decimal takes"),
+        ("=file(\"a\":\"GBK\";encoding=\"GBK\")", "twice"),
+        (">file(\"DIR/a\";skip=1).export(create(x))", "for reading"),
+    ] {
+        let message = crate::run(script).unwrap_err().to_string();
+        assert!(message.contains(mend), "{message}");
+    }
+}

@@ -53,6 +53,16 @@ impl Compression {
         }
     }
 
+    /// That of a file which has this `start`.
+    pub fn of_start(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1F, 0x8B, 0x08, ..] => Some(Self::Gzip),
+            // A frame of data, or one to be skipped, as `pzstd` starts with.
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
     pub fn decompress(self, _context: &Context, compressed: Reader) -> io::Result<Reader> {
         let _compressed = BufReader::with_capacity(64 << 10, compressed);
         match self {

@@ -1,6 +1,6 @@
 //! Reading JSON Lines.
 
-use cursorx_core::{Result, conjx};
+use cursorx_core::{Result, Verbs, conjx};
 use cursorx_storage::{Export, FieldType, Files};
 
 use crate::rows::*;
@@ -78,4 +78,59 @@ fn a_segment_counts_lines_from_the_top_of_the_file() {
     let file = tempfile::Builder::new().suffix(".jsonl").tempfile().unwrap();
     std::fs::write(&file, "{\"a\":1}\n".repeat(20_000) + "{\"a\":01}").unwrap();
     assert_error(job().file(&file).segment(2, 2).import(), &["line 20001"]);
+}
+
+#[test]
+fn a_document_is_read_as_its_objects_whatever_its_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        job().file(folder.path().join(name)).import().map(|table| table.to_string())
+    };
+    for text in [
+        "{\"n\":1,\"s\":\"],\\\"\"}\n{\"n\":2}\n",
+        "[{\"n\":1,\"s\":\"],\\\"\"},{\"n\":2}]",
+        "[\r\n  {\r\n    \"n\": 1,\r\n    \"s\": \"],\\\"\"\r\n  },\r\n  {\"n\": 2}\r\n]\r\n",
+        "{\n \"n\": 1,\n \"s\": \"],\\\"\"\n}\n{\n \"n\": 2\n}\n",
+    ] {
+        for name in ["t.json", "t.jsonl", "t.txt"] {
+            assert_eq!(read(name, text).unwrap(), "n\ts\n1\t],\"\n2\tnull", "{name}: {text}");
+        }
+    }
+    assert_eq!(read("t.jsonl", "```json\n{\"n\":1}\n```\n").unwrap(), "n\n1");
+    assert_error(read("t.json", "[{\"n\":1},"), &["never closed"]);
+    assert_error(read("t.json", "[{\"n\":1},7]"), &["line 2"]);
+}
+
+#[test]
+fn numbers_that_json_lacks_are_read() {
+    let file = tempfile::Builder::new().suffix(".jsonl").tempfile().unwrap();
+    std::fs::write(&file, "{\"x\":NaN,\"s\":\"\\\" NaN\"}\n{\"x\": -Infinity,\"s\":null}\n{\"x\":1}\n").unwrap();
+    let rows = job().file(&file).cursor().unwrap().project(["x>9:above", "x<-9e99:below", "s"]).unwrap();
+    assert_eq!(
+        rows.collect().unwrap().to_string(),
+        "above\tbelow\ts\ntrue\tfalse\t\" NaN\nfalse\ttrue\tnull\nfalse\tfalse\tnull"
+    );
+}
+
+#[test]
+fn a_field_that_the_first_rows_lack_is_found_by_name() {
+    let file = tempfile::Builder::new().suffix(".jsonl").tempfile().unwrap();
+    let own_keys: String = (0..8000).map(|n| format!("{{\"n\":{n},\"own{n}\":5}}\n")).collect();
+    std::fs::write(&file, own_keys).unwrap();
+    let rows = || job().file(&file).cursor().unwrap();
+    let last = rows().select("own7999 == 5").unwrap().project(["n", "own7998"]).unwrap();
+    assert_eq!(last.collect().unwrap().to_string(), "n\town7998\n7999\tnull");
+    assert_error(rows().select("own8000 == 5").and_then(|rows| rows.collect()), &["own8000"]);
+}
+
+#[test]
+fn segments_and_the_files_of_a_glob_have_the_fields_of_the_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("1.jsonl"), "{\"a\":1}\n".repeat(20_000) + "{\"a\":0.5,\"b\":2}\n").unwrap();
+    std::fs::write(folder.path().join("0.jsonl"), "{\"a\":1}\n").unwrap();
+    for name in ["1.jsonl", "*.jsonl"] {
+        let first = job().file(folder.path().join(name)).segment(1, 2).cursor().unwrap().limit(1).unwrap();
+        assert_eq!(first.collect().unwrap().to_string(), "a\tb\n1.0\tnull");
+    }
 }

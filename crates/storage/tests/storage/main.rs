@@ -10,6 +10,7 @@ mod esproc;
 mod foreign;
 #[cfg(feature = "json")]
 mod json;
+mod messy_text;
 mod outputs;
 #[cfg(feature = "parquet")]
 mod parquet;

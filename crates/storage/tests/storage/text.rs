@@ -8,34 +8,34 @@ use cursorx_storage::{DataFile, Destination, Export, FieldSpec, FieldType, Files
 use fastrand::Rng;
 use tempfile::TempDir;
 
-struct Folder(TempDir, Context);
+pub struct Folder(pub TempDir, pub Context);
 
 impl Folder {
-    fn new(threads: usize, batch_bytes: usize) -> Self {
+    pub fn new(threads: usize, batch_bytes: usize) -> Self {
         let job = Context::builder().memory(32 << 20).threads(threads).batch_bytes(batch_bytes).build().unwrap();
         Self(tempfile::tempdir().unwrap(), job)
     }
 
-    fn plain() -> Self {
+    pub fn plain() -> Self {
         Self::new(2, usize::MAX)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn file(&self, bytes: impl AsRef<[u8]>) -> DataFile {
+    pub fn file(&self, bytes: impl AsRef<[u8]>) -> DataFile {
         fs::write(self.path("in.csv"), bytes).unwrap();
         self.1.file(self.path("in.csv"))
     }
 
     /// The types and then the rows.
-    fn show(&self, bytes: impl AsRef<[u8]>) -> String {
+    pub fn show(&self, bytes: impl AsRef<[u8]>) -> String {
         show(self.file(bytes).import())
     }
 }
 
-fn show(table: Result<Table>) -> String {
+pub fn show(table: Result<Table>) -> String {
     let Ok(table) = &table else { return table.unwrap_err().to_string() };
     let types: Vec<_> =
         table.schema().fields().iter().map(|field| cursorx_expr::types::name(field.data_type())).collect();

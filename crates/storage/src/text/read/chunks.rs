@@ -9,6 +9,7 @@ use cursorx_core::{Context, IoOperation, Result};
 
 use super::input::{TextInput, max_row_bytes};
 use super::scan::PADDING;
+use super::tail::{END_OF_FILE, LAST_BYTES, Tail};
 use crate::codec::Reader;
 
 /// Read past a chunk's nominal end, to find the end of its last line without a second call.
@@ -99,19 +100,19 @@ pub(super) fn positioned(file: &InputFile, parts: &[Range<u64>], step: usize, bu
     })
 }
 
-/// Chunks of all the input after `skip` bytes, without any last lines that hold only `filler`.
+/// Chunks of all the input after `skip` bytes, without its `tail`.
 pub(super) fn sequential(
     input: &Arc<TextInput>,
     skip: u64,
-    filler: Vec<u8>,
+    tail: Tail,
     step: usize,
     buffers: Chunks,
 ) -> Result<Stream<Chunk>> {
-    let mut unread = Some(Unread { reader: input.reader()?, skip, rest: Vec::new() });
+    let mut unread = Some(Unread { reader: input.reader()?, skip, rest: Vec::new(), last_rows: Vec::new() });
     let shared = input.clone();
     let chunks = std::iter::from_fn(move || {
         let mut chunk = Chunk { is_cut_off: false, ..buffers.take().unwrap_or_default() };
-        let has_ended = unread.as_mut()?.read(&shared, step, &filler, &mut chunk);
+        let has_ended = unread.as_mut()?.read(&shared, step, &tail, &mut chunk);
         unread.take_if(|_| *has_ended.as_ref().unwrap_or(&true));
         Some(has_ended.map(|_| chunk))
     });
@@ -125,11 +126,14 @@ struct Unread {
     skip: u64,
     /// What was read after the last chunk's end.
     rest: Vec<u8>,
+    /// The end of the chunks so far, where a row of totals would be.
+    last_rows: Vec<u8>,
 }
 
 /// Reads the lines of `part` whose first byte is in `nominal`.
 fn read_lines_starting_in(file: &InputFile, nominal: Range<u64>, part: &Range<u64>, chunk: &mut Chunk) -> Result<()> {
-    let (context, is_first) = (file.context(), nominal.start == part.start);
+    let context = file.context();
+    let is_first = nominal.start == part.start;
     let origin = nominal.start - u64::from(!is_first);
     let (available, nominal_len) = ((part.end - origin) as usize, (nominal.end - origin) as usize);
     let mut len = available.min(nominal_len + OVERLAP.min(nominal_len));
@@ -151,7 +155,8 @@ fn read_lines_starting_in(file: &InputFile, nominal: Range<u64>, part: &Range<u6
                 break memchr::memrchr(b'\n', &chunk.buffer[..nominal_len]).map_or(start, |newline| newline + 1);
             }
             None => {
-                (searched, len) = (len, available.min(len + len / 2 + OVERLAP));
+                searched = len;
+                len = available.min(len + len / 2 + OVERLAP);
                 chunk.make_room(context, len)?;
                 file.read_at(&mut chunk.buffer[searched..len], origin + searched as u64)?;
             }
@@ -163,8 +168,9 @@ fn read_lines_starting_in(file: &InputFile, nominal: Range<u64>, part: &Range<u6
 
 impl Unread {
     /// True if this chunk is the last.
-    fn read(&mut self, input: &TextInput, step: usize, filler: &[u8], chunk: &mut Chunk) -> Result<bool> {
-        let (context, mut len) = (&input.context, self.rest.len());
+    fn read(&mut self, input: &TextInput, step: usize, tail: &Tail, chunk: &mut Chunk) -> Result<bool> {
+        let context = &input.context;
+        let mut len = self.rest.len();
         chunk.make_room(context, len + step)?;
         chunk.buffer[..len].copy_from_slice(&self.rest);
         loop {
@@ -182,27 +188,28 @@ impl Unread {
                 }
                 Ok(false)
             })?;
-            // Lines of filler are held back until something follows them.
+            len -= usize::from(has_ended && chunk.buffer[..len].last() == Some(&END_OF_FILE));
+            // What could be the tail is held back until more follows it.
             let whole = if has_ended {
                 len
             } else {
                 memchr::memrchr(b'\n', &chunk.buffer[..len]).map_or(0, |newline| newline + 1)
             };
-            let mut end = before_filler(&chunk.buffer[..whole], filler).unwrap_or(0);
+            let mut end = tail.rows_end(&chunk.buffer[..whole]).unwrap_or(0);
             if !has_ended && end == 0 && len > max_row_bytes(context) {
-                (end, chunk.is_cut_off) = (whole, whole == 0);
+                end = whole;
+                chunk.is_cut_off = whole == 0;
             } else if !has_ended && end == 0 {
                 continue;
             }
             self.rest = chunk.buffer[end..len].to_vec();
             chunk.set_lines(0..end);
+            self.last_rows.extend_from_slice(&chunk.text()[end.saturating_sub(LAST_BYTES)..]);
+            self.last_rows.drain(..self.last_rows.len().saturating_sub(LAST_BYTES));
+            if has_ended {
+                tail.check_for_totals(&self.last_rows, &input.name)?;
+            }
             return Ok(has_ended);
         }
     }
-}
-
-/// The length of `text` without its last lines that hold only bytes of `filler`; `None` if all do.
-pub(super) fn before_filler(text: &[u8], filler: &[u8]) -> Option<usize> {
-    let last = text.iter().rposition(|byte| !filler.contains(byte))?;
-    Some(memchr::memchr(b'\n', &text[last..]).map_or(text.len(), |newline| last + newline + 1))
 }

@@ -7,11 +7,11 @@ use arrow::array::{ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, Nu
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use cursorx_core::Result;
 use cursorx_core::internal::{primitive_array, text_array};
+use cursorx_expr::infer::numbers::{long_float, short_float, short_scaled};
+use cursorx_expr::infer::{self, NullWords, Numbers, Reading};
 use cursorx_expr::spelling;
 
 use super::lanes::{self, Lane};
-use super::numbers::{long_float, short_float, short_scaled};
-use super::reading::{self, NullWords, Numbers, Reading};
 use super::scan::{Index, PADDING, unquote};
 
 /// The rows of a chunk: their padded text and its index.
@@ -92,11 +92,11 @@ impl Parser<'_> {
             Reading::DateTime(None) => {
                 primitive!(values(|text, len| spelling::parse_datetime(&text[..len])), spelling::parse_datetime)
             }
-            Reading::Date(patterns) => primitive!(values(|_, _| None), |text| reading::date(patterns.as_ref(), text)),
+            Reading::Date(patterns) => primitive!(values(|_, _| None), |text| infer::date(patterns.as_ref(), text)),
             Reading::DateTime(patterns) => {
-                primitive!(values(|_, _| None), |text| reading::datetime(patterns.as_ref(), text))
+                primitive!(values(|_, _| None), |text| infer::datetime(patterns.as_ref(), text))
             }
-            Reading::Time(patterns) => primitive!(values(|_, _| None), |text| reading::time(patterns.as_ref(), text)),
+            Reading::Time(patterns) => primitive!(values(|_, _| None), |text| infer::time(patterns.as_ref(), text)),
         }
     }
 
@@ -181,13 +181,20 @@ impl Parser<'_> {
 
     fn texts(self) -> Result<ArrayRef> {
         let Cells { text, index } = self.cells;
-        let (mut starts, mut offsets) = (vec![0; index.rows], vec![0; index.rows + 1]);
-        let (mut end, mut longest, mut any_empty, mut any_quoted) = (0, 0, false, false);
+        let mut starts = vec![0; index.rows];
+        let mut offsets = vec![0; index.rows + 1];
+        let mut end = 0;
+        let mut longest = 0;
+        let mut any_empty = false;
+        let mut any_quoted = false;
         for ((cell, start), offset) in index.column(text, self.column).zip(&mut starts).zip(&mut offsets[1..]) {
             let bare = without_quotes(text, cell.clone(), index.has_quotes);
-            (any_empty, any_quoted) = (any_empty | (cell.start == cell.end), any_quoted | (bare.start != cell.start));
+            any_empty |= cell.start == cell.end;
+            any_quoted |= bare.start != cell.start;
             end += bare.end - bare.start;
-            (*start, *offset, longest) = (bare.start as u32, end as i32, longest.max(bare.end - bare.start));
+            *start = bare.start as u32;
+            *offset = end as i32;
+            longest = longest.max(bare.end - bare.start);
         }
         let mut bytes = match longest {
             ..=8 => copy_values::<8>(text, &starts, &offsets),
@@ -202,7 +209,7 @@ impl Parser<'_> {
         let has_words = self.null_words.stated.is_some();
         let is_value = |row| {
             let cell = index.cell(text, row, self.column);
-            !(cell.is_empty() || has_words && self.null_words.contains(&text[cell]))
+            !(cell.is_empty() || has_words && self.null_words.contains(text[cell].trim_ascii()))
         };
         let nulls = (any_empty || has_words).then(|| BooleanBuffer::collect_bool(index.rows, is_value).into());
         Ok(Arc::new(text_array(offsets, bytes, nulls)?))
@@ -242,7 +249,8 @@ fn undouble_quotes(bytes: &mut Vec<u8>, offsets: &mut [i32], was_quoted: impl Fn
         }
         bytes.copy_within(read..=quote, read - removed);
         let is_pair = usize::from(was_quoted(row) && quote + 1 < offsets[row + 1] as usize);
-        (read, removed) = (quote + 1 + is_pair, removed + is_pair);
+        read = quote + 1 + is_pair;
+        removed += is_pair;
     }
     offsets[row + 1..].iter_mut().for_each(|offset| *offset -= removed as i32);
     bytes.copy_within(read.., read - removed);
@@ -252,7 +260,7 @@ fn undouble_quotes(bytes: &mut Vec<u8>, offsets: &mut [i32], was_quoted: impl Fn
 impl Cells<'_> {
     /// The first row whose value in `column` starts as a number or a date does.
     pub fn first_numeral(&self, column: usize) -> Option<usize> {
-        let start = |cell: Range<usize>| self.text[cell].iter().find(|byte| !b"\" +-.".contains(byte));
+        let start = |cell: Range<usize>| self.text[cell].iter().find(|byte| !b"\" +-.($".contains(byte));
         self.index.column(self.text, column).position(|cell| start(cell).is_some_and(u8::is_ascii_digit))
     }
 

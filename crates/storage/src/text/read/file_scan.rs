@@ -1,396 +1,319 @@
-//! A text file as the start of a plan: its fields, its guessed types, and which of its bytes to read.
+//! Files of text as the start of a plan: one table, with one guess at its types.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
-use cursorx_core::internal::{Dialect, Pool, Properties, Pushdown, Scan, Stream, rows_per_batch, schema_of};
-use cursorx_core::{Error, Expr, Result};
-use cursorx_expr::{Needs, Provenance};
+use cursorx_core::internal::{Dialect, Pool, Properties, Pushdown, Scan, Stream, schema_of};
+use cursorx_core::{Error, Result};
+use cursorx_expr::Needs;
+use cursorx_expr::infer::{NullWords, Reading, TextEvidence};
 
-use super::batches::{Batches, Column, with_rejects};
-use super::careful::rewrite;
-use super::chunks::{before_filler, positioned, sequential};
+use super::batches::{Batches, ParsedField, with_rejects};
 use super::columns::Cells;
-use super::guess::{Choice, Evidence, declared_reading};
+use super::fields::{TextField, choose, observe};
 use super::input::{Sample, TextInput};
-use super::layout::Layout;
-use super::reading::{NullWords, Reading};
-use super::scan::{Index, PADDING, is_regular, unquote};
 use super::search::Search;
-use super::segments::row_start;
-use super::source::{FirstLine, Scanner, Workspace};
-use crate::fields::pick;
-use crate::{DataFile, FieldType, Selection};
+use super::source::{Scanner, Workspace};
+use super::splitter::{Spacing, Syntax};
+use super::text_file::TextFile;
+use crate::{DataFile, Format};
 
 pub(crate) struct TextScan {
-    file: DataFile,
-    input: Arc<TextInput>,
-    layout: Layout,
-    /// The bytes that hold all the rows; the end is known only for a plain file.
-    rows: Range<u64>,
-    /// The bytes to read, if not all.
-    parts: Option<Vec<Range<u64>>>,
-    row_bytes: usize,
-    null_words: NullWords,
+    request: DataFile,
+    files: Vec<TextFile>,
+    /// The files to read, and of a single one the bytes, if not all.
+    picked: Range<usize>,
+    part: Option<Range<u64>>,
     fields: Vec<TextField>,
-    /// Unnamed last columns that the sample shows to be empty. They are no fields, but are checked.
-    blank_columns: Range<usize>,
-    is_tidy: bool,
-}
-
-struct TextField {
-    name: String,
-    column: usize,
-    choice: Choice,
-    is_declared: bool,
-    scale: Option<i8>,
-    /// What the choice rests on, for as long as unseen rows could change it.
-    evidence: Option<Evidence>,
+    null_words: NullWords,
 }
 
 impl TextScan {
-    pub fn new(file: DataFile) -> Result<Self> {
-        let mut this = Self::of_sample(file)?;
-        this.settle_ambiguities()?;
-        if let Some(segment) = this.file.segment {
-            let plain = this.seekable("segments")?;
-            let share = segment.of(this.rows.end - this.rows.start);
-            let cut = |offset: u64| row_start(plain, &this.rows, &this.layout, this.rows.start + offset);
-            let start = cut(share.start)?;
-            let part = start..cut(share.end)?.max(start);
-            if part != this.rows {
-                this.confirm_guesses()?;
-            }
-            this.parts = Some(vec![part]);
+    /// The table of the files at `paths`, of which the `first` is open.
+    pub fn new(request: &DataFile, first: (TextInput, Sample), paths: &[PathBuf]) -> Result<Self> {
+        let mut this = Self::of_samples(request, first, paths)?;
+        this.resolve_ambiguities()?;
+        let Some(segment) = request.segment.filter(|segment| segment.count > 1) else { return Ok(this) };
+        if let [file] = &this.files[..] {
+            this.part = Some(file.part(segment)?);
+        } else {
+            // The segments of a glob are runs of whole files, so that the parts still follow one another.
+            let share = segment.of(paths.len() as u64);
+            this.picked = share.start as usize..share.end as usize;
         }
-        Ok(this)
+        // A segment's own rows would not show that its `NA` is text.
+        let guessed = this.places(|field| field.is_guess && !field.is_declared);
+        this.make_certain(&guessed).map(|()| this)
     }
 
-    /// The file as its first rows show it. No more of it is scanned.
-    pub fn of_sample(file: DataFile) -> Result<Self> {
-        let (input, sample) = TextInput::open(&file.context, &file.path, file.text.encoding.as_deref())?;
-        let mut layout = Layout::of(&input, &sample, &file.text, &file.path)?;
-        let (text, index) = sample_rows(&sample, &layout);
-        let cells = Cells { text: &text, index: &index };
-
-        let width = layout.names.len();
-        let is_blank = |column: &usize| {
-            layout.names[*column].is_empty() && index.column(&text, *column).all(|cell| cell.is_empty())
-        };
-        let blank_columns = (0..width).rev().take_while(is_blank).last().unwrap_or(width)..width;
-        for (at, name) in layout.names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
-            *name = format!("_{}", at + 1);
-        }
-
-        let start = (sample.offset + layout.start) as u64;
+    /// The table as the first rows of its files show it. No more of them is scanned.
+    pub fn of_samples(request: &DataFile, (input, sample): (TextInput, Sample), paths: &[PathBuf]) -> Result<Self> {
+        let (first, rows) = TextFile::new(input, &sample, &paths[0], &request.text)?;
         let mut this = Self {
-            rows: start..input.plain().map_or(Ok(u64::MAX), |plain| end_of_rows(plain, start, &layout.filler()))?,
-            parts: None,
-            row_bytes: index.consumed.checked_div(index.rows).unwrap_or(sample.text.len()),
-            null_words: NullWords { stated: file.text.null_words.as_deref().map(Arc::from) },
+            request: request.clone(),
+            files: Vec::new(),
+            picked: 0..paths.len(),
+            part: None,
             fields: Vec::new(),
-            blank_columns,
-            is_tidy: true,
-            input: Arc::new(input),
-            layout,
-            file,
+            null_words: NullWords { stated: request.text.null_words.as_deref().map(Arc::from) },
         };
-        this.file.context.note_row(this.row_bytes);
-        this.guess_types(cells, sample.is_everything)?;
+        let examine = {
+            let (request, null_words) = (request.clone(), this.null_words.clone());
+            move |file: &TextFile, cells: Cells<'_>| -> Result<Vec<TextField>> {
+                let mut fields = TextField::all_of(file, &request)?;
+                let columns = file.columns();
+                for TextField { name, evidence, .. } in &mut fields {
+                    evidence.iter_mut().for_each(|evidence| observe(evidence, cells, columns[&name[..]], &null_words));
+                }
+                Ok(fields)
+            }
+        };
+        this.fields = examine(&first, rows.cells())?;
+        this.files.push(first);
+        let mut is_everything = rows.is_everything;
+        // Opening a small file costs about as much as reading it, so all workers do.
+        let shared = request.clone();
+        let others =
+            Stream::from_iter(&request.context, Vec::from(&paths[1..]).into_iter().map(Ok)).map_items(move |path| {
+                let (input, sample) = TextInput::open(&shared.context, &path, Some(Format::Text), &shared.text)?;
+                let (file, rows) = TextFile::new(input, &sample, &path, &shared.text)?;
+                Ok((examine(&file, rows.cells())?, file, rows.is_everything))
+            });
+        others.for_each(|(fields, file, is_all_seen)| {
+            is_everything &= is_all_seen;
+            this.add(file, fields)
+        })?;
+        this.choose();
+        for field in &mut this.fields {
+            field.is_guess &= !is_everything && !field.evidence.as_ref().is_some_and(TextEvidence::is_final);
+        }
         Ok(this)
     }
 
-    /// The places of the fields whose numbers or dates are not spelled as we would write them.
-    pub fn fields_in_other_spellings(&self) -> impl Iterator<Item = usize> {
-        let is_other = |reading: &Reading| {
-            reading.has_decimal_comma() || reading.data_type().is_temporal() && !reading.is_standard()
+    /// Adds a further file, whose `fields` are matched by name.
+    fn add(&mut self, file: TextFile, fields: Vec<TextField>) -> Result<()> {
+        let differ = |odd: &str| {
+            let [first, other] = [&self.files[0], &file].map(|file| file.input.name.display());
+            Error::usage(format!("the fields of {first} and {other} differ: only one of them has {odd}"))
         };
-        let choices = self.fields.iter().map(|field| &field.choice).enumerate();
-        choices.filter(move |(_, choice)| choice.is_ambiguous || is_other(&choice.reading)).map(|(at, _)| at)
-    }
-
-    /// The file, if it can be read by position, as `what` needs.
-    fn seekable(&self, what: &str) -> Result<&cursorx_core::internal::InputFile> {
-        let unfit = || {
-            Error::bad_file(
-                &self.input.name,
-                format!("{what} need a plain UTF-8 file, not a pipe or compressed or transcoded text"),
-            )
-        };
-        self.input.plain().ok_or_else(unfit)
-    }
-
-    fn guess_types(&mut self, sample: Cells<'_>, is_everything: bool) -> Result<()> {
-        let (options, names) = (&self.file.text, &self.layout.names[..self.blank_columns.start]);
-        let points: &[u8] = match options.decimal_comma {
-            Some(true) => b",",
-            None if self.layout.separator == b";" => b".,",
-            _ => b".",
-        };
-        let all = Schema::new(names.iter().map(|name| Field::new(name, DataType::Null, true)).collect::<Vec<_>>());
-        for (column, spec) in pick(&self.file.fields, &all)? {
-            let declared = spec.and_then(|spec| spec.declared);
-            let fixed = spec.map_or(Ok(None), |spec| declared_reading(spec, options.decimal_comma))?;
-            let fixed = fixed.or((options.all_text && declared.is_none()).then_some(Reading::Text));
-            let mut evidence = fixed.is_none().then(|| Evidence::new(declared, points));
-            evidence.iter_mut().for_each(|evidence| observe(evidence, sample, column, &self.null_words));
-            let scale = spec
-                .filter(|_| declared == Some(FieldType::Decimal))
-                .and_then(|spec| spec.format.as_ref()?.parse().ok());
-            let choice = Choice::plain(fixed.unwrap_or(Reading::Null));
-            self.fields.push(TextField {
-                name: names[column].clone(),
-                column,
-                choice,
-                is_declared: declared.is_some(),
-                scale,
-                evidence,
-            });
-        }
-        self.choose();
-        let is_tidy = |field: &TextField| {
-            matches!(field.choice.reading, Reading::Text)
-                || field.choice.reading.is_standard()
-                    && field.evidence.as_ref().is_some_and(|evidence| !evidence.is_untidy)
-        };
-        self.is_tidy = self.fields.iter().all(is_tidy);
-        if is_everything {
-            self.fields.iter_mut().for_each(|field| field.evidence = None);
-        }
-        Ok(())
-    }
-
-    /// Text that only looks ambiguous so far would sort and print as text, so it cannot wait for an error.
-    fn settle_ambiguities(&mut self) -> Result<()> {
-        let open: Vec<_> = (0..self.fields.len())
-            .filter(|&at| self.fields[at].evidence.as_ref().is_some_and(Evidence::is_open))
-            .collect();
-        if !open.is_empty() && !self.input.is_pipe() {
-            self.gather_evidence(&open, |evidence| !evidence.is_open())?;
-            self.choose();
-        }
+        let mut others: std::collections::BTreeMap<_, _> = fields.iter().map(|field| (&field.name, field)).collect();
         for field in &mut self.fields {
-            if field.is_declared && field.choice.is_ambiguous {
-                return Err(Error::bad_file(&self.input.name, field.choice.text.advice().unwrap_or_default()));
+            match others.remove(&field.name) {
+                Some(other) => field.evidence.iter_mut().zip(&other.evidence).for_each(|(own, other)| own.merge(other)),
+                None if field.is_unnamed => {}
+                None => return Err(differ(&field.name)),
             }
-            field.evidence.take_if(|evidence| evidence.is_final());
         }
+        for other in others.into_values() {
+            self.fields.push(other.is_unnamed.then(|| other.clone()).ok_or_else(|| differ(&other.name))?);
+        }
+        self.files.push(file);
         Ok(())
     }
 
-    /// Holds the guessed types to the whole file. A segment's own rows would not show that its `NA` is text.
-    fn confirm_guesses(&mut self) -> Result<()> {
-        let is_guess = |field: &TextField| field.evidence.is_some() && !field.is_declared;
-        let mut guessed = Needs::none();
-        self.fields.iter().filter(|field| is_guess(field)).for_each(|field| guessed.add(&field.name, Needs::All));
-        if !self.fields.iter().any(is_guess) {
-            return Ok(());
-        }
-        // Reading under the guesses is several times as fast as gathering evidence, and mostly they hold.
-        let read_all =
-            || self.open_parts(&Pushdown::new(&self.file.context, guessed.clone()), None)?.for_each(|_| Ok(()));
-        if self.file.text.rejects.is_some() || read_all().is_err() {
-            return self.infer(&guessed).map(drop);
-        }
-        self.fields.iter_mut().filter(|field| is_guess(field)).for_each(|field| field.evidence = None);
-        Ok(())
+    /// The places of the fields whose numbers or dates are not spelled as we would write them with this decimal mark.
+    pub fn fields_in_other_spellings(&self, mark: u8) -> impl Iterator<Item = usize> {
+        let is_other = move |field: &&TextField| {
+            let reading = &field.choice.reading;
+            field.choice.is_ambiguous
+                || field.evidence.as_ref().and_then(TextEvidence::sure_mark).is_some_and(|own| own != mark)
+                    && !field.is_text()
+                || reading.decimal_mark() == Some(b',') && mark != b','
+                || reading.data_type().is_temporal() && !reading.is_standard()
+        };
+        self.fields.iter().enumerate().filter(move |(_, field)| is_other(field)).map(|(at, _)| at)
+    }
+
+    /// Whether each file quotes and spaces its fields as we do, whatever its separator.
+    pub fn has_standard_syntax(&self) -> bool {
+        let mut syntaxes = self.files.iter().map(|file| &file.layout.syntax);
+        syntaxes.all(|syntax| syntax.has_standard_quotes() && syntax.spacing == Spacing::None)
+    }
+
+    fn places(&self, is_wanted: impl Fn(&TextField) -> bool) -> Vec<usize> {
+        (0..self.fields.len()).filter(|&at| is_wanted(&self.fields[at])).collect()
+    }
+
+    fn separator(&self) -> u8 {
+        self.files[0].layout.syntax.separator[0]
     }
 
     fn choose(&mut self) {
-        let has_commas = self.fields.iter().any(|field| {
-            field.evidence.as_ref().map_or(field.choice.reading.has_decimal_comma(), Evidence::needs_comma)
-        });
-        for field in &mut self.fields {
-            if let Some(evidence) = &field.evidence {
-                field.choice = evidence.choose(&field.name, field.scale, has_commas);
+        let separator = self.separator();
+        choose(&mut self.fields, separator, self.request.text.all_text);
+    }
+
+    /// Text that only looks ambiguous so far would print as text, so it cannot wait for an error.
+    fn resolve_ambiguities(&mut self) -> Result<()> {
+        let separator = self.separator();
+        let is_open = move |evidence: &TextEvidence| evidence.is_open(separator);
+        let open = self.places(|field| field.is_guess && field.evidence.as_ref().is_some_and(is_open));
+        if !open.is_empty() && self.is_restartable() {
+            self.gather_evidence(&open, |evidence| !is_open(evidence))?;
+        }
+        match self.fields.iter().find(|field| field.is_declared && field.choice.is_ambiguous) {
+            Some(field) => {
+                Err(Error::bad_file(&self.files[0].input.name, field.choice.text.advice().unwrap_or_default()))
             }
+            None => Ok(()),
         }
     }
 
-    /// Scans the whole file, whatever segment is to be read, for evidence on the fields at `places`, or until it `is_enough` for each.
-    fn gather_evidence(&mut self, places: &[usize], is_enough: impl Fn(&Evidence) -> bool + Sync) -> Result<()> {
-        let _span = tracing::info_span!("settle types", file = %self.input.name.display()).entered();
-        let mut all: Vec<Evidence> = places.iter().filter_map(|&at| self.fields[at].evidence.clone()).collect();
-        let columns: Vec<_> = places.iter().map(|&at| self.fields[at].column).collect();
-        let (start, null_words, parts) = (all.clone(), self.null_words.clone(), Pool::default());
-        // Each worker keeps its evidence, since what is ruled out already need not be tried again.
-        let examine = move |_: &Scanner, space: &mut Workspace| {
-            let observe_all = |own: &mut Vec<Evidence>| {
-                own.iter_mut()
-                    .zip(&columns)
-                    .for_each(|(evidence, &column)| observe(evidence, space.cells(), column, &null_words));
-                own.clone()
-            };
-            Ok(parts.with(|| start.clone(), observe_all))
-        };
-        self.scan(None, self.file.context.batch_bytes(), true, examine)?.while_wanted(|own| {
-            all.iter_mut().zip(&own).for_each(|(all, own)| all.merge(own));
-            Ok(!all.iter().all(&is_enough))
-        })?;
-        for (&at, evidence) in places.iter().zip(all) {
-            self.fields[at].evidence = Some(evidence);
-        }
+    /// Holds the fields at `places` to every row of every file.
+    fn make_certain(&mut self, places: &[usize]) -> Result<()> {
+        // Reading under the guesses is several times as fast as gathering evidence, and mostly they hold. But text takes
+        // any value, so only evidence shows what it looks like.
+        let (texts, typed): (Vec<usize>, Vec<usize>) = places.iter().partition(|&&at| self.fields[at].is_text());
+        let mut needs = Needs::none();
+        typed.iter().for_each(|&at| needs.add(&self.fields[at].name, Needs::All));
+        let wanted = Pushdown::new(&self.request.context, needs);
+        let read_all = || self.chain(&self.files, |file| self.open_file(file, &wanted, None))?.for_each(|_| Ok(()));
+        let all_hold = typed.is_empty() || self.request.text.rejects.is_none() && read_all().is_ok();
+        self.gather_evidence(if all_hold { &texts } else { places }, |_| false)?;
+        places.iter().for_each(|&at| self.fields[at].is_guess = false);
         Ok(())
     }
 
-    /// The bytes that may hold the rows whose `key` is selected.
-    fn search(&self, key: &Expr, selection: &Selection) -> Result<Vec<Range<u64>>> {
-        let (file, fields) = (self.seekable("searches")?, self.properties()?.fields);
-        let open = |pushdown: &Pushdown, parts: &[Range<u64>]| self.open_parts(pushdown, Some(parts));
-        Search {
-            file,
-            rows: self.rows.clone(),
-            layout: &self.layout,
+    /// Scans all the files for evidence on the fields at `places`, or until it `is_enough` for each, and chooses again.
+    fn gather_evidence(&mut self, places: &[usize], is_enough: impl Fn(&TextEvidence) -> bool + Sync) -> Result<()> {
+        let mut all: Vec<_> = places.iter().filter_map(|&at| Some(self.fields[at].evidence.as_ref()?.fork())).collect();
+        if all.is_empty() {
+            return Ok(());
+        }
+        let _span = tracing::info_span!("infer types", file = %self.name()).entered();
+        let unseen = Arc::new(all.clone());
+        // What one chunk has ruled out need not be tried on the next.
+        let narrowed = Arc::new(Pool::default());
+        let examine_file = |file: &TextFile| {
+            let by_name = file.columns();
+            let columns: Vec<_> = places.iter().map(|&at| by_name.get(&self.fields[at].name[..]).copied()).collect();
+            let (unseen, narrowed, null_words) = (unseen.clone(), narrowed.clone(), self.null_words.clone());
+            file.scan(None, self.request.context.batch_bytes(), true, move |_: &Scanner, space: &mut Workspace| {
+                let mut found: Vec<TextEvidence> = narrowed.take().unwrap_or_else(|| unseen.to_vec());
+                for (evidence, column) in found.iter_mut().zip(&columns) {
+                    column.inspect(|&column| observe(evidence, space.cells(), column, &null_words));
+                }
+                narrowed.put(found.iter().map(TextEvidence::fork).collect());
+                Ok(found)
+            })
+        };
+        self.chain(&self.files, examine_file)?.while_wanted(|found| {
+            all.iter_mut().zip(&found).for_each(|(all, found)| all.merge(found));
+            Ok(!all.iter().all(&is_enough))
+        })?;
+        places.iter().zip(all).for_each(|(&at, evidence)| self.fields[at].evidence = Some(evidence));
+        self.choose();
+        Ok(())
+    }
+
+    /// The streams of `files`, one after another.
+    fn chain<T: Send + 'static>(
+        &self,
+        files: &[TextFile],
+        open: impl Fn(&TextFile) -> Result<Stream<T>>,
+    ) -> Result<Stream<T>> {
+        let context = &self.request.context;
+        match files {
+            [] => Ok(Stream::from_iter(context, None)),
+            [file] => open(file),
+            _ => Ok(Stream::chain(context, files.iter().map(open).collect::<Result<_>>()?, 2 * context.threads())),
+        }
+    }
+
+    /// The bytes of `file` to read, if not all.
+    fn parts(&self, file: &TextFile) -> Result<Option<Vec<Range<u64>>>> {
+        let Some((key, selection)) = self.request.search.as_deref() else {
+            return Ok(self.part.clone().map(|part| vec![part]));
+        };
+        let fields = self.properties()?.fields;
+        let search = Search {
+            file: file.input.seekable("searches")?,
+            rows: file.rows.clone(),
+            layout: &file.layout,
             key: key.resolve(&fields)?,
             selection,
-            open: &open,
-        }
-        .parts(&fields)
-    }
-
-    fn open_parts(&self, pushdown: &Pushdown, parts: Option<&[Range<u64>]>) -> Result<Stream> {
-        let rejects = self.file.text.rejects.as_deref();
-        // Whether a row is rejected must not depend on which of its fields someone reads.
-        let parsed = self
-            .fields
-            .iter()
-            .filter(|field| pushdown.needs.contains(&field.name) || field.is_declared && rejects.is_some());
-        let columns = parsed.map(|field| Column {
-            name: field.name.clone(),
-            index: field.column,
-            reading: field.choice.reading.clone(),
-            is_guess: field.evidence.is_some()
-                && !(field.is_declared
-                    && (rejects.is_some() && !matches!(field.choice.reading, Reading::Decimal(..))
-                        || self.input.is_pipe())),
-            has_only_words: field.evidence.as_ref().is_some_and(Evidence::has_only_words),
-            is_wanted: pushdown.needs.contains(&field.name),
-        });
-        let blanks = self.blank_columns.clone().map(|index| Column {
-            name: self.layout.names[index].clone(),
-            index,
-            reading: Reading::Null,
-            is_guess: false,
-            has_only_words: false,
-            is_wanted: false,
-        });
-        let schema = pushdown.schema(&self.properties()?.fields);
-        let columns = columns.chain(blanks).collect();
-        let batches = Batches { columns, schema, null_words: self.null_words.clone(), rejects: rejects.is_some() };
-        let parse = move |scanner: &Scanner, space: &mut Workspace| batches.parse(scanner, space);
-        with_rejects(self.scan(parts, pushdown.batch_bytes, rejects.is_some(), parse)?, rejects)
-    }
-
-    /// What `finish` makes of each chunk of the `parts`, or of all the rows.
-    fn scan<T: Send + 'static>(
-        &self,
-        parts: Option<&[Range<u64>]>,
-        batch_bytes: usize,
-        keeps_going: bool,
-        finish: impl Fn(&Scanner, &mut Workspace) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<Stream<T>> {
-        let scanner = Scanner::new(&self.input, &self.layout.separator, self.layout.names.len(), keeps_going);
-        let step = (rows_per_batch(batch_bytes, self.row_bytes) * self.row_bytes).clamp(1, batch_bytes);
-        let first_line = parts
-            .and_then(<[_]>::first)
-            .map_or(FirstLine::After(self.layout.lines), |part| FirstLine::AtByte(part.start));
-        let chunks = match self.input.plain() {
-            Some(plain) => {
-                let parts = parts.unwrap_or(std::slice::from_ref(&self.rows));
-                self.file.context.count_expected(parts.iter().map(|part| part.end - part.start).sum());
-                positioned(plain, parts, step, scanner.buffers.clone())
-            }
-            None => sequential(&self.input, self.rows.start, self.layout.filler(), step, scanner.buffers.clone())?,
+            open: &|wanted, parts| self.open_file(file, wanted, Some(parts)),
         };
-        Ok(scanner.scan(chunks, first_line, finish))
+        search.parts(&fields).map(Some)
     }
-}
 
-/// The sample's rows, regular and indexed. What is wrong with the others is reported when they are read.
-fn sample_rows(sample: &Sample, layout: &Layout) -> (Vec<u8>, Index) {
-    let mut index = Index { width: layout.names.len().max(1), ..Index::default() };
-    let (text, padded) = (&sample.text[layout.start..], [&sample.text[layout.start..], &[0; PADDING]].concat());
-    let is_regular = is_regular(&padded, &layout.separator, &mut index);
-    (if is_regular { padded } else { rewrite(text, &layout.separator, true, 4 << 20, &mut index).text }, index)
-}
-
-fn observe(evidence: &mut Evidence, cells: Cells<'_>, column: usize, null_words: &NullWords) {
-    for value in cells.index.column(cells.text, column).filter_map(|cell| unquote(&cells.text[cell])) {
-        if evidence.is_final() {
-            break;
-        }
-        evidence.observe(&value, null_words);
+    fn open_file(&self, file: &TextFile, wanted: &Pushdown, parts: Option<&[Range<u64>]>) -> Result<Stream> {
+        let rejects = self.request.text.rejects.as_deref();
+        let columns = file.columns();
+        // Whether a row is rejected must not depend on which of its fields someone reads.
+        let is_parsed =
+            |field: &&TextField| wanted.needs.contains(&field.name) || field.is_declared && rejects.is_some();
+        let parsed = |field: &TextField| {
+            let has_open_scale = matches!(field.choice.reading, Reading::Decimal(..));
+            let is_final = field.is_declared && (rejects.is_some() && !has_open_scale || file.input.is_pipe());
+            ParsedField {
+                name: field.name.clone(),
+                column: columns.get(&field.name[..]).copied(),
+                reading: field.choice.reading.clone(),
+                is_guess: field.is_guess && !is_final,
+                has_only_placeholders: field.is_guess
+                    && field.evidence.as_ref().is_some_and(TextEvidence::has_only_placeholders),
+                is_wanted: wanted.needs.contains(&field.name) && !field.is_blank(),
+            }
+        };
+        let batches = Batches {
+            fields: self.fields.iter().filter(is_parsed).map(parsed).collect(),
+            schema: wanted.schema(&self.properties()?.fields),
+            null_words: self.null_words.clone(),
+            rejects: rejects.is_some(),
+        };
+        let parse = move |scanner: &Scanner, space: &mut Workspace| batches.parse(scanner, space);
+        with_rejects(file.scan(parts, wanted.batch_bytes, rejects.is_some(), parse)?, rejects)
     }
-}
-
-/// Where the file ends, but for last lines that hold only `filler`.
-fn end_of_rows(file: &cursorx_core::internal::InputFile, start: u64, filler: &[u8]) -> Result<u64> {
-    let (mut end, mut window, mut line_end) = (file.size(), vec![0; 4096], file.size());
-    while end > start {
-        let from = end.saturating_sub(window.len() as u64).max(start);
-        let text = &mut window[..(end - from) as usize];
-        file.read_at(text, from)?;
-        match before_filler(text, filler) {
-            Some(len) => return Ok(if text[len - 1] == b'\n' { from + len as u64 } else { line_end }),
-            None => line_end = memchr::memchr(b'\n', text).map_or(line_end, |newline| from + newline as u64 + 1),
-        }
-        end = from;
-    }
-    Ok(start)
 }
 
 impl Scan for TextScan {
     fn name(&self) -> String {
-        self.input.name.display().to_string()
+        match &self.files[..] {
+            [file] => file.input.name.display().to_string(),
+            _ => self.request.path.display().to_string(),
+        }
     }
 
     fn properties(&self) -> Result<Properties> {
-        let field = |field: &TextField| {
-            let provenance = Provenance { is_guess: field.evidence.is_some(), text: field.choice.text.clone() };
-            provenance.mark(Field::new(&field.name, field.choice.reading.data_type(), true))
-        };
-        Ok(Properties::unordered(schema_of(self.fields.iter().map(field).map(Arc::new))))
+        let fields = self.fields.iter().filter(|field| !field.is_blank());
+        Ok(Properties::unordered(schema_of(fields.map(TextField::to_arrow))))
     }
 
-    fn open(&self, pushdown: &Pushdown) -> Result<Stream> {
-        let found = self.file.search.as_deref().map(|(key, selection)| self.search(key, selection)).transpose()?;
-        self.open_parts(pushdown, found.as_deref().or(self.parts.as_deref()))
+    fn open(&self, wanted: &Pushdown) -> Result<Stream> {
+        self.chain(&self.files[self.picked.clone()], |file| self.open_file(file, wanted, self.parts(file)?.as_deref()))
     }
 
     fn line_width(&self, dialect: &Dialect) -> Option<usize> {
-        let is_whole = self.fields.iter().map(|field| field.column).eq(0..self.layout.names.len());
-        let is_as_written = self.is_tidy
-            && self.null_words.stated.is_none()
-            && self.fields.iter().all(|field| !field.is_declared || matches!(field.choice.reading, Reading::Text));
-        (is_whole && is_as_written && !self.fields.is_empty() && self.layout.separator == [dialect.separator])
-            .then_some(self.fields.len())
+        let syntax = Syntax::standard(&[dialect.separator]);
+        let names = || self.fields.iter().map(|field| &field.name);
+        let is_as_written = |file: &TextFile| file.layout.syntax == syntax && names().eq(&file.layout.names);
+        let is_tidy =
+            self.null_words.stated.is_none() && self.fields.iter().all(|field| field.is_tidy() && !field.is_blank());
+        (is_tidy && !self.fields.is_empty() && self.files.iter().all(is_as_written)).then_some(self.fields.len())
     }
 
     fn is_restartable(&self) -> bool {
-        !self.input.is_pipe()
+        !self.files.iter().any(|file| file.input.is_pipe())
     }
 
     fn infer(&mut self, needs: &Needs) -> Result<bool> {
-        let is_open = |&at: &usize| self.fields[at].evidence.is_some() && needs.contains(&self.fields[at].name);
-        let open: Vec<_> = (0..self.fields.len()).filter(is_open).collect();
-        if open.is_empty() || self.input.is_pipe() {
+        let open = self.places(|field| field.is_guess && needs.contains(&field.name));
+        if open.is_empty() || !self.is_restartable() {
             return Ok(false);
         }
-        self.gather_evidence(&open, Evidence::is_final)?;
-        self.choose();
-        open.into_iter().for_each(|at| self.fields[at].evidence = None);
-        Ok(true)
+        self.make_certain(&open).map(|()| true)
     }
 
     fn read_as_text(&mut self, name: &str) -> bool {
-        let is_open = |field: &&mut TextField| {
-            field.name == name && !field.is_declared && !matches!(field.choice.reading, Reading::Text)
-        };
-        self.fields
-            .iter_mut()
-            .find(is_open)
-            .map(|field| (field.choice, field.evidence) = (Choice::plain(Reading::Text), None))
-            .is_some()
+        let is_open = |field: &&mut TextField| field.name == name && !field.is_declared && !field.is_text();
+        let Some(field) = self.fields.iter_mut().find(is_open) else { return false };
+        // Whole numbers are codes like the other input's. Fractions and dates get no order by becoming text.
+        let evidence = field.evidence.take().filter(|_| !matches!(field.choice.reading, Reading::Int(_)));
+        let text = evidence.map(|evidence| evidence.text_kind(name)).unwrap_or_default();
+        field.choice = text.into();
+        field.is_guess = false;
+        true
     }
 }

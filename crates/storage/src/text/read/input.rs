@@ -9,9 +9,14 @@ use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_8};
 use parking_lot::Mutex;
 
+use super::lines::LineBreaks;
+use super::tail::END_OF_FILE;
+use crate::Format;
 use crate::codec::{self, Compression, Decoding, FromOffset, Reader};
 use crate::format::{STANDARD_STREAM, is_pipe};
+use crate::options::TextOptions;
 use crate::output::open_committed;
+use crate::recognise::{MAGIC_BYTES, check_is_text, is_json};
 use crate::system::Blocking;
 
 /// Types are guessed from about so much of a file. A wrong guess in a pipe is final, so more is looked at there.
@@ -25,13 +30,14 @@ const UTF_8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The longest row: an eighth of the budget, since a row is held in several forms on its way.
 pub(crate) fn max_row_bytes(context: &Context) -> usize {
-    context.max_row_bytes()
+    (context.memory() / 8).min(256 << 20)
 }
 
 pub(crate) struct TextInput {
     pub context: Context,
     /// For messages.
     pub name: PathBuf,
+    pub is_json: bool,
     access: Access,
 }
 
@@ -47,8 +53,7 @@ enum Access {
 struct Transform {
     compression: Option<Compression>,
     encoding: &'static Encoding,
-    /// Whether lines end in a carriage return alone.
-    has_bare_returns: bool,
+    line_breaks: LineBreaks,
 }
 
 /// The start of a text.
@@ -61,65 +66,50 @@ pub(crate) struct Sample {
 }
 
 impl TextInput {
-    pub fn open(context: &Context, path: &Path, encoding: Option<&str>) -> Result<(Self, Sample)> {
+    /// Opens delimited text or JSON. Unless the `format` is given, its start tells which.
+    pub fn open(
+        context: &Context,
+        path: &Path,
+        format: Option<Format>,
+        options: &TextOptions,
+    ) -> Result<(Self, Sample)> {
         let is_stdin = path == STANDARD_STREAM;
         let name = if is_stdin { Path::new("standard input") } else { path };
-        let is_pipe = is_pipe(path);
-        let file = (!is_pipe).then(|| open_committed(context, path)).transpose()?;
-        let raw: Reader = match &file {
+        let file = (!is_pipe(path)).then(|| open_committed(context, path)).transpose()?;
+        let mut reader: Reader = match &file {
             Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
             None if is_stdin => Box::new(Blocking(widened(io::stdin()))),
             None => Box::new(widened(context.io(IoOperation::Open, path, || File::open(path))?)),
         };
-        let mut transform = Transform {
-            compression: Compression::of(path),
-            encoding: codec::encoding(encoding)?,
-            has_bare_returns: false,
-        };
-        let (mut text, mut offset) = (Vec::new(), 0);
-        let (rest, is_everything) = context.io(IoOperation::Read, name, || {
-            let mut rest = transform.decompress(context, raw)?;
-            rest.by_ref().take(3).read_to_end(&mut text)?;
-            transform.encoding = Encoding::for_bom(&text).map_or(transform.encoding, |(encoding, _)| encoding);
-            if transform.encoding != UTF_8 {
-                rest = transform.decode(Box::new(io::Cursor::new(std::mem::take(&mut text)).chain(rest)));
-            }
-            let mut step = if is_pipe { PIPE_SAMPLE } else { FILE_SAMPLE };
-            loop {
-                text.reserve(step.min(file.as_ref().map_or(step, |file| file.size() as usize + 1)));
-                let has_ended = rest.by_ref().take(step as u64).read_to_end(&mut text)? < step;
-                let lines = memchr::memchr2_iter(b'\n', b'\r', &text).take(SAMPLE_LINES).count();
-                if has_ended
-                    || lines == SAMPLE_LINES
-                    || text.len() >= if lines == 0 { max_row_bytes(context) } else { PIPE_SAMPLE }
-                {
-                    return Ok((rest, has_ended));
-                }
-                step = text.len();
-            }
-        })?;
-        // A last return may be half of a pair.
-        transform.has_bare_returns =
-            !text.contains(&b'\n') && text[..text.len().saturating_sub(usize::from(!is_everything))].contains(&b'\r');
+        let peek = |reader: &mut Reader, len| context.io(IoOperation::Read, name, || peek(reader, len));
+
+        // Each layer is told by the first bytes of the one below.
+        let mut start = peek(&mut reader, MAGIC_BYTES)?;
+        let compression = Compression::of_start(&start).or(Compression::of(path));
+        if let Some(compression) = compression {
+            reader = context.io(IoOperation::Read, name, || compression.decompress(context, reader))?;
+            start = peek(&mut reader, MAGIC_BYTES)?;
+        }
+        check_is_text(&start, name)?;
+        let stated = codec::encoding(options.encoding.as_deref())?;
+        let encoding = Encoding::for_bom(&start).map_or(stated, |(encoding, _)| encoding);
+        reader = decoded(reader, encoding);
+        let start = peek(&mut reader, FILE_SAMPLE)?;
+        let offset = if start.starts_with(UTF_8_BOM) { UTF_8_BOM.len() } else { 0 };
+        let is_json = format.map_or_else(|| is_json(&start[offset..], path), |format| format == Format::JsonLines);
+        let transform = Transform { compression, encoding, line_breaks: LineBreaks::of(&start[offset..], is_json) };
+        reader = transform.line_breaks.mend(reader);
+
+        let least = if file.is_some() { FILE_SAMPLE } else { PIPE_SAMPLE };
+        let sample = || read_sample(&mut reader, least, max_row_bytes(context), options);
+        let (text, is_everything) = context.io(IoOperation::Read, name, sample)?;
         let access = match file {
             Some(file) if transform.is_none() => Access::Plain(file),
             Some(file) => Access::Transformed(file, transform),
-            None => {
-                Access::Pipe(Some(transform.mend_returns(Box::new(io::Cursor::new(text.clone()).chain(rest)))).into())
-            }
+            None => Access::Pipe(Mutex::new(Some(Box::new(io::Cursor::new(text.clone()).chain(reader))))),
         };
-        if transform.has_bare_returns {
-            returns_to_newlines(&mut text);
-        }
-        if text.starts_with(UTF_8_BOM) {
-            offset = text.drain(..UTF_8_BOM.len()).len();
-        }
-        match (is_everything, text.last()) {
-            (true, None | Some(b'\n')) => {}
-            (true, _) => text.push(b'\n'),
-            (false, _) => text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |last| last + 1)),
-        }
-        Ok((Self { context: context.clone(), name: name.into(), access }, Sample { text, offset, is_everything }))
+        let input = Self { context: context.clone(), name: name.into(), is_json, access };
+        Ok((input, Sample::new(text, offset, is_everything)))
     }
 
     /// The file, if its text can be read by position.
@@ -127,10 +117,17 @@ impl TextInput {
         if let Access::Plain(file) = &self.access { Some(file) } else { None }
     }
 
+    /// The same, or the error that `what` cannot do without it.
+    pub fn seekable(&self, what: &str) -> Result<&InputFile> {
+        let problem = format!("{what} need a plain UTF-8 file of lines, not a pipe or compressed or transcoded text");
+        self.plain().ok_or_else(|| Error::bad_file(&self.name, problem))
+    }
+
     /// How many lines a plain file has before `offset`. Only a message is worth that scan.
     pub fn lines_before(&self, offset: u64) -> Result<u64> {
         let Some(file) = self.plain() else { return Ok(0) };
-        let (mut buffer, mut count) = (vec![0; 256 << 10], 0);
+        let mut buffer = vec![0; 256 << 10];
+        let mut count = 0;
         for start in (0..offset).step_by(buffer.len()) {
             let len = (offset - start).min(buffer.len() as u64) as usize;
             file.read_at(&mut buffer[..len], start)?;
@@ -148,14 +145,10 @@ impl TextInput {
         match &self.access {
             Access::Plain(file) => Ok(Box::new(FromOffset::new(file.clone(), 0))),
             Access::Transformed(file, transform) => {
-                let (raw, transform) = (Box::new(FromOffset::new(file.clone(), 0)), *transform);
-                let context = self.context.clone();
-                Ok(Box::new(Deferred(
-                    Some(Box::new(move || {
-                        Ok(transform.mend_returns(transform.decode(transform.decompress(&context, raw)?)))
-                    })),
-                    Box::new(io::empty()),
-                )))
+                let file = file.clone();
+                let transform = *transform;
+                let open = move || transform.apply(file);
+                Ok(Box::new(Deferred { open: Some(Box::new(open)), reader: Box::new(io::empty()) }))
             }
             Access::Pipe(reader) => {
                 reader.lock().take().ok_or_else(|| Error::bad_file(&self.name, "a pipe can be read only once"))
@@ -164,31 +157,62 @@ impl TextInput {
     }
 }
 
+/// Up to `len` bytes from the start of `reader`, which will give them again.
+fn peek(reader: &mut Reader, len: usize) -> io::Result<Vec<u8>> {
+    let mut start = Vec::with_capacity(len);
+    reader.by_ref().take(len as u64).read_to_end(&mut start)?;
+    let rest = std::mem::replace(reader, Box::new(io::empty()));
+    *reader = Box::new(io::Cursor::new(start.clone()).chain(rest));
+    Ok(start)
+}
+
+/// At `least` so many bytes, and more until they hold some lines below those that are skipped. True if they are all.
+fn read_sample(reader: &mut Reader, least: usize, most: usize, options: &TextOptions) -> io::Result<(Vec<u8>, bool)> {
+    let comment = options.comment.as_deref().unwrap_or("#").as_bytes();
+    let mut text = Vec::new();
+    let mut step = least;
+    loop {
+        text.reserve(step);
+        let has_ended = reader.by_ref().take(step as u64).read_to_end(&mut text)? < step;
+        let whole = text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let rows = whole.skip(options.skip_lines.unwrap_or(0)).skip_while(|line| line.starts_with(comment));
+        let lines = rows.take(SAMPLE_LINES).count();
+        if has_ended || lines == SAMPLE_LINES || text.len() >= if lines == 0 { most } else { PIPE_SAMPLE } {
+            return Ok((text, has_ended));
+        }
+        step = text.len();
+    }
+}
+
+impl Sample {
+    fn new(mut text: Vec<u8>, offset: usize, is_everything: bool) -> Self {
+        text.drain(..offset);
+        text.pop_if(|last| *last == END_OF_FILE);
+        match (is_everything, text.last()) {
+            (true, None | Some(b'\n')) => {}
+            (true, _) => text.push(b'\n'),
+            (false, _) => text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |last| last + 1)),
+        }
+        Self { text, offset, is_everything }
+    }
+}
+
 impl Transform {
     fn is_none(&self) -> bool {
-        self.compression.is_none() && self.encoding == UTF_8 && !self.has_bare_returns
+        self.compression.is_none() && self.encoding == UTF_8 && self.line_breaks == LineBreaks::Newlines
     }
 
-    fn decompress(&self, context: &Context, raw: Reader) -> io::Result<Reader> {
-        match self.compression {
-            Some(compression) => compression.decompress(context, raw),
-            None => Ok(raw),
+    fn apply(&self, file: InputFile) -> io::Result<Reader> {
+        let mut reader: Reader = Box::new(FromOffset::new(file.clone(), 0));
+        if let Some(compression) = self.compression {
+            reader = compression.decompress(file.context(), reader)?;
         }
+        Ok(self.line_breaks.mend(decoded(reader, self.encoding)))
     }
+}
 
-    fn decode(&self, encoded: Reader) -> Reader {
-        if self.encoding == UTF_8 { encoded } else { Box::new(Decoding::new(encoded, self.encoding)) }
-    }
-
-    fn mend_returns(&self, text: Reader) -> Reader {
-        struct Mending(Reader);
-        impl Read for Mending {
-            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-                self.0.read(buffer).inspect(|&read| returns_to_newlines(&mut buffer[..read]))
-            }
-        }
-        if self.has_bare_returns { Box::new(Mending(text)) } else { text }
-    }
+fn decoded(encoded: Reader, encoding: &'static Encoding) -> Reader {
+    if encoding == UTF_8 { encoded } else { Box::new(Decoding::new(encoded, encoding)) }
 }
 
 /// Lets the writer of a pipe run several batches ahead. The usual 64 KiB has both sides sleep four times in each.
@@ -198,20 +222,17 @@ fn widened<P: std::os::fd::AsFd>(pipe: P) -> P {
     pipe
 }
 
-fn returns_to_newlines(text: &mut [u8]) {
-    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
-}
-
-type Opener = Box<dyn FnOnce() -> io::Result<Reader> + Send>;
-
 /// Makes its reader on first use, so that the files of a glob do not all hold a decompressor at once.
-struct Deferred(Option<Opener>, Reader);
+struct Deferred {
+    open: Option<Box<dyn FnOnce() -> io::Result<Reader> + Send>>,
+    reader: Reader,
+}
 
 impl Read for Deferred {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(open) = self.0.take() {
-            self.1 = open()?;
+        if let Some(open) = self.open.take() {
+            self.reader = open()?;
         }
-        self.1.read(buffer)
+        self.reader.read(buffer)
     }
 }

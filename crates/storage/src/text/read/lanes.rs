@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
+use cursorx_expr::infer::numbers::{ONES, ZEROS, are_digits, value_of};
 use fearless_simd::{Level, dispatch};
 
 use super::columns::Cells;
-use super::numbers::{ONES, ZEROS};
 
 /// Fields are copied out and parsed in blocks of this many, with one bit each for those declined.
 const BLOCK: usize = 64;
@@ -79,20 +79,6 @@ pub(super) fn parse<T: Copy + Default>(
     }
     values.truncate(rows);
     values
-}
-
-/// Whether each byte of `digits` is below ten.
-#[inline(always)]
-pub(super) fn are_digits(digits: u64) -> bool {
-    (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) == 0
-}
-
-/// The number whose eight digits are the bytes of `digits`, the lowest byte first.
-#[inline(always)]
-pub(super) fn value_of(digits: u64) -> u64 {
-    let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00FF_00FF_00FF_00FF;
-    let fours = (pairs.wrapping_mul(100).wrapping_add(pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
-    (fours & 0xFFFF) * 10_000 + (fours >> 32)
 }
 
 /// A field of up to eight bytes, without its minus.
@@ -209,7 +195,7 @@ mod tests {
             }
             if let (value, true) = Float(b'.').read(field(&text)) {
                 assert_eq!(text.parse::<f64>().map(f64::to_bits), Ok(value.to_bits()), "{text}");
-                assert!(super::super::numbers::is_plain_number(text.as_bytes()), "{text}");
+                assert!(cursorx_expr::infer::numbers::is_plain_number(text.as_bytes()), "{text}");
                 accepted += 1;
             }
         }

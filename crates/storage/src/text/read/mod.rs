@@ -1,28 +1,31 @@
 //! Reading text.
 //!
-//! The bytes are cut into chunks at newlines ([`chunks`]). A worker indexes its chunk's separators
-//! ([`scan`], or [`careful`] where rows are irregular) on the assumption that it does not start inside
-//! quotes, has that confirmed by the chunk before ([`source`]), and parses the needed fields a column
-//! at a time ([`columns`]). The first rows settle the [`layout`] and a [`guess`] at each type.
+//! [`input`] makes UTF-8 lines of a file's bytes. Its first rows give its [`layout`]: the syntax ([`sniff`]), the
+//! [`header`], and a guess at the types of the [`fields`]. What follows the rows is its [`tail`].
+//!
+//! The rows are cut into [`chunks`] at newlines. A worker indexes its chunk's separators ([`scan`], or [`careful`] where
+//! rows are irregular) on the assumption that it does not start inside quotes, has that confirmed by the chunk before
+//! ([`source`]), and parses the needed fields a column at a time ([`columns`]).
 
 mod batches;
 mod careful;
 mod chunks;
 mod columns;
+mod fields;
 mod file_scan;
-mod guess;
+mod header;
 mod input;
 mod lanes;
 mod layout;
-mod numbers;
-mod quantities;
-mod reading;
+mod lines;
 mod scan;
 mod search;
 mod segments;
+mod sniff;
 mod source;
+mod splitter;
+mod tail;
+mod text_file;
 
 pub(crate) use self::file_scan::TextScan;
-#[cfg(feature = "json")]
-pub(crate) use self::input::TextInput;
-pub(crate) use self::input::max_row_bytes;
+pub(crate) use self::input::{Sample, TextInput, max_row_bytes};

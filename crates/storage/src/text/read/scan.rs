@@ -6,6 +6,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
+use super::splitter::Syntax;
+
 /// Zeros that follow the text of a chunk, so that it can be read in whole blocks and words.
 pub(super) const PADDING: usize = 64;
 
@@ -72,8 +74,10 @@ pub(super) fn unquote(field: &[u8]) -> Option<Cow<'_, [u8]>> {
 }
 
 /// Whether [`scan`] can index `text`, which it has then done, and it is UTF-8.
-pub(super) fn is_regular(text: &[u8], separator: &[u8], index: &mut Index) -> bool {
-    matches!(separator, &[separator] if scan(text, separator, index)) && simdutf8::basic::from_utf8(text).is_ok()
+pub(super) fn is_regular(text: &[u8], syntax: &Syntax, index: &mut Index) -> bool {
+    syntax.is_standard_for(text)
+        && matches!(syntax.separator[..], [separator] if scan(text, separator, index))
+        && simdutf8::basic::from_utf8(text).is_ok()
 }
 
 /// Indexes `text`, which is whole lines and then [`PADDING`]. False if some row is not regular: one with another
@@ -81,20 +85,25 @@ pub(super) fn is_regular(text: &[u8], separator: &[u8], index: &mut Index) -> bo
 fn scan(text: &[u8], separator: u8, index: &mut Index) -> bool {
     let len = text.len() - PADDING;
     let found = dispatch!(Level::new(), simd => find_bounds(simd, &text[..len.next_multiple_of(64)], separator, &mut index.bounds));
-    let (rows, width) = (found.rows, index.width);
+    let rows = found.rows;
+    let width = index.width;
     // Bounds after the last row's can only be those of a row that is still open.
     if found.has_text_after_quote || found.bounds < rows * width {
         return false;
     }
-    let (mut is_regular, mut has_returns) = (true, false);
+    let mut is_regular = true;
+    let mut has_returns = false;
     for &end in index.bounds[..=rows * width].iter().step_by(width).skip(1) {
         is_regular &= text[end as usize - 1] == b'\n';
         has_returns |= text[(end as usize).saturating_sub(2)] == b'\r';
     }
     index.consumed = index.bounds[rows * width] as usize;
     let open_lines = memchr::memchr_iter(b'\n', &text[index.consumed..len]).count();
-    (index.rows, index.lines, index.has_returns) = (rows, (found.lines - open_lines) as u64, has_returns);
-    (index.has_quotes, index.has_escapes) = (found.has_quotes, found.has_escapes);
+    index.rows = rows;
+    index.lines = (found.lines - open_lines) as u64;
+    index.has_returns = has_returns;
+    index.has_quotes = found.has_quotes;
+    index.has_escapes = found.has_escapes;
     is_regular
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use cursorx_core::Result;
 use cursorx_core::internal::InputFile;
 
-use super::careful::Splitter;
 use super::input::max_row_bytes;
 use super::layout::Layout;
+use super::splitter::Splitter;
 
 /// How much text is looked at to tell whether a line starts inside quotes.
 const WINDOW: usize = 32 << 10;
@@ -25,7 +25,12 @@ pub(super) fn row_start(file: &InputFile, rows: &Range<u64>, layout: &Layout, of
     let text = read_lines(file, offset - 1..rows.end, WINDOW)?;
     let first = memchr::memchr(b'\n', &text).map_or(text.len(), |newline| newline + 1);
     let (lines, line_start) = (&text[first..], (offset - 1 + first as u64).min(rows.end));
-    if line_start == rows.end
+    let syntax = &layout.syntax;
+    if syntax.quote.is_none() && syntax.escape.is_none() && first > 0 {
+        return Ok(line_start);
+    } else if !syntax.has_standard_quotes() {
+        return scan_to(file, rows, layout, offset, 8 * WINDOW);
+    } else if line_start == rows.end
         || !lines.is_empty()
             && !lines.contains(&b'"')
             && rows.end - rows.start > 1 << 20
@@ -43,13 +48,16 @@ pub(super) fn row_start(file: &InputFile, rows: &Range<u64>, layout: &Layout, of
 
 /// Where the first `partial` rows of `text` end, if it has rows and none is malformed.
 fn reads_well(text: &[u8], layout: &Layout, partial: usize, reaches_end: bool) -> Option<usize> {
-    let (mut splitter, mut fields, mut ends) = (Splitter::new(text, &layout.separator), Vec::new(), vec![0]);
+    let mut splitter = Splitter::new(text, &layout.syntax);
+    let mut fields = Vec::new();
+    let mut ends = vec![0];
     while let Some(row) = splitter.next_row(&mut fields) {
         // Short rows and quotes inside fields are legal, but are also how text looks from the wrong side of its quotes.
         let has_stray_quote =
             fields.iter().any(|field| text[field.start] != b'"' && text[field.clone()].contains(&b'"'));
+        let is_long = fields.iter().skip(layout.names.len()).any(|field| !field.is_empty());
         let is_short = fields.len() < layout.names.len() && ends.len() > partial && !row.text.is_empty();
-        if row.has_text_after_quote || fields.len() > layout.names.len() || has_stray_quote || is_short {
+        if row.has_text_after_quote || is_long || has_stray_quote || is_short {
             return None;
         }
         ends.push(splitter.at);
@@ -63,11 +71,12 @@ pub(super) fn row_end(file: &InputFile, rows: &Range<u64>, layout: &Layout, star
 }
 
 fn scan_to(file: &InputFile, rows: &Range<u64>, layout: &Layout, offset: u64, mut window: usize) -> Result<u64> {
-    let (mut start, mut fields) = (rows.start, Vec::new());
+    let mut start = rows.start;
+    let mut fields = Vec::new();
     while start < offset {
         file.context().check_cancelled()?;
         let text = read_lines(file, start..rows.end, window)?;
-        let mut splitter = Splitter::new(&text, &layout.separator);
+        let mut splitter = Splitter::new(&text, &layout.syntax);
         while start + (splitter.at as u64) < offset && splitter.next_row(&mut fields).is_some() {}
         match splitter.at {
             // The row never ends, which its own reader will report.

@@ -7,13 +7,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use cursorx_core::internal::{Items, Ordered, Pool, Stream, items};
 use cursorx_core::{Error, ErrorKind, Result};
 
-use super::careful::{BadRow, Rewritten, rewrite};
+use super::careful::{BadRow, Rewriter, Rewritten, Slice};
 use super::chunks::{Chunk, Chunks};
 use super::columns::Cells;
 use super::input::{TextInput, max_row_bytes};
+use super::layout::Layout;
 use super::scan::{Index, is_regular};
+use super::splitter::Syntax;
 
-pub(super) const UNCLOSED: &str = "a quote opens in this row and is never closed";
+pub(super) const UNCLOSED: &str =
+    "a quote opens in this row and is never closed. If quotes are plain characters here, say file(path;quote=\"\")";
+
+const SWALLOWS_ROWS: &str = "a quote opens in this row and closes lines later, yet each of those lines is a whole row. \
+    If quotes are plain characters here, say file(path;quote=\"\"), and if not, quote=\"\\\"\"";
 
 pub(super) fn too_long(limit: usize) -> String {
     format!("the row is longer than {} MiB, an eighth of the memory budget; is a quote left open?", limit >> 20)
@@ -37,8 +43,11 @@ impl Default for FirstLine {
 /// Finds the rows of chunks.
 pub(super) struct Scanner {
     pub input: Arc<TextInput>,
-    separator: Vec<u8>,
+    syntax: Syntax,
+    doubts_quotes: bool,
     width: usize,
+    /// The most fields in one batch.
+    most_fields: usize,
     /// Whether bad rows are handed on. Otherwise the first is an error.
     keeps_going: bool,
     /// Whether some chunk has started inside quotes. From then on, one that looks irregular probably does too.
@@ -67,6 +76,8 @@ pub(super) struct Workspace {
     first_line: FirstLine,
     /// The lines from there to this chunk.
     lines_before: u64,
+    /// Whether it is a slice of another chunk, and still to be indexed.
+    is_slice: bool,
 }
 
 impl Workspace {
@@ -101,11 +112,14 @@ impl Workspace {
 }
 
 impl Scanner {
-    pub fn new(input: &Arc<TextInput>, separator: &[u8], width: usize, keeps_going: bool) -> Arc<Self> {
+    pub fn new(input: &Arc<TextInput>, layout: &Layout, batch_bytes: usize, keeps_going: bool) -> Arc<Self> {
         Arc::new(Self {
             input: input.clone(),
-            separator: separator.to_vec(),
-            width: width.max(1),
+            syntax: layout.syntax.clone(),
+            doubts_quotes: layout.doubts_quotes,
+            width: layout.names.len().max(1),
+            // A field takes a byte of text, four of the index and eight of a column, so this is some four batches' worth.
+            most_fields: batch_bytes / 3,
             keeps_going,
             has_multiline_rows: false.into(),
             buffers: Arc::default(),
@@ -132,11 +146,19 @@ impl Scanner {
         });
         let carry = Carry { scanner: self.clone(), open_row: Vec::new(), first_line, lines: 0 };
         indexed.ordered(carry).map_items(move |(mut space, bytes)| {
+            if space.is_slice {
+                self.index(&mut space, true);
+            }
             self.input.context.count_read(space.index.rows, bytes as u64);
-            let made = finish(&self, &mut space);
+            let made = self
+                .check_rows(&space)
+                .and_then(|()| self.check_quotes(&space))
+                .and_then(|()| finish(&self, &mut space));
             space.chunk.shrink();
-            self.buffers.put(space.chunk);
-            self.indexes.put(space.index);
+            if !space.is_slice {
+                self.buffers.put(space.chunk);
+                self.indexes.put(space.index);
+            }
             made
         })
     }
@@ -144,11 +166,34 @@ impl Scanner {
     /// Indexes the chunk, supposing that it starts outside quotes. False if it is irregular and `may_rewrite` is not set.
     fn index(&self, space: &mut Workspace, may_rewrite: bool) -> bool {
         space.index.width = self.width;
-        let is_regular = is_regular(space.chunk.padded(), &self.separator, &mut space.index);
-        let most_bytes = 6 * space.chunk.lines.len() + max_row_bytes(&self.input.context);
-        space.rewritten = (!is_regular && may_rewrite)
-            .then(|| rewrite(space.chunk.text(), &self.separator, self.keeps_going, most_bytes, &mut space.index));
+        let is_regular = is_regular(space.chunk.padded(), &self.syntax, &mut space.index);
+        let most_fields = if space.is_slice { usize::MAX } else { self.most_fields };
+        let rewriter = Rewriter { syntax: &self.syntax, keeps_going: self.keeps_going, most_fields };
+        space.rewritten = (!is_regular && may_rewrite).then(|| rewriter.rewrite(space.chunk.text(), &mut space.index));
         is_regular || may_rewrite
+    }
+
+    /// Fails at the first row that could not be split, unless such rows are handed on.
+    fn check_rows(&self, space: &Workspace) -> Result<()> {
+        match space.rewritten.as_ref().and_then(|rows| rows.bad.first()) {
+            Some(bad) if !self.keeps_going => Err(self.bad_line(space, bad.line, bad.problem.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails at a row of several lines that would as well be several rows, if quotes were plain characters.
+    fn check_quotes(&self, space: &Workspace) -> Result<()> {
+        let Cells { text, index } = space.cells();
+        if !self.doubts_quotes || self.width == 1 || !index.has_quotes || index.lines == index.rows as u64 {
+            return Ok(());
+        }
+        let is_several = |&row: &usize| {
+            let mut lines = text[index.row(row)].split_inclusive(|&byte| byte == b'\n');
+            let is_whole = |line: &[u8]| memchr::memchr_iter(self.syntax.separator[0], line).count() + 1 == self.width;
+            lines.clone().nth(1).is_some() && lines.all(is_whole)
+        };
+        let found = (0..index.rows).find(is_several);
+        found.map_or(Ok(()), |row| Err(self.bad_line(space, space.line_of(row), SWALLOWS_ROWS.into())))
     }
 
     /// The number in the file of the line that comes after `lines` of the chunk.
@@ -173,7 +218,8 @@ impl Ordered<(Workspace, bool)> for Carry {
     type Output = (Workspace, usize);
 
     fn push(&mut self, (mut space, is_indexed): (Workspace, bool)) -> Result<Items<Self::Output>> {
-        let (scanner, bytes) = (&self.scanner, space.chunk.lines.len());
+        let scanner = &self.scanner;
+        let bytes = space.chunk.lines.len();
         let context = &scanner.input.context;
         if let Some(offset) = space.chunk.resumes_at {
             self.first_line = FirstLine::AtByte(offset);
@@ -181,7 +227,7 @@ impl Ordered<(Workspace, bool)> for Carry {
         }
         space.first_line = self.first_line;
         space.lines_before = self.lines;
-        if !self.open_row.is_empty() && !space.chunk.text().contains(&b'"') {
+        if !self.open_row.is_empty() && scanner.syntax.has_standard_quotes() && !space.chunk.text().contains(&b'"') {
             // The whole chunk lies within the open quotes.
             self.open_row.extend_from_slice(space.chunk.text());
             (space.index.rows, space.index.lines) = (0, 0);
@@ -194,18 +240,25 @@ impl Ordered<(Workspace, bool)> for Carry {
             if !is_indexed || !self.open_row.is_empty() {
                 scanner.index(&mut space, true);
             }
-            if let Some(bad) =
-                space.rewritten.as_ref().and_then(|rows| rows.bad.first()).filter(|_| !scanner.keeps_going)
-            {
-                return Err(scanner.bad_line(&space, bad.line, bad.problem.clone()));
-            }
+            scanner.check_rows(&space)?;
             self.open_row = space.chunk.text()[space.index.consumed..].to_vec();
         }
         self.lines += space.index.lines;
         if space.chunk.is_cut_off || self.open_row.len() > max_row_bytes(context) {
             return Err(scanner.bad_line(&space, space.index.lines, too_long(max_row_bytes(context))));
         }
-        Ok(items([(space, bytes)]))
+        let later = space.rewritten.as_mut().map(|rows| std::mem::take(&mut rows.later)).unwrap_or_default();
+        let slices = later.into_iter().map(|Slice { bytes, line }| {
+            let mut chunk = Chunk::default();
+            chunk.prepend(context, &space.chunk.text()[bytes])?;
+            let lines_before = space.lines_before + line;
+            Ok((
+                Workspace { chunk, first_line: space.first_line, lines_before, is_slice: true, ..Workspace::default() },
+                0,
+            ))
+        });
+        let slices = slices.collect::<Result<Vec<_>>>()?;
+        Ok(items([(space, bytes)].into_iter().chain(slices)))
     }
 
     fn finish(&mut self) -> Result<Items<Self::Output>> {

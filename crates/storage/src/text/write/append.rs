@@ -11,8 +11,8 @@ use super::Shared;
 use super::print::{Printer, columns};
 use crate::codec::{self, Compression, FromOffset, Reader};
 use crate::output::{Appender, open_committed};
-use crate::text::TextScan;
-use crate::{Destination, Files};
+use crate::text::{TextInput, TextScan};
+use crate::{Destination, Files, Format};
 
 /// A gzip member ends in fewer zeros than this, even if it is empty.
 const PADDING: [u8; 10] = [0; 10];
@@ -26,14 +26,23 @@ impl Shared {
 
     /// Checks that the file has as many fields as the `new` rows, under a header these very ones, and their spelling.
     fn check_old_fields(&self, context: &Context, new: &Schema) -> Result<()> {
-        let Printer::Delimited(separator) = &self.printer else { return Ok(()) };
+        let Printer::Delimited(style) = &self.printer else { return Ok(()) };
         let Destination { path, header, encoding, .. } = &self.destination;
         let (names, types): (Vec<_>, Vec<_>) = columns(new).into_iter().unzip();
-        let old = context.file(path).header(*header).separator(String::from_utf8_lossy(separator));
-        let old = TextScan::of_sample(encoding.iter().fold(old, |old, label| old.encoding(label)))?;
+        let old = context.file(path).header(*header).separator(String::from_utf8_lossy(&style.separator)).footer(0);
+        let old = encoding.iter().fold(old, |old, label| old.encoding(label));
+        let opened = TextInput::open(context, path, Some(Format::Text), &old.text)?;
+        let old = TextScan::of_samples(&old, opened, std::slice::from_ref(path))?;
+        if !old.has_standard_syntax() {
+            return Err(Error::bad_file(
+                path,
+                "it quotes or spaces its fields otherwise than new rows would; write it anew first",
+            ));
+        }
+        let mark = if style.has_decimal_comma { b',' } else { b'.' };
         let fields = old.properties()?.fields;
         let found: Vec<_> = fields.fields().iter().map(|field| field.name().as_str()).collect();
-        if let Some(at) = old.fields_in_other_spellings().find(|&at| types.get(at) != Some(&&DataType::Utf8)) {
+        if let Some(at) = old.fields_in_other_spellings(mark).find(|&at| types.get(at) != Some(&&DataType::Utf8)) {
             let problem = format!(
                 "its field {} is not spelled as new values would be; append them as text, made by string(x,format)",
                 found[at]

@@ -23,7 +23,7 @@ impl LastRow {
     /// Where the last of these `lines` starts, if it is blank.
     pub fn blank_line(&self, lines: &[u8]) -> Option<usize> {
         let (_newline, text) = lines.split_last()?;
-        match text.iter().rposition(|byte| *byte != b' ' && !self.separator.contains(byte)) {
+        match text.iter().rposition(|byte| !b" \r".contains(byte) && !self.separator.contains(byte)) {
             Some(last) => (text[last] == b'\n').then_some(last + 1),
             None => Some(0),
         }
@@ -33,7 +33,9 @@ impl LastRow {
     pub fn respell(&self, line: &[u8]) -> Vec<u8> {
         let mut fields = Vec::new();
         let mut start = 0;
-        for end in memchr::memmem::find_iter(line, &self.separator).chain([line.len() - 1]) {
+        for end in memchr::memmem::find_iter(line, &self.separator)
+            .chain([line.len() - 1 - usize::from(line.ends_with(b"\r\n"))])
+        {
             fields.push(start..end);
             start = end + self.separator.len();
         }

@@ -16,9 +16,10 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use self::last_row::LastRow;
 pub(crate) use self::print::write_quoted;
-use self::print::{Printer, columns};
+use self::print::{Printer, Style, columns};
 use crate::codec::{self, Compression};
 use crate::format::usual_separator;
+use crate::options::check_separator;
 use crate::output::{Appender, Output, open_committed};
 use crate::{Destination, Format};
 
@@ -34,9 +35,15 @@ struct Shared {
 impl TextSink {
     pub fn new(destination: Destination, format: Format) -> Result<Self> {
         let separator = destination.separator.as_deref().unwrap_or_else(|| usual_separator(&destination.path));
-        let printer = if format == Format::JsonLines { Printer::JsonLines } else { Printer::delimited(separator)? };
-        let (encoding, compression) =
-            (codec::encoding(destination.encoding.as_deref())?, Compression::of(&destination.path));
+        check_separator(separator)?;
+        let style = Style {
+            separator: separator.into(),
+            is_crlf: destination.crlf,
+            has_decimal_comma: destination.decimal_comma,
+        };
+        let printer = if format == Format::JsonLines { Printer::JsonLines } else { Printer::Delimited(style) };
+        let encoding = codec::encoding(destination.encoding.as_deref())?;
+        let compression = Compression::of(&destination.path);
         Ok(Self(Arc::new(Shared { destination, printer, encoding, compression })))
     }
 }
@@ -44,7 +51,11 @@ impl TextSink {
 impl Sink for TextSink {
     fn dialect(&self) -> Option<Dialect> {
         match &self.0.printer {
-            Printer::Delimited(separator) if separator.len() == 1 => Some(Dialect { separator: separator[0] }),
+            Printer::Delimited(Style { separator, is_crlf: false, has_decimal_comma: false })
+                if separator.len() == 1 =>
+            {
+                Some(Dialect { separator: separator[0] })
+            }
             _ => None,
         }
     }
@@ -64,7 +75,7 @@ impl Sink for TextSink {
             Output::create(&context, path, *durability)?
         };
         let mut start = Vec::new();
-        if shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
+        if shared.destination.bom || shared.encoding == UTF_16LE || shared.encoding == UTF_16BE {
             start.extend("\u{FEFF}".bytes());
         }
         if *header && !names.is_empty() {
@@ -72,7 +83,7 @@ impl Sink for TextSink {
         }
         let start = shared.encode(&context, &start)?.into_owned();
         let last_row = match &shared.printer {
-            Printer::Delimited(separator) => LastRow::new(separator, &types),
+            Printer::Delimited(style) => LastRow::new(&style.separator, &types),
             Printer::JsonLines => None,
         };
         let append = appends.then(|| Append { start_len: start.len() as u64, fields: fields.clone() });

@@ -9,9 +9,21 @@ use cursorx_core::{Error, Result};
 use cursorx_expr::{spelling, types};
 
 pub(super) enum Printer {
-    /// With this separator.
-    Delimited(Vec<u8>),
+    Delimited(Style),
     JsonLines,
+}
+
+/// How delimited text is spelled.
+pub(super) struct Style {
+    pub separator: Vec<u8>,
+    pub is_crlf: bool,
+    pub has_decimal_comma: bool,
+}
+
+impl Style {
+    pub fn newline(&self) -> &'static [u8] {
+        if self.is_crlf { b"\r\n" } else { b"\n" }
+    }
 }
 
 /// The names and types of the columns of delimited text: a record's members are `F.G`.
@@ -51,8 +63,16 @@ pub(crate) fn write_quoted(out: &mut Vec<u8>, text: &[u8]) {
 
 /// Whether any of `text` could be taken for the end of a field. Any byte of a longer separator counts, lest two values spell it together.
 fn has_special(text: &[u8], separator: &[u8]) -> bool {
-    let is_special = |byte: u8, separator: u8| (byte == separator) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-    separator.iter().any(|&separator| text.iter().fold(false, |any, &byte| any | is_special(byte, separator)))
+    let quote = if keeps_quotes_plain(separator) { b'\n' } else { b'"' };
+    let is_special =
+        |byte: u8, separator: u8| (byte == separator) | (byte == quote) | (byte == b'\n') | (byte == b'\r');
+    text.starts_with(b"\"")
+        || separator.iter().any(|&separator| text.iter().fold(false, |any, &byte| any | is_special(byte, separator)))
+}
+
+/// Whether a quote inside a value is written as it is. Many readers of tab files know no quoting, and none needs it there.
+fn keeps_quotes_plain(separator: &[u8]) -> bool {
+    separator == b"\t"
 }
 
 fn write_text(out: &mut Vec<u8>, text: &[u8], separator: &[u8]) {
@@ -70,17 +90,20 @@ enum Cells<'a> {
     Text(Texts<'a>, Vec<bool>),
     /// Raw lines, which stand for the first fields.
     Lines(Texts<'a>),
+    WithDecimalComma(&'a dyn Array),
     Other(&'a dyn Array),
 }
 
 impl<'a> Cells<'a> {
-    fn of(column: &'a dyn Array, separator: &[u8]) -> Self {
+    fn of(column: &'a dyn Array, style: &Style) -> Self {
+        let separator = &style.separator[..];
         // A separator that numbers or dates may hold sends them the slow way, through a check of their text.
         let is_safe = separator.iter().all(|byte| !byte.is_ascii_alphanumeric() && !b"+-.: ".contains(byte));
         match (column.data_type(), Texts::of(column)) {
             (data_type, Some(texts)) if types::is_text(data_type) => {
                 Self::Text(texts, needing_quotes(column, separator))
             }
+            (data_type, _) if style.has_decimal_comma && data_type.is_numeric() => Self::WithDecimalComma(column),
             (DataType::Int64, _) if is_safe => Self::Int(native_values(column)),
             (DataType::Float64, _) if is_safe => Self::Float(native_values(column)),
             (DataType::Decimal128(_, scale), _) if is_safe => Self::Decimal(native_values(column), *scale),
@@ -113,9 +136,12 @@ impl<'a> Cells<'a> {
             Self::Lines(lines) => {
                 out.extend_from_slice(lines.get(row).and_then(<[u8]>::split_last).map_or(&[], |(_, line)| line))
             }
-            Self::Other(column) => {
+            Self::WithDecimalComma(column) | Self::Other(column) => {
                 let start = out.len();
                 spelling::write_value(out, *column, row);
+                if matches!(self, Self::WithDecimalComma(_)) {
+                    out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
+                }
                 if has_special(&out[start..], separator) {
                     let text = out.split_off(start);
                     write_quoted(out, &text);
@@ -150,27 +176,25 @@ fn needing_quotes(column: &dyn Array, separator: &[u8]) -> Vec<bool> {
             quoted[row] = true;
         }
     };
-    mark(&mut memchr::memchr3_iter(b'"', b'\n', b'\r', text));
+    let starts_value = |at: usize| offsets.binary_search(&((start + at) as i32)).is_ok();
+    let is_plain = |at: usize| text[at] == b'"' && keeps_quotes_plain(separator) && !starts_value(at);
+    mark(&mut memchr::memchr3_iter(b'"', b'\n', b'\r', text).filter(|&at| !is_plain(at)));
     separator.iter().for_each(|&byte| mark(&mut memchr::memchr_iter(byte, text)));
     quoted
 }
 
 impl Printer {
-    pub fn delimited(separator: &str) -> Result<Self> {
-        crate::format::check_separator(separator).map(|()| Self::Delimited(separator.into()))
-    }
-
     pub fn print_header(&self, names: &[String], out: &mut Vec<u8>) {
-        let Self::Delimited(separator) = self else { return };
+        let Self::Delimited(style @ Style { separator, .. }) = self else { return };
         for (at, name) in names.iter().enumerate() {
             write_text(out, name.as_bytes(), separator);
-            out.extend_from_slice(if at + 1 == names.len() { b"\n" } else { separator });
+            out.extend_from_slice(if at + 1 == names.len() { style.newline() } else { separator });
         }
     }
 
     /// The text of `batch`: in `out`, or its own raw lines if they are all that it has.
     pub fn print(&self, batch: &RecordBatch, buffer: impl FnOnce() -> Vec<u8>) -> Result<Buffer> {
-        let Self::Delimited(separator) = self else {
+        let Self::Delimited(style @ Style { separator, .. }) = self else {
             let mut out = buffer();
             print_json(batch, &mut out);
             return Ok(out.into());
@@ -189,7 +213,7 @@ impl Printer {
         let lines = lines.iter().filter_map(|lines| Some((Cells::Lines(Texts::of(lines)?), None)));
         let nulls = |column: &ArrayRef| column.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         let cells: Vec<(Cells<'_>, Option<NullBuffer>)> =
-            lines.chain(columns.iter().map(|column| (Cells::of(column, separator), nulls(column)))).collect();
+            lines.chain(columns.iter().map(|column| (Cells::of(column, style), nulls(column)))).collect();
         let mut text = buffer();
         let out = &mut text;
         for row in 0..batch.num_rows() {
@@ -203,6 +227,9 @@ impl Printer {
                 }
             }
             out.truncate(out.len() - separator.len());
+            if style.is_crlf {
+                out.push(b'\r');
+            }
             out.push(b'\n');
         }
         Ok(text.into())

@@ -1,4 +1,4 @@
-//! Values that bring their own types, and the columns that hold them without loss.
+//! The arrays that hold cells without loss.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,91 +11,13 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Fields, Float64Type, Int64Type, Time64MicrosecondType,
     TimestampMicrosecondType,
 };
-use cursorx_expr::{spelling, types};
+use cursorx_expr::infer::Cell;
+use cursorx_expr::spelling::MICROS_PER_DAY;
+use cursorx_expr::types;
+use foldhash::HashMap;
 
-pub(super) const MICROS_PER_DAY: i64 = 86_400_000_000;
-
-/// Lists and records go no deeper, so that no walk overflows the stack.
-pub(super) const MAX_DEPTH: usize = 48;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) enum Cell<'a> {
-    #[default]
-    Null,
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    /// Digits and scale.
-    Decimal(i128, i8),
-    Text(Cow<'a, str>),
-    Date(i32),
-    DateTime(i64),
-    Time(i64),
-    Bytes(&'a [u8]),
-    List(Vec<Cell<'a>>),
-    Record(Vec<(Cow<'a, str>, Cell<'a>)>),
-}
-
-impl Cell<'_> {
-    /// The float that is this number, or that is spelled as it.
-    pub fn float(&self) -> Option<f64> {
-        match *self {
-            Self::Float(float) => Some(float),
-            Self::Int(int) => (int as f64 as i128 == int.into()).then_some(int as f64),
-            Self::Decimal(digits, _) if digits.unsigned_abs() < 10u128.pow(f64::DIGITS) => {
-                spelling::parse_float(&self.spelled(false))
-            }
-            _ => None,
-        }
-    }
-
-    /// The digits and scale of this number; of a float, as it is spelled.
-    pub fn exact(&self) -> Option<(i128, i8)> {
-        match *self {
-            Self::Int(int) => Some((int.into(), 0)),
-            Self::Decimal(digits, scale) => Some((digits, scale)),
-            Self::Float(_) => spelling::parse_decimal(&self.spelled(false)),
-            _ => None,
-        }
-    }
-
-    /// As text files spell it, or as JSON does.
-    pub fn spelled(&self, as_json: bool) -> Vec<u8> {
-        let mut out = Vec::with_capacity(64);
-        let quoted = |text: &[u8]| {
-            let mut out = Vec::new();
-            spelling::write_json_text(&mut out, &String::from_utf8_lossy(text));
-            out
-        };
-        let joined = |open: &[u8], parts: Vec<Vec<u8>>, close: &[u8]| [open, &parts.join(&b','), close].concat();
-        match self {
-            Self::Null => out.extend(b"null"),
-            Self::Bool(flag) => out.extend(flag.to_string().bytes()),
-            Self::Int(int) => spelling::write_int(&mut out, *int),
-            Self::Float(float) => spelling::write_float(&mut out, *float),
-            Self::Decimal(digits, scale) => spelling::write_decimal(&mut out, *digits, *scale),
-            Self::List(members) => {
-                out = joined(b"[", members.iter().map(|member| member.spelled(true)).collect(), b"]")
-            }
-            Self::Record(members) => {
-                let member = |(name, member): &(Cow<'_, str>, Cell<'_>)| {
-                    [quoted(name.as_bytes()), member.spelled(true)].join(&b':')
-                };
-                out = joined(b"{", members.iter().map(member).collect(), b"}");
-            }
-            _ if as_json => out = quoted(&self.spelled(false)),
-            Self::Text(text) => out.extend(text.bytes()),
-            Self::Date(days) => spelling::write_date(&mut out, *days),
-            Self::DateTime(micros) => spelling::write_datetime(&mut out, *micros),
-            Self::Time(micros) => spelling::write_time(&mut out, *micros),
-            Self::Bytes(bytes) => spelling::write_value(&mut out, &BinaryArray::from_vec(vec![bytes]), 0),
-        }
-        out
-    }
-}
-
-/// The `cells` as a column of `data_type`, or the place of the first that it cannot hold.
-pub(super) fn column(cells: &[&Cell<'_>], data_type: &DataType) -> Result<ArrayRef, usize> {
+/// The `cells` as an array of `data_type`, or the place of the first that it cannot hold.
+pub(super) fn array(cells: &[&Cell<'_>], data_type: &DataType) -> Result<ArrayRef, usize> {
     Ok(match data_type {
         DataType::Boolean => {
             Arc::new(convert::<_, BooleanArray>(
@@ -141,7 +63,7 @@ pub(super) fn column(cells: &[&Cell<'_>], data_type: &DataType) -> Result<ArrayR
             let lists: Vec<_> =
                 convert(cells, |cell| if let Cell::List(members) = cell { Some(members) } else { None })?;
             let offsets = OffsetBuffer::<i32>::from_lengths(lists.iter().map(|list| list.map_or(0, Vec::len)));
-            let members = column(&lists.iter().flatten().copied().flatten().collect::<Vec<_>>(), member.data_type());
+            let members = array(&lists.iter().flatten().copied().flatten().collect::<Vec<_>>(), member.data_type());
             let members = members.map_err(|at| offsets.partition_point(|&start| start as usize <= at) - 1)?;
             Arc::new(ListArray::new(member.clone(), offsets, members, Some(validity(&lists))))
         }
@@ -151,17 +73,15 @@ pub(super) fn column(cells: &[&Cell<'_>], data_type: &DataType) -> Result<ArrayR
 }
 
 fn records(cells: &[&Cell<'_>], fields: &Fields) -> Result<ArrayRef, usize> {
-    let records: Vec<_> = convert(cells, |cell| match cell {
-        Cell::Record(members) if members.iter().all(|(name, _)| fields.find(name).is_some()) => Some(members),
-        _ => None,
-    })?;
-    let null = Cell::Null;
-    let columns = fields.iter().map(|field| {
-        let members = records
-            .iter()
-            .map(|record| record.and_then(|members| members.iter().find(|(name, _)| name == field.name())));
-        column(&members.map(|member| member.map_or(&null, |(_, cell)| cell)).collect::<Vec<_>>(), field.data_type())
-    });
+    let records: Vec<_> = convert(cells, |cell| if let Cell::Record(members) = cell { Some(members) } else { None })?;
+    let places: HashMap<&str, usize> = fields.iter().map(|field| &field.name()[..]).zip(0..).collect();
+    let mut columns = vec![vec![&Cell::Null; cells.len()]; fields.len()];
+    for (row, members) in records.iter().enumerate() {
+        for (name, member) in members.iter().copied().flatten() {
+            columns[*places.get(&name[..]).ok_or(row)?][row] = member;
+        }
+    }
+    let columns = columns.iter().zip(fields).map(|(cells, field)| array(cells, field.data_type()));
     Ok(Arc::new(StructArray::new(fields.clone(), columns.collect::<Result<_, _>>()?, Some(validity(&records)))))
 }
 

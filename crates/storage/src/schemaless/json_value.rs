@@ -2,11 +2,34 @@
 
 use std::borrow::Cow;
 
+use cursorx_expr::infer::Cell;
 use cursorx_expr::spelling;
 use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::cell::{Cell, MAX_DEPTH};
+use super::format::MAX_DEPTH;
+
+/// What Python and JavaScript write although JSON lacks it, and a number that stands in for it past the parser.
+const NOT_FINITE: [(&str, &str, f64); 2] = [("NaN", "0.0E+0000", f64::NAN), ("Infinity", "1.0E+0999", f64::INFINITY)];
+
+/// Replaces each `NaN` and `Infinity` outside the strings of `lines` by its stand-in.
+pub(super) fn respell_not_finite(lines: &mut Vec<u8>) {
+    if NOT_FINITE.iter().all(|(word, ..)| memchr::memmem::find(lines, word.as_bytes()).is_none()) {
+        return;
+    }
+    let mut respelled = Vec::with_capacity(lines.len());
+    let mut is_in_string = false;
+    let mut rest = &lines[..];
+    while let Some(&byte) = rest.first() {
+        is_in_string ^= byte == b'"';
+        let starts_value = !is_in_string && respelled.last().is_some_and(|last| b":,[- \t".contains(last));
+        let found = NOT_FINITE.iter().find(|(word, ..)| starts_value && rest.starts_with(word.as_bytes()));
+        let len = found.map_or(rest.len().min(1 + usize::from(byte == b'\\')), |(word, ..)| word.len());
+        respelled.extend(found.map_or(&rest[..len], |(_, stand_in, _)| stand_in.as_bytes()));
+        rest = &rest[len..];
+    }
+    *lines = respelled;
+}
 
 pub(super) fn repeated(name: &str) -> serde_json::Error {
     serde_json::Error::custom(format!("an object has two members called {name}"))
@@ -27,14 +50,14 @@ pub(super) fn cell(text: &str, depth: usize) -> serde_json::Result<Cell<'_>> {
                 .collect::<Result<_, _>>()?,
         ),
         b'{' => {
-            let mut members: Vec<(Cow<'_, str>, Cell<'_>)> = Vec::new();
-            for (name, member) in serde_json::from_str::<Members<'_>>(text)?.0 {
-                if members.iter().any(|(known, _)| *known == name) {
-                    return Err(repeated(&name));
-                }
-                members.push((name, cell(member.get(), depth + 1)?));
+            let Members(members) = serde_json::from_str(text)?;
+            let mut names: Vec<_> = members.iter().map(|(name, _)| name).collect();
+            names.sort_unstable();
+            if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+                return Err(repeated(pair[0]));
             }
-            Cell::Record(members)
+            let cells = members.into_iter().map(|(name, member)| Ok((name, cell(member.get(), depth + 1)?)));
+            Cell::Record(cells.collect::<serde_json::Result<_>>()?)
         }
         _ => number(text),
     })
@@ -69,6 +92,9 @@ fn number(text: &str) -> Cell<'_> {
     if bytes.len() <= f64::DIGITS as usize && !bytes.iter().any(|byte| byte.eq_ignore_ascii_case(&b'e')) {
         let short = spelling::parse_int(bytes).map(Cell::Int).or_else(|| spelling::parse_float(bytes).map(Cell::Float));
         return short.unwrap_or(Cell::Text(text.into()));
+    }
+    if let Some((.., float)) = NOT_FINITE.iter().find(|(_, stand_in, _)| text.trim_start_matches('-') == *stand_in) {
+        return Cell::Float(if text.starts_with('-') { -float } else { *float });
     }
     let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
     let is_whole = mantissa.len() == text.len() && !text.contains('.');

@@ -1,22 +1,20 @@
 //! JSON Lines: one object on each line.
 
-use std::cmp::Ordering;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use cursorx_core::internal::InputFile;
-use cursorx_core::{Error, ErrorKind, IoOperation, Result};
+use cursorx_core::{ErrorKind, IoOperation, Result};
+use foldhash::HashMap;
 
-use super::cell::Cell;
+use super::format::{Chunk, Chunks, FieldCells, Parsed, RowFormat};
 use super::json_template::Template;
-use super::json_value::{cell, repeated};
-use super::scan::{Chunk, Chunks, Parsed, RowFormat};
-use crate::DataFile;
+use super::json_value::{cell, repeated, respell_not_finite};
 use crate::codec::{FromOffset, Reader};
 use crate::file::Segment;
-use crate::text::{TextInput, max_row_bytes};
+use crate::text::{Sample, TextInput, max_row_bytes};
 
 pub(crate) struct JsonLines {
     input: Arc<TextInput>,
@@ -26,24 +24,17 @@ pub(crate) struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn open(request: &DataFile) -> Result<Self> {
-        let (input, sample) = TextInput::open(&request.context, &request.path, request.text.encoding.as_deref())?;
-        Ok(Self {
+    pub fn new((input, sample): (TextInput, Sample)) -> Self {
+        Self {
             input: Arc::new(input),
             offset: sample.offset as u64,
             sample: (sample.text, sample.is_everything).into(),
-        })
+        }
     }
 
     /// The segment's text, and where it starts.
     fn segment(&self, segment: Segment) -> Result<(Reader, u64)> {
-        let unfit = || {
-            Error::bad_file(
-                self.name(),
-                "segments need a plain UTF-8 file, not a pipe or compressed or transcoded text",
-            )
-        };
-        let file = self.input.plain().ok_or_else(unfit)?;
+        let file = self.input.seekable("segments")?;
         let even = segment.of(file.size());
         let (start, end) = (line_start(file, even.start)?.max(self.offset), line_start(file, even.end)?);
         Ok((Box::new(FromOffset::new(file.clone(), start).take(end.saturating_sub(start))), start))
@@ -61,13 +52,15 @@ fn newlines(text: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', text).count() as u64
 }
 
-/// Where the lines of `text` that are not blank lie, each with its index.
+/// Where the lines of `text` that are neither blank nor a fence of Markdown lie, each with its index.
 fn lines(text: &[u8]) -> impl Iterator<Item = (u64, Range<usize>)> {
     let mut start = 0;
     let all = memchr::memchr_iter(b'\n', text)
         .chain([text.len()])
         .map(move |end| std::mem::replace(&mut start, end + 1)..end);
-    (0..).zip(all).filter(|(_, line)| !text[line.clone()].trim_ascii_start().is_empty())
+    (0..)
+        .zip(all)
+        .filter(|(_, line)| !matches!(text[line.clone()].trim_ascii_start(), [] | [0x1A] | [b'`', b'`', b'`', ..]))
 }
 
 impl RowFormat for JsonLines {
@@ -85,7 +78,9 @@ impl RowFormat for JsonLines {
             Some(segment) => (self.segment(segment)?, 0),
             None => ((self.input.reader()?, 0), self.offset),
         };
-        let (input, mut rest, mut before) = (self.input.clone(), Vec::new(), 0);
+        let input = self.input.clone();
+        let mut rest = Vec::new();
+        let mut before = 0;
         input
             .context
             .count_expected(input.plain().map_or(0, |file| file.size() / segment.map_or(1, |segment| segment.count)));
@@ -116,6 +111,10 @@ impl RowFormat for JsonLines {
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
+    fn prepare(&self, chunk: &mut Chunk) {
+        respell_not_finite(&mut chunk.bytes);
+    }
+
     fn parse<'a>(&self, chunk: &'a Chunk, wanted: &dyn Fn(&str) -> bool) -> Result<Parsed<'a>> {
         let bad_line = |index: u64, problem: &str| {
             let line = self.input.lines_before(chunk.start).map(|before| before + chunk.before + index + 1);
@@ -127,33 +126,30 @@ impl RowFormat for JsonLines {
         let text = simdutf8::compat::from_utf8(&chunk.bytes).map_err(|error| {
             bad_line(newlines(&chunk.bytes[..error.valid_up_to()]), "it is not UTF-8; name the file's encoding")
         })?;
-        let (mut parsed, mut template, mut places) = (Parsed::default(), Template::default(), Vec::new());
+        let mut parsed = Parsed::default();
+        let mut template = Template::default();
+        // The place among the parsed fields of each name so far, and of each of the template's values, if it is wanted.
+        let mut by_name = HashMap::default();
+        let mut places = Vec::new();
         let most_rows = newlines(&chunk.bytes) as usize + 1;
         for (index, line) in lines(&chunk.bytes) {
             let mut add_row = || {
                 if template.fit(&text[line.clone()]).is_none() {
-                    let columns = &mut parsed.columns;
                     places.clear();
                     for name in template.learn(&text[line.clone()])? {
-                        // Most objects name their members in the same order.
-                        let next = places.iter().rev().flatten().next().map_or(0, |at| at + 1);
-                        let known = (next..columns.len()).chain(0..next).find(|&at| columns[at].0 == name);
-                        places.push(known.or_else(|| {
-                            wanted(&name).then(|| {
-                                columns.push((name.into(), Vec::with_capacity(if index == 0 { most_rows } else { 0 })));
-                                columns.len() - 1
-                            })
+                        places.push(*by_name.entry(name).or_insert_with_key(|name| {
+                            // The first row's fields are likely in every row, unless it has more than the others can.
+                            let expected =
+                                if index == 0 && 2 * line.len() * most_rows <= 3 * text.len() { most_rows } else { 0 };
+                            parsed.fields.extend(wanted(name).then(|| FieldCells::new(name.to_string(), expected)));
+                            wanted(name).then(|| parsed.fields.len() - 1)
                         }));
                     }
                 }
                 for (value, at) in template.values.iter().zip(&places).filter_map(|(value, at)| Some((value, (*at)?))) {
-                    let (name, cells) = &mut parsed.columns[at];
-                    match cells.len().cmp(&parsed.rows) {
-                        Ordering::Greater => return Err(repeated(name)),
-                        Ordering::Less => cells.resize(parsed.rows, Cell::Null),
-                        Ordering::Equal => {}
+                    if !parsed.fields[at].push(parsed.rows, cell(value, 0)?) {
+                        return Err(repeated(&parsed.fields[at].name));
                     }
-                    cells.push(cell(value, 0)?);
                 }
                 Ok(())
             };
@@ -162,7 +158,6 @@ impl RowFormat for JsonLines {
                 .map_err(|error| bad_line(index, error.to_string().split(" at line ").next().unwrap_or_default()))?;
             parsed.rows += 1;
         }
-        parsed.columns.iter_mut().for_each(|(_, cells)| cells.resize(parsed.rows, Cell::Null));
         Ok(parsed)
     }
 

@@ -1,11 +1,9 @@
 //! Numbers in text: short ones eight bytes at once, and the rules under which a guess changes no value.
 
-use cursorx_expr::spelling;
+use crate::spelling;
 
-use super::lanes::{are_digits, value_of};
-
-pub(super) const ONES: u64 = 0x0101_0101_0101_0101;
-pub(super) const ZEROS: u64 = ONES * b'0' as u64;
+pub const ONES: u64 = 0x0101_0101_0101_0101;
+pub const ZEROS: u64 = ONES * b'0' as u64;
 
 const POWERS: [u64; 19] = {
     let (mut powers, mut at) = ([1; 19], 1);
@@ -65,21 +63,21 @@ fn short_decimal(text: &[u8], len: usize, point: u8) -> Option<(i64, usize, bool
 
 /// Such a number as a float. Both parts of the division are exact, so it is correctly rounded.
 #[inline(always)]
-pub(super) fn short_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
+pub fn short_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
     let (digits, places, is_negative) = short_decimal(text, len, point)?;
     Some(f64::from_bits((digits as f64 / FLOAT_POWERS[places]).to_bits() | u64::from(is_negative) << 63))
 }
 
 /// Such a number with exactly `scale` places.
 #[inline(always)]
-pub(super) fn short_scaled(text: &[u8], len: usize, point: u8, scale: usize) -> Option<i128> {
+pub fn short_scaled(text: &[u8], len: usize, point: u8, scale: usize) -> Option<i128> {
     let (digits, places, is_negative) = short_decimal(text, len, point)?;
     Some(i128::from(if is_negative { -digits } else { digits }) * i128::from(*POWERS.get(scale.checked_sub(places)?)?))
 }
 
 /// A float with a `point` and up to 19 digits, as programs print them, if it [`rounds_to`] those digits.
 #[inline(always)]
-pub(super) fn long_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
+pub fn long_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
     let sign = usize::from(text[0] == b'-');
     let whole = whole_digits(word(text, sign), point);
     let (mut at, places) = (sign + whole + 1, len.checked_sub(sign + whole + 1)?);
@@ -124,12 +122,26 @@ fn rounds_to(value: f64, digits: u64, places: usize) -> bool {
     split_float(value).is_some_and(is_within_half)
 }
 
-/// Whether `text` is spelled as numbers are and codes are not: `007`, `+4930123` and `12E4` would lose something.
-pub(super) fn is_plain_number(text: &[u8]) -> bool {
+/// Whether each byte of `digits` is below ten.
+#[inline(always)]
+pub fn are_digits(digits: u64) -> bool {
+    (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) == 0
+}
+
+/// The number whose eight digits are the bytes of `digits`, the lowest byte first.
+#[inline(always)]
+pub fn value_of(digits: u64) -> u64 {
+    let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs.wrapping_mul(100).wrapping_add(pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+    (fours & 0xFFFF) * 10_000 + (fours >> 32)
+}
+
+/// Whether `text` is spelled as numbers are and codes are not: `007` and `12E4` would lose something.
+pub fn is_plain_number(text: &[u8]) -> bool {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     match unsigned {
         [b'0', b'0'..=b'9', ..] => false,
-        [b'+', rest @ ..] => rest.contains(&b'.') && is_plain_number(rest),
+        [b'+', rest @ ..] => is_plain_number(rest),
         _ => {
             unsigned.iter().find(|byte| !byte.is_ascii_digit()) != Some(&b'E')
                 || unsigned.iter().any(|byte| b"+-".contains(byte))
@@ -138,7 +150,7 @@ pub(super) fn is_plain_number(text: &[u8]) -> bool {
 }
 
 /// The float that `text` spells, if it has all the digits that `text` has.
-pub(super) fn lossless_float(text: &[u8]) -> Option<f64> {
+pub fn lossless_float(text: &[u8]) -> Option<f64> {
     let mut padded = [0; 32];
     if let Some(start) = padded.get_mut(..text.len()).filter(|_| (SAFE_DIGITS + 1..24).contains(&text.len())) {
         start.copy_from_slice(text);

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use cursorx_expr::spelling::{self, MICROS_PER_DAY, Pattern};
-use cursorx_expr::types;
 
 use super::numbers::{is_plain_number, lossless_float};
-use super::quantities::ungrouped;
+use super::quantity::{GROUP_MARKS, PHONE_DIGITS};
+use crate::spelling::{self, MICROS_PER_DAY, Pattern};
+use crate::types;
 
 /// How one field is read.
 #[derive(Clone)]
-pub(super) enum Reading {
+pub enum Reading {
     /// It has no values.
     Null,
     Text,
@@ -26,19 +26,28 @@ pub(super) enum Reading {
     Time(Option<Patterns>),
 }
 
-pub(super) type Patterns = Arc<[Pattern]>;
+pub type Patterns = Arc<[Pattern]>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Numbers {
+pub struct Numbers {
     /// `.` or `,`.
     pub point: u8,
     /// Whether a spelling that would lose something is refused, as it is under a guess.
     pub is_strict: bool,
     /// Whether there may be marks between the thousands.
     pub is_grouped: bool,
+    /// Whether `+4930123` is a number. It is a phone number, unless the field has negative numbers or fractions too.
+    pub takes_long_plus: bool,
 }
 
 impl Numbers {
+    /// Those of a field whose type was declared.
+    pub const DECLARED: Self = Self { point: b'.', is_strict: false, is_grouped: false, takes_long_plus: true };
+
+    fn allows(self, text: &[u8]) -> bool {
+        !self.is_strict || is_plain_number(text) && (self.takes_long_plus || !has_long_plus(text))
+    }
+
     /// `text` with a decimal point, if it is acceptable so far.
     fn standard(self, text: &[u8]) -> Option<Cow<'_, [u8]>> {
         let swap = |&byte: &u8| if byte == b',' { b'.' } else { byte };
@@ -48,11 +57,11 @@ impl Numbers {
             _ if text.contains(&b'.') => return None,
             _ => text.iter().map(swap).collect(),
         };
-        (!self.is_strict || is_plain_number(&text)).then_some(text)
+        self.allows(&text).then_some(text)
     }
 
     pub fn int(self, text: &[u8]) -> Option<i64> {
-        spelling::parse_int(text).filter(|_| !self.is_strict || is_plain_number(text) && text != b"-0")
+        spelling::parse_int(text).filter(|_| self.allows(text) && !(self.is_strict && text == b"-0"))
     }
 
     pub fn float(self, text: &[u8]) -> Option<f64> {
@@ -78,22 +87,45 @@ impl Numbers {
     }
 }
 
+/// Whether `text` is a whole number with a plus sign, and long enough to be a phone number.
+pub(super) fn has_long_plus(text: &[u8]) -> bool {
+    matches!(text, [b'+', digits @ ..] if digits.len() >= PHONE_DIGITS && digits.iter().all(u8::is_ascii_digit))
+}
+
+/// `text` without the marks between its thousands, if it has any and each is in its place.
+fn ungrouped(text: &[u8], point: u8) -> Option<Vec<u8>> {
+    let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let sign = usize::from(text.starts_with(b"-") || text.starts_with(b"+"));
+    let (lead, mut rest) = text.split_at(sign + digits(&text[sign..]));
+    let other = if point == b'.' { "," } else { "." };
+    let mark = GROUP_MARKS.into_iter().chain([other]).find(|mark| rest.starts_with(mark.as_bytes()))?;
+    let mut number = matches!(lead[sign..], [b'1'..=b'9', ..] if lead.len() <= sign + 3).then(|| lead.to_vec())?;
+    while let Some(group) = rest.strip_prefix(mark.as_bytes()) {
+        rest = (digits(group) == 3).then(|| &group[3..])?;
+        number.extend_from_slice(&group[..3]);
+    }
+    number.extend_from_slice(rest);
+    rest.split_first()
+        .is_none_or(|(&first, fraction)| first == point && digits(fraction) == fraction.len())
+        .then_some(number)
+}
+
 fn by_pattern(patterns: &Patterns, text: &[u8]) -> Option<i64> {
     patterns.iter().find_map(|pattern| pattern.parse(text))
 }
 
-pub(super) fn date(patterns: Option<&Patterns>, text: &[u8]) -> Option<i32> {
+pub fn date(patterns: Option<&Patterns>, text: &[u8]) -> Option<i32> {
     let Some(patterns) = patterns else { return spelling::parse_date(text) };
     by_pattern(patterns, text)
         .filter(|micros| micros % MICROS_PER_DAY == 0)
         .map(|micros| (micros / MICROS_PER_DAY) as i32)
 }
 
-pub(super) fn datetime(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
+pub fn datetime(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
     patterns.map_or_else(|| spelling::parse_datetime(text), |patterns| by_pattern(patterns, text))
 }
 
-pub(super) fn time(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
+pub fn time(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
     patterns.map_or_else(
         || spelling::parse_time(text),
         |patterns| by_pattern(patterns, text).map(|micros| micros.rem_euclid(MICROS_PER_DAY)),
@@ -153,8 +185,44 @@ impl Reading {
         }
     }
 
-    pub fn has_decimal_comma(&self) -> bool {
-        matches!(self, Self::Float(numbers) | Self::Decimal(numbers, _) if numbers.point == b',')
+    pub(super) fn numbers(&self) -> Option<Numbers> {
+        if let Self::Int(numbers) | Self::Float(numbers) | Self::Decimal(numbers, _) = self {
+            Some(*numbers)
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn numbers_mut(&mut self) -> Option<&mut Numbers> {
+        if let Self::Int(numbers) | Self::Float(numbers) | Self::Decimal(numbers, _) = self {
+            Some(numbers)
+        } else {
+            None
+        }
+    }
+
+    /// The mark before the fraction of its numbers, if they may have one.
+    pub fn decimal_mark(&self) -> Option<u8> {
+        if let Self::Float(numbers) | Self::Decimal(numbers, _) = self { Some(numbers.point) } else { None }
+    }
+
+    pub(super) fn first_pattern(&self) -> Option<&Pattern> {
+        if let Self::Date(Some(all)) | Self::DateTime(Some(all)) = self { all.first() } else { None }
+    }
+
+    /// Whether a `looser` reading is sure to accept `text` if this one does, and so need not be tried.
+    pub(super) fn implies(&self, looser: &Self, text: &[u8]) -> bool {
+        let is_year_first = || looser.first_pattern().is_some_and(|pattern| pattern.as_str().starts_with("yyyy-"));
+        match (self, looser) {
+            (Self::Float(own), Self::Float(other)) | (Self::Decimal(own, _), Self::Decimal(other, _)) => {
+                own.point == other.point && other.is_grouped && !own.is_grouped
+            }
+            (Self::Date(None), _) => is_year_first(),
+            (Self::DateTime(None), Self::DateTime(_)) => {
+                matches!(text, [.., b' ', _, _, b':', _, _, b':', _, _]) && is_year_first()
+            }
+            _ => false,
+        }
     }
 
     /// Whether it reads values as we write them.
@@ -170,8 +238,8 @@ impl Reading {
 }
 
 /// The words that stand for a missing value.
-#[derive(Clone)]
-pub(super) struct NullWords {
+#[derive(Clone, Default)]
+pub struct NullWords {
     /// If the caller gave them, they hold in text too.
     pub stated: Option<Arc<[String]>>,
 }
@@ -180,7 +248,7 @@ impl NullWords {
     pub fn contains(&self, text: &[u8]) -> bool {
         match &self.stated {
             Some(words) => words.iter().any(|word| word.as_bytes() == text),
-            None => matches!(text, b"NA" | b"N/A" | b"n/a" | b"#N/A" | b"null" | b"NULL" | b"Null"),
+            None => matches!(text, b"NA" | b"N/A" | b"n/a" | b"#N/A" | b"null" | b"NULL" | b"Null" | b"\\N"),
         }
     }
 }

@@ -7,7 +7,7 @@ use bytes::Buf;
 use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 
-use super::scan::{Chunk, Chunks, Parsed, RowFormat};
+use super::format::{Chunk, Chunks, FieldCells, Parsed, RowFormat};
 use super::tagged::{Fault, Tagged};
 use crate::file::Segment;
 use crate::text::max_row_bytes;
@@ -163,17 +163,18 @@ impl RowFormat for EsprocFile {
 
     fn parse<'a>(&self, chunk: &'a Chunk, wanted: &dyn Fn(&str) -> bool) -> Result<Parsed<'a>> {
         let mut columns: Vec<_> =
-            self.names.iter().map(|name| wanted(name).then(|| (name.clone(), Vec::new()))).collect();
-        let (mut rest, mut rows) = (Tagged(&chunk.bytes), 0);
+            self.names.iter().map(|name| wanted(name).then(|| FieldCells::new(name.clone(), 0))).collect();
+        let mut rest = Tagged(&chunk.bytes);
+        let mut rows = 0;
         while !rest.0.is_empty() {
             let read = columns.iter_mut().try_for_each(|column| match column {
-                Some((_, cells)) => rest.value().map(|cell| cells.push(cell)),
+                Some(cells) => rest.value().map(|cell| _ = cells.push(rows, cell)),
                 None => rest.skip(),
             });
             read.map_err(|fault| unreadable(&self.file, fault))?;
             rows += 1;
         }
-        Ok(Parsed { rows, columns: columns.into_iter().flatten().collect() })
+        Ok(Parsed { rows, fields: columns.into_iter().flatten().collect() })
     }
 
     fn line_of(&self, chunk: &Chunk, row: usize) -> Result<u64> {

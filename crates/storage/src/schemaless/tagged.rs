@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use bytes::{Buf, TryGetError};
+use cursorx_expr::infer::Cell;
 use cursorx_expr::types::MAX_DIGITS;
 
-use super::cell::{Cell, MAX_DEPTH};
+use super::format::MAX_DEPTH;
 
 /// esProc counts days from 2000-01-01.
 const DAY_2000: i64 = 10_957;
