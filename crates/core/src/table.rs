@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, SchemaRef};
-use cursorx_expr::{Value, types};
+use cursorx_expr::{Provenance, Value, types};
 
 use crate::batch::{
     batch_bytes, canonical_schema, check_unique, compact, concat_batches, concat_columns, conform, field_index,
@@ -188,6 +188,31 @@ impl Scan for Table {
                 .chain(picked.into_iter().flat_map(move |batch| slices(batch, bytes)).map(Ok))
         });
         Ok(Stream::from_iter(&self.context, pieces).small_if(is_small))
+    }
+
+    /// A plan has its own handle on the table, so only that plan sees the change. One that does not fit is not made.
+    fn read_as_text(&mut self, name: &str) -> bool {
+        let Some((at, _)) = self
+            .schema()
+            .fields()
+            .find(name)
+            .filter(|(_, field)| Provenance::of(field).may_be_codes && *field.data_type() == DataType::Int64)
+        else {
+            return false;
+        };
+        let mut fields = self.schema().fields().to_vec();
+        fields[at] = nullable_field(name, DataType::Utf8);
+        let fields = schema_of(fields);
+        let respelled = || {
+            let mut table = TableBuilder::new(&self.context, &self.name, Properties::unordered(fields.clone()));
+            for batch in self.batches() {
+                let mut columns = batch.columns().to_vec();
+                columns[at] = arrow::compute::cast(&columns[at], &DataType::Utf8)?;
+                table.push(new_batch(&fields, columns, batch.num_rows())?)?;
+            }
+            table.finish()
+        };
+        respelled().map(|table| *self = table).is_ok()
     }
 }
 

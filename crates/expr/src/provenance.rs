@@ -10,6 +10,7 @@ use arrow::datatypes::Field;
 
 // Stored files hold these keys, so they cannot change.
 const GUESSED: &str = "cursorx:guessed";
+const MAY_BE_CODES: &str = "cursorx:digits";
 const HAS_CODES: &str = "cursorx:codes";
 const LOOKALIKE: &str = "cursorx:lookalike";
 const ADVICE: &str = "cursorx:advice";
@@ -19,6 +20,8 @@ const ADVICE: &str = "cursorx:advice";
 pub struct Provenance {
     /// Whether unread rows could still prove the type wrong.
     pub is_guess: bool,
+    /// Whether its integers were text until a guess, so that they may be read as text again to match codes.
+    pub may_be_codes: bool,
     /// What its text is, or that of its list's members.
     pub text: TextKind,
 }
@@ -45,7 +48,7 @@ pub enum TextKind {
 
 impl Provenance {
     /// That of a type which rests on the first rows only.
-    pub const GUESSED: Self = Self { is_guess: true, text: TextKind::Plain };
+    pub const GUESSED: Self = Self { is_guess: true, may_be_codes: false, text: TextKind::Plain };
 
     /// That of `field`.
     pub fn of(field: &Field) -> Self {
@@ -56,13 +59,14 @@ impl Provenance {
             Some(advice) => TextKind::Codes { advice },
             None => TextKind::Plain,
         };
-        Self { is_guess: notes.contains_key(GUESSED), text }
+        Self { is_guess: notes.contains_key(GUESSED), may_be_codes: notes.contains_key(MAY_BE_CODES), text }
     }
 
     /// `field` with this provenance in place of its own.
     pub fn mark(&self, field: Field) -> Field {
         let own = [
             (GUESSED, self.is_guess.then_some("")),
+            (MAY_BE_CODES, self.may_be_codes.then_some("")),
             (HAS_CODES, self.text.has_codes().then_some("")),
             (LOOKALIKE, self.text.is_lookalike().then_some("")),
             (ADVICE, self.text.advice()),
@@ -79,13 +83,17 @@ impl Provenance {
 
     /// That of a field which holds the values of both.
     pub fn union(self, other: Self) -> Self {
-        Self { is_guess: self.is_guess || other.is_guess, text: self.text.union(other.text) }
+        Self {
+            is_guess: self.is_guess || other.is_guess,
+            may_be_codes: self.may_be_codes && other.may_be_codes,
+            text: self.text.union(other.text),
+        }
     }
 }
 
 impl From<TextKind> for Provenance {
     fn from(text: TextKind) -> Self {
-        Self { is_guess: false, text }
+        Self { text, ..Self::default() }
     }
 }
 

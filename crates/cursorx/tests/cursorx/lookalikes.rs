@@ -134,3 +134,15 @@ fn a_late_value_brings_the_guard_with_it() {
         assert!(error.to_string().contains("read as text"), "{error}");
     }
 }
+
+#[test]
+fn a_table_whose_integers_were_guessed_matches_codes() {
+    let folder = Folder::new();
+    let codes = || folder.column("007|120").cursor().unwrap();
+    let on = || Join::on(["x"], ["code"]).unwrap().fields(["town"]).unwrap();
+    let towns = folder.write("towns.csv", "code,town\n7,Ash\n120,Elm\n");
+    let joined = codes().join(&towns.import().unwrap(), on()).unwrap().collect().unwrap();
+    assert_eq!(joined.to_string(), "k\tx\ttown\n1\t007\tnull\n1\t120\tElm");
+    let declared = towns.fields([("code", FieldType::Int), ("town", FieldType::Text)]).import().unwrap();
+    assert!(codes().join(&declared, on()).is_err());
+}

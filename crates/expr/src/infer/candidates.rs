@@ -60,6 +60,6 @@ impl Candidates {
     /// That of the field called `name`.
     pub fn provenance(&self, name: &str) -> Provenance {
         let looks = self.looks.as_ref().filter(|_| *self.best() == DataType::Utf8);
-        Provenance { is_guess: self.is_guess(), text: looks.map_or(TextKind::Plain, |looks| looks.kind(name)) }
+        Provenance { is_guess: self.is_guess(), ..looks.map_or(TextKind::Plain, |looks| looks.kind(name)).into() }
     }
 }

@@ -89,7 +89,7 @@ impl CellEvidence {
     /// The field called `name` that holds the cells.
     pub fn field(&self, name: &str, is_guess: bool) -> Field {
         let data_type = self.data_type();
-        Provenance { is_guess, text: self.text_kind(name, &data_type) }.mark(Field::new(name, data_type, true))
+        Provenance { is_guess, ..self.text_kind(name, &data_type).into() }.mark(Field::new(name, data_type, true))
     }
 
     fn text_kind(&self, name: &str, data_type: &DataType) -> TextKind {

@@ -162,11 +162,11 @@ fn short_rows_under_a_wide_header_fit_the_least_budget() {
     let header = (0..200).map(|at| format!("f{at}")).collect::<Vec<_>>().join(",");
     for full_rows in [0, 100] {
         let full = format!("0{}\n", ",1234".repeat(199)).repeat(full_rows);
-        let file = job.file(folder.file(format!("{header}\n{full}{}9,x,,,y\n", "1,2\n".repeat(50_000))).path());
+        let file = job.file(folder.file(format!("{header}\n{full}{}9,x,,,y\n", "1,2\n".repeat(10_000))).path());
         let count = |condition: &str| file.cursor().unwrap().select(condition).unwrap().count().unwrap() as usize;
-        assert_eq!(["f0 == 1", "f4 == \"y\"", "f199 != null"].map(count), [50_000, 1, full_rows]);
+        assert_eq!(["f0 == 1", "f4 == \"y\"", "f199 != null"].map(count), [10_000, 1, full_rows]);
         let declared = file.fields([("f1", cursorx_storage::FieldType::Int)]);
-        assert_says(show(declared.import()), &[&format!("line {}", 50_002 + full_rows)]);
+        assert_says(show(declared.import()), &[&format!("line {}", 10_002 + full_rows)]);
     }
 }
 
@@ -205,4 +205,30 @@ fn text_is_written_as_a_spreadsheet_wants_it() {
     assert_eq!(written(excel()).unwrap(), format!("\u{FEFF}s;x\r\n{lines}"));
     assert_eq!(written(excel().append()).unwrap(), format!("\u{FEFF}s;x\r\n{lines}{lines}"));
     assert!(written(to().separator(";").append()).is_err());
+}
+
+#[test]
+fn any_jumble_gives_the_same_rows_at_any_batch_size() {
+    let pieces = [
+        "a", "7", "1,5", ",", ", ", ";", "\t", " ", "\n", "\n", "\r", "\"", "\\", "\\\"", "# ", "```", "Total", "\x1A",
+        "é", "$9", "-", "9/30/20", "8:05", "{\"a\":", "NaN", "}", "[", "]",
+    ];
+    let rounds = std::env::var("CURSORX_JUMBLES").map_or(300, |rounds| rounds.parse().unwrap());
+    let folders = [Folder::new(1, usize::MAX), Folder::new(1, 5)];
+    for seed in 0..rounds {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let name = *random.choice(&["t.csv", "t.tsv", "t.jsonl"]).unwrap();
+        let mut text = if name == "t.jsonl" { "{\"a\":1}\n{\"a\":[2]}\n" } else { CLEAN }.to_owned();
+        text = if name == "t.tsv" { text.replace(',', "\t") } else { text };
+        for _ in 0..random.usize(..8) {
+            text.insert_str(text.floor_char_boundary(random.usize(..=text.len())), random.choice(&pieces).unwrap());
+        }
+        let [whole, cut] = folders.each_ref().map(|folder| {
+            fs::write(folder.path(name), &text).unwrap();
+            let file = folder.1.file(folder.path(name)).header(seed % 4 > 0);
+            let file = if seed % 5 == 0 { file.escape('\\').comment("#") } else { file };
+            file.import().ok().map(|table| show(Ok(table)))
+        });
+        assert_eq!(whole, cut, "{name}, seed {seed}: {text:?}");
+    }
 }

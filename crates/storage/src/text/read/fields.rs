@@ -73,7 +73,8 @@ impl TextField {
     }
 
     pub fn to_arrow(&self) -> Arc<Field> {
-        let provenance = Provenance { is_guess: self.is_guess, text: self.choice.text.clone() };
+        let may_be_codes = matches!(self.choice.reading, Reading::Int(_)) && self.is_tidy();
+        let provenance = Provenance { is_guess: self.is_guess, may_be_codes, text: self.choice.text.clone() };
         Arc::new(provenance.mark(Field::new(&self.name, self.choice.reading.data_type(), true)))
     }
 }
