@@ -16,7 +16,7 @@ use crate::sortx::{Sortx, Spooled};
 /// Sorting, grouping and joining within the budget. What does not fit spills to unnamed files.
 ///
 /// Aggregates are `sum`, `count`, `avg`, `min`, `max`, `icount`, `median`, `first`, `last`, `top`,
-/// `maxp` and `minp`. They skip nulls, and the earlier row wins a tie.
+/// `maxp`, `minp`, `stdev`, `variance` and `corr`. They skip nulls, and the earlier row wins a tie.
 pub trait ExternalVerbs: Flow {
     /// Sorts rows in any order by `keys`, stably, with nulls first unless a [`SortKey`] says otherwise.
     ///
@@ -61,7 +61,7 @@ pub trait ExternalVerbs: Flow {
         group_by_key(self, Grouping::new(keys, outputs)?, false)
     }
 
-    /// As [`groupx`](Self::groupx), in any order, which is faster for text keys. It is `groupx@u` in scripts.
+    /// As [`groupx`](Self::groupx), in any order, which is faster for many groups. It is `groupx@u` in scripts.
     ///
     /// ```
     /// # use {cursorx_core::*, cursorx_external::*};
@@ -138,7 +138,7 @@ pub trait ExternalVerbs: Flow {
 
     /// One row for each run of adjacent rows with equal `keys`, in the order they come. No order is checked.
     ///
-    /// It streams, unless `icount` or `median` is asked for: those sort their values, spilling if need be.
+    /// It streams, unless `icount` or `median` is asked for: those keep their values, spilling if need be.
     ///
     /// ```
     /// # use {cursorx_core::*, cursorx_external::*};

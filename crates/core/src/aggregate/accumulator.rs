@@ -7,6 +7,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Int64Type, i256};
 use fearless_simd::{Level, dispatch};
 
+use super::text_extreme::text_extreme;
 use crate::encoding::{float_rank, native_values, primitive_array};
 use crate::error::Result;
 
@@ -126,15 +127,46 @@ fn truths(column: &dyn Array) -> Option<BooleanBuffer> {
 /// The sum of a column of numbers. Exact ones are summed in twice their width, which cannot overflow on the way.
 pub(super) fn sum(input: &DataType) -> Box<dyn Accumulator> {
     match input {
-        DataType::Int64 => Fold::boxed(WIDE, 0, <i128 as From<i64>>::from, i128::wrapping_add),
+        DataType::Int64 => exact_sum::<i64, _>(WIDE, |value| value, i128::wrapping_add),
         DataType::Decimal128(..) => {
-            Fold::boxed(DataType::Decimal256(76, 0), i256::ZERO, i256::from_i128, i256::wrapping_add)
+            exact_sum::<i128, _>(DataType::Decimal256(76, 0), i256::from_i128, i256::wrapping_add)
         }
         _ => Fold::boxed(DataType::Float64, 0.0, |value: f64| value, |sum, value| sum + value),
     }
 }
 
-/// The least or `largest` value of a fixed-width column, if it is one.
+fn exact_sum<Input: ArrowNativeType + Into<i128>, State: ArrowNativeType>(
+    state_type: DataType,
+    widen: impl Fn(i128) -> State + Copy + Send + 'static,
+    add: impl Fn(State, State) -> State + Copy + Send + 'static,
+) -> Box<dyn Accumulator> {
+    let mut fold = Fold::new(state_type, widen(0), move |value: Input| widen(value.into()), add);
+    fold.shortcut = Some(Box::new(move |states, ids, values| {
+        let Some(sums) = narrow_sums(states.len(), ids, values) else { return false };
+        states.iter_mut().zip(sums).for_each(|(state, sum)| *state = add(*state, widen(sum.into())));
+        true
+    }));
+    Box::new(fold)
+}
+
+/// One batch's sum for each of `groups` in 64 bits, if the groups are few enough to gain and none can overflow.
+fn narrow_sums<T: Copy + Into<i128>>(groups: usize, ids: &[u32], values: &[T]) -> Option<Vec<i64>> {
+    if 2 * groups > values.len() {
+        return None;
+    }
+    // The bits that are not copies of the sign, in any value. A high half must hold nothing else.
+    let significant = |value: i128| {
+        let sign = value as i64 >> 63;
+        (value as i64 ^ sign) as u64 | if (value >> 64) as i64 == sign { 0 } else { u64::MAX }
+    };
+    let any = dispatch!(Level::new(), _ => values.iter().fold(0, |any, &value| any | significant(value.into())));
+    i64::try_from(any.checked_add(1)?.checked_mul(values.len() as u64)?).ok()?;
+    let mut sums = vec![0; groups];
+    fold_into(&mut sums, ids, values, 0, |value| value.into() as i64, i64::wrapping_add);
+    Some(sums)
+}
+
+/// The least or `largest` value of a column of text or of a fixed width, if it is one.
 pub(super) fn extreme(input: &DataType, largest: bool) -> Option<Box<dyn Accumulator>> {
     fn ordered<T: ArrowNativeType + Ord>(input: &DataType, largest: bool, least: T, most: T) -> Box<dyn Accumulator> {
         match largest {
@@ -145,6 +177,7 @@ pub(super) fn extreme(input: &DataType, largest: bool) -> Option<Box<dyn Accumul
     // The sign of zero breaks a tie, so that the answer does not depend on which came first.
     let rank = |value: f64| (float_rank(value), value.is_sign_positive());
     Some(match input {
+        DataType::Utf8 => text_extreme(largest),
         DataType::Date32 => ordered(input, largest, i32::MIN, i32::MAX),
         DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => ordered(input, largest, i64::MIN, i64::MAX),
         DataType::Decimal128(..) => ordered(input, largest, i128::MIN, i128::MAX),
@@ -166,36 +199,56 @@ pub(super) fn extreme(input: &DataType, largest: bool) -> Option<Box<dyn Accumul
 
 /// The first or `latest` value of a column of 32- or 64-bit values, if it is one. The state is the row's position above its value.
 pub(super) fn end_value(input: &DataType, latest: bool) -> Option<Box<dyn Accumulator>> {
-    struct EndValue(Box<dyn Accumulator>);
+    struct EndValue {
+        states: Box<dyn Accumulator>,
+        latest: bool,
+    }
     impl Accumulator for EndValue {
         fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], position: u64) -> Result<()> {
-            let placed = |(value, row): (i64, u64)| i128::from(row) << 64 | i128::from(value as u64);
-            let states = match inputs[0].data_type() {
-                DataType::Date32 => {
-                    native_values::<i32>(&inputs[0]).iter().map(|&day| day.into()).zip(position..).map(placed).collect()
-                }
-                _ => native_values::<i64>(&inputs[0]).iter().copied().zip(position..).map(placed).collect(),
+            let nulls = inputs[0].nulls().filter(|nulls| nulls.null_count() > 0);
+            let rows =
+                nulls.map_or_else(|| run_ends(groups.ids, self.latest), |_| (0..groups.ids.len() as u32).collect());
+            let placed = |row: u32, value: i64| i128::from(position + u64::from(row)) << 64 | i128::from(value as u64);
+            let states = if *inputs[0].data_type() == DataType::Date32 {
+                let days = native_values::<i32>(&inputs[0]);
+                rows.iter().map(|&row| placed(row, days[row as usize].into())).collect()
+            } else {
+                let values = native_values::<i64>(&inputs[0]);
+                rows.iter().map(|&row| placed(row, values[row as usize])).collect()
             };
-            self.merge(groups, &primitive_array::<i128>(&WIDE, states, inputs[0].nulls().cloned())?)
+            let ids: Vec<_> = rows.iter().map(|&row| groups.ids[row as usize]).collect();
+            self.merge(Groups { ids: &ids, ..groups }, &primitive_array::<i128>(&WIDE, states, nulls.cloned())?)
         }
 
         fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()> {
-            self.0.merge(groups, states)
+            self.states.merge(groups, states)
         }
 
         fn take(&mut self, count: usize) -> Result<ArrayRef> {
-            self.0.take(count)
+            self.states.take(count)
         }
 
         fn memory(&self) -> usize {
-            self.0.memory()
+            self.states.memory()
         }
     }
     let fits = matches!(
         input,
         DataType::Date32 | DataType::Int64 | DataType::Float64 | DataType::Timestamp(..) | DataType::Time64(_)
     );
-    Some(Box::new(EndValue(extreme(&WIDE, latest).filter(|_| fits)?)))
+    Some(Box::new(EndValue { states: extreme(&WIDE, latest).filter(|_| fits)?, latest }))
+}
+
+/// The first or `latest` row of each run of equal `ids`.
+fn run_ends(ids: &[u32], latest: bool) -> Vec<u32> {
+    let mut rows = vec![0; ids.len()];
+    let mut count = 0;
+    for (row, id) in ids.iter().enumerate() {
+        rows[count] = row as u32;
+        count += usize::from(ids.get(if latest { row + 1 } else { row.wrapping_sub(1) }) != Some(id));
+    }
+    rows.truncate(count);
+    rows
 }
 
 /// Folds the values that are not null; a group without any has a null state.
@@ -207,8 +260,11 @@ struct Fold<Input, State, Lift, Combine> {
     states: Vec<State>,
     /// Whether each group has had a value. Empty for as long as all have.
     seen: Vec<bool>,
-    input: std::marker::PhantomData<Input>,
+    shortcut: Option<Shortcut<Input, State>>,
 }
+
+/// Folds values without nulls into the states of their groups in a quicker way, or tells that it cannot.
+type Shortcut<Input, State> = Box<dyn Fn(&mut [State], &[u32], &[Input]) -> bool + Send>;
 
 impl<Input, State, Lift, Combine> Fold<Input, State, Lift, Combine>
 where
@@ -218,15 +274,11 @@ where
     Combine: Fn(State, State) -> State + Copy + Send + 'static,
 {
     fn boxed(state_type: DataType, identity: State, lift: Lift, combine: Combine) -> Box<dyn Accumulator> {
-        Box::new(Self {
-            state_type,
-            identity,
-            lift,
-            combine,
-            states: Vec::new(),
-            seen: Vec::new(),
-            input: std::marker::PhantomData,
-        })
+        Box::new(Self::new(state_type, identity, lift, combine))
+    }
+
+    fn new(state_type: DataType, identity: State, lift: Lift, combine: Combine) -> Self {
+        Self { state_type, identity, lift, combine, states: Vec::new(), seen: Vec::new(), shortcut: None }
     }
 
     /// Makes room for `count` groups, and starts to track which have had a value.
@@ -264,6 +316,12 @@ where
     Combine: Fn(State, State) -> State + Copy + Send + 'static,
 {
     fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], _: u64) -> Result<()> {
+        if let Some(shortcut) = self.shortcut.as_ref().filter(|_| inputs[0].null_count() == 0 && self.seen.is_empty()) {
+            self.states.resize(groups.count, self.identity);
+            if shortcut(&mut self.states, groups.ids, &native_values(&inputs[0])) {
+                return Ok(());
+            }
+        }
         self.fold(groups, &inputs[0], self.lift);
         Ok(())
     }

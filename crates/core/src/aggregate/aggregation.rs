@@ -9,7 +9,9 @@ use cursorx_expr::{Bound, Expr, ExprKind, Needs, TextKind, Value, col, types};
 use super::accumulator::{end_value, extreme, sum};
 use super::finish::Finish;
 use super::function::{Aggregate, Function};
+use super::moments::{Statistic, moments};
 use super::top_k::Ranking;
+use super::top_words::WordRanking;
 use super::{Accumulator, Grouping, Groups, Partial, counter};
 use crate::batch::{Hidden, conform, new_batch, nullable_field, schema_of};
 use crate::encoding::KeyPart;
@@ -42,12 +44,12 @@ enum InputColumn {
 struct Reduction {
     /// Equal for reductions that would keep the same states from the same inputs.
     label: String,
-    /// `None` if it is fed a [`Holistic`] aggregate's sorted values instead of rows.
+    /// `None` if it is fed a [`Holistic`] aggregate's chosen values instead of rows.
     inputs: Option<Vec<usize>>,
     make: Box<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
 }
 
-/// An aggregate that is computed from its group's values in sorted order.
+/// An aggregate that is computed from all of its group's values.
 pub struct Holistic {
     /// Its place among the [`input_columns`](Aggregation::input_columns).
     pub input: usize,
@@ -167,7 +169,11 @@ impl Aggregation {
 
     fn plan(&mut self, aggregate: Aggregate<'_>, columns: &SchemaRef) -> Result<Finish> {
         let Aggregate { function, call } = aggregate;
-        let options = if function == Function::Top { "1" } else { "" };
+        let options = match function {
+            Function::Top => "1",
+            Function::Stdev | Function::Variance | Function::Corr => "p",
+            _ => "",
+        };
         if let Some(letter) = call.options.chars().find(|&letter| !options.contains(letter)) {
             return Err(cursorx_expr::Error::unknown_option(&call.name, letter, options).into());
         }
@@ -185,6 +191,10 @@ impl Aggregation {
                 let keys: Vec<_> = keys.iter().map(|&key| (key.clone(), function == Function::Maxp)).collect();
                 self.plan_top_k(&keys, false, &row, 1, true, columns).map(|(at, ranking)| Finish::Single(at, ranking))
             }
+            (Function::Stdev | Function::Variance, values @ [_], []) | (Function::Corr, values @ [_, _], []) => {
+                self.plan_statistic(aggregate, values, columns)
+            }
+            (Function::Corr, ..) => Err(Error::usage("corr takes two arguments")),
             (_, [value], []) => self.plan_on_value(function, &call.name, value, columns),
             _ => Err(Error::usage(format!("{} takes one argument", call.name))),
         }
@@ -244,6 +254,24 @@ impl Aggregation {
         })
     }
 
+    fn plan_statistic(&mut self, aggregate: Aggregate<'_>, values: &[&Expr], columns: &SchemaRef) -> Result<Finish> {
+        let inputs = values.iter().map(|value| self.input(value, columns));
+        let (inputs, of): (Vec<_>, Vec<_>) = inputs.collect::<Result<_>>()?;
+        if of.iter().any(|of| *of != DataType::Null && !types::is_number(of)) {
+            return Err(Error::wrong_types(&aggregate.call.name, &of));
+        } else if of.contains(&DataType::Null) {
+            return Ok(Finish::Null);
+        } else if aggregate.function == Function::Corr {
+            return Ok(Finish::Statistic(self.reduce("moments", Some(inputs), moments::<2>), Statistic::Correlation));
+        }
+        let spread = Statistic::Spread {
+            scale: if let DataType::Decimal128(_, scale) = of[0] { scale } else { 0 },
+            is_of_population: !aggregate.call.options.is_empty(),
+            is_root: aggregate.function == Function::Stdev,
+        };
+        Ok(Finish::Statistic(self.reduce("moments", Some(inputs), moments::<1>), spread))
+    }
+
     /// The accumulator's inputs are the value twice over: as the rank and as what is kept.
     fn plan_extreme(
         &mut self,
@@ -253,9 +281,9 @@ impl Aggregation {
         largest: bool,
     ) -> Result<(usize, Finish)> {
         let ranking = Ranking::new(vec![KeyPart { descending: largest, ..KeyPart::rising(of) }], false, of, 1, true)?;
-        let (fixed_width, of, best) = (extreme(of, largest).is_some(), of.clone(), ranking.clone());
+        let (is_own_state, of, best) = (extreme(of, largest).is_some(), of.clone(), ranking.clone());
         let at = self.reduce(label, inputs, move || extreme(&of, largest).unwrap_or_else(|| best.accumulator()));
-        Ok((at, if fixed_width { Finish::State(at) } else { Finish::Single(at, ranking) }))
+        Ok((at, if is_own_state { Finish::State(at) } else { Finish::Single(at, ranking) }))
     }
 
     /// Without a `record` to keep, the value of the only key is kept.
@@ -277,6 +305,14 @@ impl Aggregation {
             None => vec![(keys[0].clone(), n < 0)],
         };
         let keep = usize::try_from(n.unsigned_abs()).unwrap_or(usize::MAX);
+        if record.is_none() && !is_single {
+            let (input, of) = self.input(keys[0], columns)?;
+            if let Some(ranking) = WordRanking::new(&of, keep, n < 0) {
+                let best = ranking.clone();
+                let at = self.reduce(&format!("top {n}"), Some(vec![input]), move || best.accumulator());
+                return Ok(Finish::WordList(at, ranking));
+            }
+        }
         let (at, ranking) = self.plan_top_k(&ranked, false, record.unwrap_or(keys[0]), keep, true, columns)?;
         Ok(if is_single { Finish::Single(at, ranking) } else { Finish::List(at, ranking) })
     }
@@ -382,14 +418,22 @@ impl Aggregation {
         self.reductions.iter().map(|reduction| (reduction.make)()).collect()
     }
 
-    /// The places of the accumulators that are fed by rows.
-    pub fn fed_by_rows(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.reductions.len()).filter(|&at| self.reductions[at].inputs.is_some())
+    /// Whether [`update`](Self::update) has anything to do.
+    pub fn is_fed_by_rows(&self) -> bool {
+        self.reductions.iter().any(|reduction| reduction.inputs.is_some())
+    }
+
+    /// The places of the accumulators that have a state for any part of a group: all but the middles of medians.
+    pub fn partial_states(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.reductions.len()).filter(|at| {
+            let has_it = |kind| matches!(kind, HolisticKind::Median { middles, .. } if middles.contains(at));
+            !self.holistic.iter().any(|holistic| has_it(holistic.kind))
+        })
     }
 
     /// The fields of those accumulators' states.
     pub fn state_fields(&self) -> Result<Fields> {
-        self.fed_by_rows()
+        self.partial_states()
             .map(|at| Ok(nullable_field("", (self.reductions[at].make)().take(0)?.data_type().clone())))
             .collect()
     }

@@ -6,7 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, NullArray
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 use cursorx_expr::types;
 
+use super::moments::Statistic;
 use super::top_k::Ranking;
+use super::top_words::WordRanking;
 use crate::encoding::primitive_array;
 use crate::error::{Error, Result};
 
@@ -26,6 +28,8 @@ pub(super) enum Finish {
     EndValue(usize, DataType),
     Single(usize, Arc<Ranking>),
     List(usize, Arc<Ranking>),
+    WordList(usize, WordRanking),
+    Statistic(usize, Statistic),
     /// The mean of the two middle numbers.
     Midway(Box<[Finish; 2]>),
 }
@@ -44,7 +48,8 @@ impl Finish {
             }
             Self::Sum(at, decimal) => {
                 let sums = states[*at].as_primitive::<Decimal256Type>();
-                let narrowed = sums.values().iter().map(|&sum| narrow(sum)).collect::<Result<_>>()?;
+                sums.values().iter().try_for_each(|&sum| narrow(sum).map(drop))?;
+                let narrowed = sums.values().iter().map(|sum| sum.as_i128()).collect();
                 primitive_array(decimal, narrowed, sums.nulls().cloned())?
             }
             Self::Average { sum, count, of } => {
@@ -76,11 +81,14 @@ impl Finish {
             }
             Self::Single(at, ranking) => ranking.singles(&states[*at])?,
             Self::List(at, ranking) => Arc::new(ranking.lists(&states[*at])?),
+            Self::WordList(at, ranking) => ranking.lists(&states[*at])?,
+            Self::Statistic(at, statistic) => statistic.of(&states[*at]),
             Self::Midway(middles) => midway(&middles[0].apply(states, rows)?, &middles[1].apply(states, rows)?)?,
         })
     }
 }
 
+#[inline]
 fn narrow(value: i256) -> Result<i128> {
     value
         .to_i128()

@@ -1,6 +1,7 @@
 //! The aggregates, by name.
 
-use cursorx_expr::{Call, Expr, ExprKind, lit};
+use arrow::datatypes::{DataType, Schema};
+use cursorx_expr::{Call, Expr, ExprKind, col, lit};
 
 /// A function that folds a group's rows into one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,9 +18,12 @@ pub(super) enum Function {
     Top,
     Maxp,
     Minp,
+    Stdev,
+    Variance,
+    Corr,
 }
 
-const NAMES: [(&str, Function); 12] = [
+const NAMES: [(&str, Function); 15] = [
     ("sum", Function::Sum),
     ("count", Function::Count),
     ("avg", Function::Avg),
@@ -32,6 +36,9 @@ const NAMES: [(&str, Function); 12] = [
     ("top", Function::Top),
     ("maxp", Function::Maxp),
     ("minp", Function::Minp),
+    ("stdev", Function::Stdev),
+    ("variance", Function::Variance),
+    ("corr", Function::Corr),
 ];
 
 /// A call of an aggregate.
@@ -73,6 +80,15 @@ impl<'a> Aggregate<'a> {
     pub fn counts_rows(self) -> bool {
         self.function == Function::Count
             && self.call.args.exprs().all(|arg| arg.kind == ExprKind::Row || *arg == lit(1))
+    }
+
+    /// The field that it counts, if it is a `count` that depends on nothing but where that field is null.
+    pub fn counted_field(self, fields: &Schema) -> Option<&str> {
+        let (Function::Count, [value]) = (self.function, &self.call.args.exprs().collect::<Vec<_>>()[..]) else {
+            return None;
+        };
+        let field = fields.fields().iter().find(|field| **value == col(field.name()))?;
+        (!matches!(field.data_type(), DataType::Boolean | DataType::Null)).then(|| field.name().as_str())
     }
 
     /// Whether it needs every value of its group, not just a small state.

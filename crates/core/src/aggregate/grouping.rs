@@ -68,6 +68,10 @@ impl Grouping {
                     ExprKind::Member(record, member) => (&**record, Needs::field(member)),
                     _ => (node, if *node == expr { members.clone() } else { Needs::All }),
                 };
+                if let Some(field) = Aggregate::of(node).and_then(|found| found.counted_field(&input.fields)) {
+                    needs.add(field, Needs::none());
+                    return Ok(Some(cursorx_expr::lit(1)));
+                }
                 let Some(found) = Aggregate::of(aggregate).filter(|found| found.keeps_rows() || found.counts_rows())
                 else {
                     return Ok::<_, std::convert::Infallible>(None);

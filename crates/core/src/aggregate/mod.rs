@@ -7,15 +7,19 @@
 mod accumulator;
 mod adjacent;
 mod aggregation;
+mod direct_index;
 mod finish;
 mod function;
 mod group_table;
 mod grouping;
 mod heaps;
+mod moments;
+mod text_extreme;
 mod top_k;
+mod top_words;
 
 pub use self::accumulator::{Accumulator, Groups, counter};
 pub use self::adjacent::{Adjacent, Partial, RunIds, Start, close_runs};
 pub use self::aggregation::{Aggregation, Holistic, HolisticKind};
-pub use self::group_table::GroupTable;
+pub use self::group_table::{GroupTable, equal_runs, keys_at};
 pub use self::grouping::Grouping;

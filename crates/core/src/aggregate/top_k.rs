@@ -1,4 +1,4 @@
-//! The accumulator under `top`, `maxp`, `minp`, `first`, `last` and the extremes of text: a group's n best rows.
+//! The accumulator under `top`, `maxp`, `minp`, `first`, `last` and extremes of any type: a group's n best rows.
 //!
 //! A row is kept as an entry: its rank (a key that ends in the row's position, so that no two tie),
 //! its payload, and the rank's length. Entries compare as bytes.

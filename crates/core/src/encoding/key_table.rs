@@ -10,15 +10,34 @@ use super::{Row, Rows};
 /// How many rows ahead a slot is requested, so that its cache miss overlaps the work between.
 const LOOKAHEAD: usize = 16;
 
+/// With more slots than this, the keys are beyond the second-level cache too, and are requested half as far ahead.
+const CACHED_SLOTS: usize = 1 << 16;
+
 /// Not zero: pages of zeros that are read before they are written fault twice, and the second time stop every core.
 const EMPTY: u64 = u64::MAX;
+
+/// Hashes keys, in a way of its own.
+#[derive(Default)]
+pub struct KeyHasher(RandomState);
+
+impl KeyHasher {
+    /// The hash of `key`.
+    #[inline(always)]
+    pub fn hash(&self, key: Row<'_>) -> u32 {
+        let hash = match key.len() {
+            ..=16 => self.0.hash_one((key.word(0), key.word(8))),
+            _ => self.0.hash_one(key.bytes()),
+        };
+        (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    }
+}
 
 /// Gives each distinct key a number, from 0 in order of first appearance.
 pub struct KeyTable {
     /// Open addressing, at most half full: a key's 32-bit hash above its number, or `EMPTY`.
     slots: Vec<u64>,
     keys: RowsBuilder,
-    hasher: RandomState,
+    hasher: KeyHasher,
 }
 
 impl KeyTable {
@@ -31,7 +50,7 @@ impl KeyTable {
         Self {
             slots,
             keys: RowsBuilder::new(width, capacity, capacity * width.unwrap_or(0)),
-            hasher: RandomState::default(),
+            hasher: KeyHasher::default(),
         }
     }
 
@@ -79,17 +98,18 @@ impl KeyTable {
     }
 
     fn hashes(&self, keys: &[Row<'_>]) -> Vec<u32> {
-        let hash = |key: &Row<'_>| match key.len() {
-            ..=16 => self.hasher.hash_one((key.word(0), key.word(8))),
-            _ => self.hasher.hash_one(key.bytes()),
-        };
-        keys.iter().map(|key| (hash(key).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32).collect()
+        keys.iter().map(|&key| self.hasher.hash(key)).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn look_ahead(&self, hashes: &[u32], row: usize) {
         if let Some(&hash) = hashes.get(row + LOOKAHEAD) {
             prefetch(self.slots.as_ptr().wrapping_add(hash as usize & (self.slots.len() - 1)));
+            if self.slots.len() > CACHED_SLOTS {
+                let hash = hashes[row + LOOKAHEAD / 2];
+                let slot = self.slots[hash as usize & (self.slots.len() - 1)];
+                self.keys.prefetch(if (slot >> 32) as u32 == hash { slot as u32 as usize } else { 0 });
+            }
         }
     }
 

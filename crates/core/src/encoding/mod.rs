@@ -10,9 +10,10 @@ mod rows;
 mod validated;
 
 pub use self::columns::{Texts, native_values, primitive_array};
-pub use self::key_table::KeyTable;
+pub use self::key_table::{KeyHasher, KeyTable};
 pub use self::keys::{KeyCodec, KeyPart, KeyType};
 pub(crate) use self::numbers::float_rank;
 pub use self::payload::{LINE, PayloadCodec};
+pub(crate) use self::rows::prefetch;
 pub use self::rows::{PADDING, Row, Rows};
 pub use self::validated::{dictionary_array, text_array};

@@ -306,7 +306,7 @@ impl<'a> Row<'a> {
 
 /// Asks the processor to start loading the cache line at `address`.
 #[inline]
-pub(super) fn prefetch<T>(address: *const T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
@@ -398,6 +398,14 @@ impl RowsBuilder {
             None => (self.offsets[index] as usize, (self.offsets[index + 1] - self.offsets[index]) as usize),
         };
         Row { start: self.bytes.as_ptr().wrapping_add(start), len, rows: PhantomData }
+    }
+
+    /// Asks the processor for the row at `index`, if there is one.
+    #[inline]
+    pub fn prefetch(&self, index: usize) {
+        let start =
+            self.width.map_or_else(|| self.offsets.get(index).map_or(0, |&at| at as usize), |width| index * width);
+        prefetch(self.bytes.as_ptr().wrapping_add(start));
     }
 
     /// The rows.

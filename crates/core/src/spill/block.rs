@@ -39,7 +39,6 @@ impl Block {
         Self::of(Rows::fixed(vec![0u8; PADDING].into(), 0, payload.len()), payload)
     }
 
-    /// Its keys must be in order.
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         let (rows, (prefix, keys)) = (self.keys.len(), without_prefix(&self.keys));
         let describe = |part: &Rows| [part.width().map_or(VARYING, |width| width as u32), part.offset(rows) as u32];
@@ -82,12 +81,13 @@ impl Block {
     }
 }
 
-/// What all of some sorted `keys` start with, if that is worth taking off, and the rest of each.
+/// What all `keys` start with, if that is worth taking off, and the rest of each.
 fn without_prefix(keys: &Rows) -> (&[u8], Rows) {
     if keys.width().is_none() && keys.len() > 1 {
         let (first, last) = (keys.row(0).bytes(), keys.row(keys.len() - 1).bytes());
         let shared = first.iter().zip(last).take_while(|(first, last)| first == last).count();
-        if shared >= LEAST_PREFIX {
+        // Sorted keys all pass.
+        if shared >= LEAST_PREFIX && (1..keys.len()).all(|row| keys.row(row).bytes().starts_with(&first[..shared])) {
             let mut rests = Vec::new();
             keys.map_into(0..keys.len(), &mut rests, |key| key.slice(shared..key.len()));
             return (&first[..shared], Rows::gather(&rests, None));

@@ -141,7 +141,7 @@ fn ranked(rows: &[Row], key: Key, nth: usize) -> Value {
 }
 
 /// Aggregates as they are written, each with its answer for a group.
-pub const AGGREGATES: [(&str, Reduce); 20] = [
+pub const AGGREGATES: [(&str, Reduce); 25] = [
     ("count(~)", |rows| Value::Int(rows.len() as i64)),
     ("count(flag)", |rows| Value::Int(rows.iter().filter(|row| row[6] == Value::Bool(true)).count() as i64)),
     ("sum(int)", |rows| numbers(rows, INT).map(|all| all.iter().sum::<f64>() as i64).into()),
@@ -161,6 +161,15 @@ pub const AGGREGATES: [(&str, Reduce); 20] = [
     ("maxp(text).id", |rows| ranked(rows, Key { descending: true, ..Key::rising(TEXT) }, 0)),
     ("top(3;date).m(3).id", |rows| ranked(rows, Key::rising(4), 2)),
     ("top(-2,int).m(2)", |rows| sorted(rows, INT).into_iter().rev().nth(1).unwrap_or(Value::Null)),
+    ("top(3,float).m(2)", |rows| sorted(rows, FLOAT).into_iter().nth(1).unwrap_or(Value::Null)),
+    ("max(text)", |rows| sorted(rows, TEXT).pop().unwrap_or(Value::Null)),
+    ("first(date)", |rows| values(rows, 4).first().cloned().unwrap_or(Value::Null)),
+    ("count(text)", |rows| Value::Int(values(rows, TEXT).len() as i64)),
+    ("sum(decimal)", |rows| {
+        let digits = |value: &Value| if let Value::Decimal { digits, .. } = value { *digits } else { 0 };
+        let sum = values(rows, 5).iter().map(digits).reduce(|sum, digits| sum + digits);
+        sum.map_or(Value::Null, |digits| Value::Decimal { digits, scale: 2 })
+    }),
     ("max(id)-min(id)", |rows| numbers(rows, ID).map(|all| (all[all.len() - 1] - all[0]) as i64).into()),
 ];
 

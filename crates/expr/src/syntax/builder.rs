@@ -131,6 +131,12 @@ impl Expr {
         icount(),
         /// The aggregate: the median.
         median(),
+        /// The aggregate: the standard deviation of a sample, which is null for one value.
+        stdev(),
+        /// The aggregate: the variance of a sample, which is null for one value.
+        variance(),
+        /// The aggregate: Pearson's correlation over the rows where neither is null. It is null if either is constant.
+        corr(other),
         /// The aggregate: the first value.
         first(),
         /// The aggregate: the last value.
@@ -139,6 +145,16 @@ impl Expr {
         maxp(),
         /// The aggregate: the row with the least value.
         minp(),
+    }
+
+    /// The aggregate `stdev@p`: the standard deviation of a whole population.
+    pub fn population_stdev(self) -> Expr {
+        call("stdev@p", [self])
+    }
+
+    /// The aggregate `variance@p`: the variance of a whole population.
+    pub fn population_variance(self) -> Expr {
+        call("variance@p", [self])
     }
 
     /// The aggregate: a list of the `n` smallest values, or for a negative `n` the largest.

@@ -1,25 +1,25 @@
 //! The first phase: from rows to keys and states.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
-use arrow::array::{ArrayRef, Int32Array, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, Int32Array, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use cursorx_core::engine::{Reservation, Stream, Task};
-use cursorx_core::internal::{
-    Accumulator, Block, GroupTable, Groups, Pool, Rows, Share, Texts, column_bytes, counter, rows_per_batch,
-};
+use cursorx_core::internal::{Block, GroupTable, Groups, Partial, Pool, Share, equal_runs, keys_at};
 use cursorx_core::{Context, Result};
-use foldhash::fast::RandomState;
 
-use super::Records;
+use super::combine::combine;
 use super::middles::{Held, Values, select_middles};
-use crate::align::Cut;
+use super::partitions::Partitions;
+use super::states::{Reduced, Slice, States, Update};
+use super::{Records, Role};
 use crate::sort::Sorter;
 
 /// A table this large still fits the second-level cache, so whether to go on is first asked here.
 const FIRST_REVIEW: usize = 8192;
 
-/// Filling a larger table with rows that mostly miss is slower than sorting them, however much room there is.
+/// Filling a larger table with rows that mostly miss is slower than passing them on, however much room there is.
 const LARGEST_HOPEFUL: usize = 64 << 20;
 
 /// A table that did not pay is left out for this many batches, and for twice as many each further time.
@@ -28,20 +28,23 @@ const FIRST_PAUSE: usize = 32;
 pub(super) struct Collecting {
     context: Context,
     records: Arc<Records>,
-    hasher: RandomState,
     sorter: Sorter,
+    /// For each layer that goes there and not to the sorter.
+    partitions: Vec<Option<Partitions>>,
+    /// The memory of all workers' values for medians.
+    held_bytes: AtomicUsize,
     /// For each worker, a table for each layer.
     tables: Pool<Vec<Table>>,
 }
 
-/// Reduces one layer's rows before they are sorted, for as long as enough of them meet.
+/// Reduces one layer's rows before they go on, for as long as enough of them meet.
 struct Table {
     groups: GroupTable,
     states: States,
     reservation: Reservation,
-    /// The groups there were at the last review, and the rows since.
+    /// The groups there were at the last review, and the lookups until then.
     reviewed: usize,
-    rows: usize,
+    reviewed_lookups: usize,
     /// Batches for which it is still left out, and for how many it will be next time.
     paused: usize,
     next_pause: usize,
@@ -49,50 +52,12 @@ struct Table {
     held: Option<Held>,
 }
 
-struct States {
-    accumulators: Vec<Box<dyn Accumulator>>,
-    weights: Box<dyn Accumulator>,
-}
-
-impl States {
-    fn new(records: &Records) -> Self {
-        Self { accumulators: records.aggregation.accumulators(), weights: counter() }
-    }
-
-    fn update(
-        &mut self,
-        records: &Records,
-        layer: usize,
-        groups: Groups<'_>,
-        inputs: &[ArrayRef],
-        position: u64,
-    ) -> Result<()> {
-        match layer {
-            0 => records.aggregation.update(&mut self.accumulators, groups, inputs, position),
-            _ => self.weights.update(groups, &[], position),
-        }
-    }
-
-    fn take(&mut self, records: &Records, count: usize) -> Result<Vec<ArrayRef>> {
-        let weights = records.is_weighted.then(|| self.weights.take(count));
-        self.weights = counter();
-        records.aggregation.fed_by_rows().map(|at| self.accumulators[at].take(count)).chain(weights).collect()
-    }
-}
-
 impl Table {
     fn memory(&self) -> usize {
-        self.groups.memory()
-            + self
-                .states
-                .accumulators
-                .iter()
-                .chain([&self.states.weights])
-                .map(|accumulator| accumulator.memory())
-                .sum::<usize>()
+        self.groups.memory() + self.states.memory()
     }
 
-    /// Whether it should go on, judging by how many rows found their group since it was last asked.
+    /// Whether it should go on, judging by how many lookups found their group since it was last asked.
     ///
     /// If a share h of them did, there are about 1/h times as many groups in all as there were meanwhile, and those might yet fit in `room`.
     fn still_pays(&mut self, room: usize) -> bool {
@@ -100,10 +65,11 @@ impl Table {
         if groups < FIRST_REVIEW.max(2 * self.reviewed) {
             return true;
         }
-        let hit_rate = 1.0 - (groups - self.reviewed) as f64 / self.rows as f64;
+        let hit_rate = 1.0 - (groups - self.reviewed) as f64 / (self.groups.lookups() - self.reviewed_lookups) as f64;
         let (meanwhile, group_bytes) =
             ((self.reviewed + groups) / 2, (self.memory() - self.groups.index_memory()) / groups);
-        (self.reviewed, self.rows) = (groups, 0);
+        self.reviewed = groups;
+        self.reviewed_lookups = self.groups.lookups();
         // The first estimates are rough, and giving up too soon costs more than going on a little longer.
         let doubt = if groups < 8 * FIRST_REVIEW { 3 } else { 1 };
         hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room.min(LARGEST_HOPEFUL)) as f64
@@ -111,83 +77,87 @@ impl Table {
 }
 
 impl Collecting {
-    pub fn new(context: &Context, records: Arc<Records>) -> Self {
+    pub fn new(context: &Context, records: Arc<Records>, any_order: bool) -> Self {
+        let is_partitioned = |role: &Role| match role {
+            Role::States => any_order && !records.has_median && records.group_parts > 0,
+            Role::Distinct { .. } => true,
+            Role::Median { .. } => false,
+        };
+        let layers = records.layers.iter();
         Self {
             context: context.clone(),
-            records,
-            hasher: RandomState::default(),
             sorter: Sorter::new(context, None),
+            partitions: layers.map(|layer| is_partitioned(&layer.role).then(|| Partitions::new(context))).collect(),
+            held_bytes: AtomicUsize::new(0),
             tables: Pool::default(),
+            records,
         }
     }
 
     fn new_tables(&self) -> Vec<Table> {
-        let table = |layer: &super::Layer| Table {
-            groups: self.records.group_table(layer),
-            states: States::new(&self.records),
+        let table = |(number, layer): (usize, &super::Layer)| Table {
+            groups: layer.group_table(),
+            states: States::new(&self.records, number),
             reservation: self.context.reservation(),
             reviewed: 0,
-            rows: 0,
+            reviewed_lookups: 0,
             paused: 0,
             next_pause: FIRST_PAUSE,
-            held: layer.middles.as_ref().map(|codecs| Held::new(&self.context, codecs)),
+            held: layer.word_codecs().map(|codecs| Held::new(&self.context, codecs)),
         };
-        self.records.layers.iter().map(table).collect()
+        self.records.layers.iter().enumerate().map(table).collect()
     }
 
-    fn hashes(&self, keys: &[ArrayRef], rows: usize) -> ArrayRef {
-        let mut hashes = vec![0i32; rows];
-        for texts in keys.iter().filter_map(|key| Texts::of(key)) {
-            hashes
-                .iter_mut()
-                .enumerate()
-                .for_each(|(row, hash)| *hash = (self.hasher.hash_one((*hash, texts.get(row))) >> 42) as i32);
+    fn send(&self, layer: usize, block: Block) -> Result<()> {
+        match &self.partitions[layer] {
+            Some(partitions) => partitions.push(block),
+            None => self.sorter.push(block),
         }
-        Arc::new(Int32Array::from(hashes))
     }
 
-    /// Sends each row to the sorter as a group of its own, whose states `update` sets.
-    fn pass_on(
-        &self,
-        layer: usize,
-        keys: &[ArrayRef],
-        rows: usize,
-        update: impl FnOnce(&mut States, Groups<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let (records, ids) = (&*self.records, (0..rows as u32).collect::<Vec<_>>());
-        let mut states = States::new(records);
-        update(&mut states, Groups { ids: &ids, count: rows })?;
-        let payload = records.payload.encode(&states.take(records, rows)?, rows)?;
-        self.sorter.push(Block::of(records.layers[layer].codec.encode(keys, rows)?, payload))
+    /// Sends rows on without a table: each is a group of its own, unless they come in runs.
+    fn pass_on(&self, layer: usize, keys: &[ArrayRef], rows: usize, update: Update<'_>) -> Result<()> {
+        let super::Layer { codec, payload, .. } = &self.records.layers[layer];
+        let mut states = States::new(&self.records, layer);
+        let keys = if let Some(runs) = equal_runs(keys, rows) {
+            states.update(runs.groups(), update)?;
+            keys_at(codec, keys, runs.firsts)?
+        } else {
+            states.update(Groups { ids: &(0..rows as u32).collect::<Vec<_>>(), count: rows }, update)?;
+            codec.encode(keys, rows)?
+        };
+        let payload = payload.encode(&states.take(keys.len())?, keys.len())?;
+        self.send(layer, Block::of(keys, payload))
     }
 
     /// The parts of a layer's keys: those of the `group`, the layer's number, and any `values`.
     fn layer_keys(&self, layer: usize, group: &[ArrayRef], values: Option<&ArrayRef>, rows: usize) -> Vec<ArrayRef> {
-        let number =
-            (self.records.layers.len() > 1).then(|| Arc::new(Int32Array::from_value(layer as i32, rows)) as ArrayRef);
+        let is_numbered = self.records.layers[layer].is_numbered;
+        let number = is_numbered.then(|| Arc::new(Int32Array::from_value(layer as i32, rows)) as ArrayRef);
         group.iter().cloned().chain(number).chain(values.cloned()).collect()
     }
 
     /// Gives up holding a median's values, and reduces them like any other layer's.
     fn release(&self, table: &mut Table, layer: usize) -> Result<()> {
-        let Some((held, codecs)) = table.held.take().zip(self.records.layers[layer].middles.as_ref()) else {
+        let Some((held, codecs)) = table.held.take().zip(self.records.layers[layer].word_codecs()) else {
             return Ok(());
         };
         held.release(codecs, |Values { keys, values }| {
-            self.absorb(table, layer, &self.layer_keys(layer, &keys, Some(&values), values.len()), &[], values.len(), 0)
+            let keys = self.layer_keys(layer, &keys, Some(&values), values.len());
+            self.absorb(table, layer, &keys, values.len(), Update::Values)
         })
     }
 
     /// Sends the sorter the middle values of each median that all `workers` still hold.
     fn select_middles(&self, workers: &mut [Vec<Table>]) -> Result<()> {
-        for (layer, codecs) in
-            self.records.layers.iter().enumerate().filter_map(|(at, layer)| Some((at, layer.middles.as_ref()?)))
-        {
-            if workers.iter().all(|tables| tables[layer].held.is_some()) {
+        for layer in 0..self.records.layers.len() {
+            if let Some(codecs) = self.records.layers[layer].word_codecs()
+                && workers.iter().all(|tables| tables[layer].held.is_some())
+            {
                 let all = workers.iter_mut().filter_map(|tables| tables[layer].held.take()).collect();
                 select_middles(&self.context, codecs, all, |Values { keys, values }, weights| {
                     let keys = self.layer_keys(layer, &keys, Some(&values), values.len());
-                    self.pass_on(layer, &keys, values.len(), |states, groups| states.weights.merge(groups, &weights))
+                    self.pass_on(layer, &keys, values.len(), Update::Weights(&weights))
                 })?;
             }
         }
@@ -199,20 +169,17 @@ impl Collecting {
         table: &mut Table,
         layer: usize,
         keys: &[ArrayRef],
-        inputs: &[ArrayRef],
         rows: usize,
-        position: u64,
+        update: Update<'_>,
     ) -> Result<()> {
-        let (records, codec) = (&*self.records, &self.records.layers[layer].codec);
         if table.paused > 0 {
             table.paused -= 1;
-            return self
-                .pass_on(layer, keys, rows, |states, groups| states.update(records, layer, groups, inputs, position));
+            return self.pass_on(layer, keys, rows, update);
         }
-        let room = (self.sorter.room() / self.context.threads() / records.layers.len()).min(1 << 30);
-        let ids = table.groups.assign(codec, keys, rows, room / 4)?;
-        table.states.update(records, layer, Groups { ids: &ids, count: table.groups.groups() }, inputs, position)?;
-        table.rows += rows;
+        let layers = &self.records.layers;
+        let room = (self.sorter.room() / self.context.threads() / layers.len()).min(1 << 30);
+        let ids = table.groups.assign(&layers[layer].codec, keys, rows, room / 4)?;
+        table.states.update(Groups { ids: &ids, count: table.groups.groups() }, update)?;
 
         // Growing a vector, and turning states into columns, take more for a moment.
         let reserved = table.memory() * 4 / 3;
@@ -224,74 +191,96 @@ impl Collecting {
         self.flush(table, layer)
     }
 
-    /// Sends the table's groups to the sorter and empties it.
+    /// Sends the table's groups on and empties it.
     fn flush(&self, table: &mut Table, layer: usize) -> Result<()> {
-        let keys: Rows =
-            std::mem::replace(&mut table.groups, self.records.group_table(&self.records.layers[layer])).into_keys();
-        let states = table.states.take(&self.records, keys.len())?;
-        let bytes = keys.memory() + states.iter().map(|state| column_bytes(state)).sum::<usize>();
-        let step = rows_per_batch(self.context.batch_bytes(), bytes / keys.len().max(1));
-        for start in (0..keys.len()).step_by(step) {
-            let range = start..keys.len().min(start + step);
-            let mut some_keys = Vec::new();
-            keys.list_into(range.clone(), &mut some_keys);
-            let some_states: Vec<_> = states.iter().map(|state| state.slice(start, range.len())).collect();
-            self.sorter.push(Block::of(
-                Rows::gather(&some_keys, keys.width()),
-                self.records.payload.encode(&some_states, range.len())?,
-            ))?;
-        }
-        (table.reviewed, table.rows) = (0, 0);
-        table.reservation.resize_if_free(0);
-        Ok(())
+        let own = &self.records.layers[layer];
+        let keys = std::mem::replace(&mut table.groups, own.group_table()).into_keys();
+        let reservation = std::mem::replace(&mut table.reservation, self.context.reservation());
+        table.reviewed = 0;
+        table.reviewed_lookups = 0;
+        let mut slices = Reduced::new(keys, &mut table.states, reservation)?.slices(self.context.batch_bytes());
+        slices.try_for_each(|slice| self.send(layer, slice.to_block(&own.payload)?))
     }
 
     pub fn push(&self, batch: &RecordBatch, task: Task) -> Result<()> {
         let (records, rows) = (&*self.records, batch.num_rows());
-        let (mut keys, inputs) =
-            (records.aggregation.key_columns(batch, task)?, records.aggregation.input_columns(batch, task)?);
-        if records.is_hashed {
-            keys.insert(0, self.hashes(&keys, rows));
-        }
-        self.tables.with(
-            || self.new_tables(),
-            |tables| {
-                tables.iter_mut().enumerate().try_for_each(|(layer, table)| {
-                    let values = records.layers[layer].values.map(|(input, _)| &inputs[input]);
-                    let (Some(held), Some(codecs), Some(values)) =
-                        (&mut table.held, &records.layers[layer].middles, values)
-                    else {
-                        return self.absorb(
-                            table,
-                            layer,
-                            &self.layer_keys(layer, &keys, values, rows),
-                            &inputs,
-                            rows,
-                            task.position,
-                        );
-                    };
-                    // They take the place of the runs as well as of a table, but leave a quarter of the budget free.
-                    let is_tight = self.context.free_memory() < self.context.share(Share::Morsels);
-                    let room = self.sorter.room() / self.context.threads() / 2 * 3;
-                    if held.add(codecs, &keys, values, room)? && !is_tight {
-                        Ok(())
-                    } else {
-                        self.release(table, layer)
-                    }
-                })
-            },
-        )
+        let keys = records.aggregation.key_columns(batch, task)?;
+        let inputs = records.aggregation.input_columns(batch, task)?;
+        // If there is nothing but `icount`, its layer brings every group to layer 0 in the end.
+        let skipped = usize::from(records.layers.len() > 1 && !records.aggregation.is_fed_by_rows());
+        let push = |(layer, table): (usize, &mut Table)| {
+            let values = records.layers[layer].values.map(|input| &inputs[input]);
+            let (Some(held), Some(codecs), Some(values)) =
+                (&mut table.held, records.layers[layer].word_codecs(), values)
+            else {
+                let update = if layer == 0 { Update::Rows(&inputs, task.position) } else { Update::Values };
+                return self.absorb(table, layer, &self.layer_keys(layer, &keys, values, rows), rows, update);
+            };
+            // They take the place of the runs as well as of a table, but leave a quarter of the budget free.
+            let is_tight = self.context.free_memory() < self.context.share(Share::Morsels);
+            let fits = held.add(codecs, &keys, values, &self.held_bytes, self.sorter.room() / 2 * 3)?;
+            if fits && !is_tight { Ok(()) } else { self.release(table, layer) }
+        };
+        self.tables.with(|| self.new_tables(), |tables| tables.iter_mut().enumerate().skip(skipped).try_for_each(push))
     }
 
-    /// Sends the sorter what the tables still hold, and gives its ranges.
-    pub fn finish(self: Arc<Self>) -> Result<Stream<Cut<Rows>>> {
-        let mut workers = self.tables.take_all();
-        self.select_middles(&mut workers)?;
-        let tables = workers.into_iter().flat_map(|tables| tables.into_iter().enumerate()).map(Ok);
-        let this = self.clone();
-        let flushed = Stream::from_iter(&self.context, tables).map_items(move |(layer, mut table)| {
-            this.release(&mut table, layer).and_then(|()| this.flush(&mut table, layer))
-        });
-        Ok(flushed.then(move || self.sorter.finish()))
+    /// The results, once all rows have been pushed.
+    pub fn finish(self: Arc<Self>) -> Result<Stream> {
+        let mut steps = vec![self.clone().flush_all()];
+        for (layer, own) in self.records.layers.iter().enumerate() {
+            if let Role::Distinct { count } = own.role {
+                steps.extend([self.clone().count_distinct(layer, count), self.clone().flush_all()]);
+            }
+        }
+        Ok(Stream::chain(&self.context.clone(), steps, 1).then(move || self.results()))
+    }
+
+    /// The work of sending on all that the tables hold by the time it starts.
+    fn flush_all(self: Arc<Self>) -> Stream<()> {
+        Stream::deferred(&self.context.clone(), move || {
+            let mut workers = self.tables.take_all();
+            self.select_middles(&mut workers)?;
+            let tables = workers.into_iter().flat_map(|tables| tables.into_iter().enumerate()).map(Ok);
+            Ok(Stream::from_iter(&self.context, tables).map_items(move |(layer, mut table)| {
+                self.release(&mut table, layer).and_then(|()| self.flush(&mut table, layer))
+            }))
+        })
+    }
+
+    /// The distinct keys of a `layer` that went to partitions.
+    fn reduce(&self, layer: usize) -> Result<Stream<Slice>> {
+        let partitions = self.partitions[layer].as_ref().expect("the layer is partitioned");
+        partitions.reduce(self.records.clone(), layer, self.sorter.room())
+    }
+
+    /// The work of giving each distinct key of an `icount`'s `layer` to the accumulator at `count`, in layer 0.
+    fn count_distinct(self: Arc<Self>, layer: usize, count: usize) -> Stream<()> {
+        Stream::deferred(&self.context.clone(), move || {
+            Ok(self.reduce(layer)?.map_items(move |slice| {
+                let (records, keys) = (&*self.records, slice.keys());
+                let marker = |row: usize| {
+                    keys[row].bytes()[records.layers[layer].codec.prefix_len(keys[row], records.group_parts)]
+                };
+                let has_value =
+                    BooleanArray::new(BooleanBuffer::collect_bool(keys.len(), |row| marker(row) != 0), None);
+                let groups = self.layer_keys(0, &records.groups_of(&keys, layer)?, None, keys.len());
+                let update = Update::Distinct(count, &has_value);
+                self.tables
+                    .with(|| self.new_tables(), |tables| self.absorb(&mut tables[0], 0, &groups, keys.len(), update))
+            }))
+        })
+    }
+
+    fn results(&self) -> Result<Stream> {
+        let records = self.records.clone();
+        // A few groups are sorted all the same, so that they come in one order on every run.
+        let Some(few) = self.partitions[0].as_ref().map_or(Some(Vec::new()), Partitions::take_if_few) else {
+            return Ok(records.aggregation.clone().results(self.reduce(0)?.map_items(move |slice| {
+                let keys = slice.keys();
+                Ok(Partial { keys: records.groups_of(&keys, 0)?, states: slice.states(), runs: keys.len() })
+            })));
+        };
+        few.into_iter().try_for_each(|block| self.sorter.push(block))?;
+        Ok(combine(records, self.sorter.finish()?))
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, UInt32Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::Int64Type;
 use cursorx_core::Result;
-use cursorx_core::internal::{Accumulator, HolisticKind, Partial, Row, Rows, RunIds, Start, Stream, close_runs};
+use cursorx_core::internal::{Accumulator, Partial, Row, Rows, RunIds, Start, Stream, close_runs};
 
-use super::Records;
+use super::{Records, Role};
 use crate::align::Cut;
 use crate::sort::Listing;
 
@@ -20,7 +20,7 @@ const LAYER_BYTES: usize = 5;
 pub(super) fn combine(records: Arc<Records>, ranges: Stream<Cut<Rows>>) -> Stream {
     let shared = records.clone();
     let mut ranges = ranges.map_items(move |cut| Range::new(&shared, &cut));
-    if records.is_weighted {
+    if records.has_median {
         let shared = records.clone();
         let mut progress = vec![Progress::default(); records.layers.len()];
         ranges = ranges.in_order(move |mut range| {
@@ -45,7 +45,7 @@ struct Range {
     keys: Option<Rows>,
     payload: Vec<ArrayRef>,
     starts: BooleanBuffer,
-    /// Each key's layer, and whether it ends in a value that is not null. Empty without holistic aggregates.
+    /// Each key's layer, and whether it ends in a value that is not null. Empty without a median.
     layers: Vec<(usize, bool)>,
     runs: RunIds,
     group_keys: Vec<ArrayRef>,
@@ -61,28 +61,18 @@ impl Range {
         let (listing, previous_key) = (Listing::of_range(cut), cut.previous_key.as_deref());
         let keys = listing.ordered_keys();
         let (starts, layers) = examine(records, &keys, previous_key);
-        let payload = records.payload.decode(&listing.payload())?;
+        let payload = records.layers[0].payload.decode(&listing.payload())?;
         let (runs, aggregation) = (RunIds::new(&starts), &records.aggregation);
         let mut accumulators = None;
-        if runs.firsts.len() < keys.len() || !aggregation.holistic().is_empty() {
+        if runs.firsts.len() < keys.len() || records.has_median {
             let accumulators = accumulators.insert(aggregation.accumulators());
-            for (at, states) in aggregation.fed_by_rows().zip(&payload) {
+            for (at, states) in aggregation.partial_states().zip(&payload) {
                 accumulators[at].merge(runs.groups(), states)?;
-            }
-            let differs =
-                |row: usize| if row == 0 { previous_key != Some(keys[0].bytes()) } else { keys[row] != keys[row - 1] };
-            for (number, layer) in records.layers.iter().enumerate() {
-                if let Some((_, HolisticKind::Distinct(at))) = layer.values {
-                    let is_new =
-                        BooleanBuffer::collect_bool(keys.len(), |row| layers[row] == (number, true) && differs(row));
-                    accumulators[at].update(runs.groups(), &[Arc::new(BooleanArray::new(is_new, None))], 0)?;
-                }
             }
         }
         let firsts: Vec<_> = runs.firsts.iter().map(|&row| keys[row as usize]).collect();
-        let wanted: Vec<_> = (0..records.group_parts).map(|part| part > 0 || !records.is_hashed).collect();
-        let group_keys = records.layers[0].codec.decode(&firsts, &wanted)?;
-        let keys = records.is_weighted.then(|| Rows::gather(&keys, None));
+        let group_keys = records.groups_of(&firsts, 0)?;
+        let keys = records.has_median.then(|| Rows::gather(&keys, None));
         Ok(Self { keys, payload, starts, layers, runs, group_keys, accumulators, middles: Vec::new() })
     }
 
@@ -90,8 +80,8 @@ impl Range {
     fn find_middles(&mut self, records: &Records, progress: &mut [Progress]) {
         let numbers = |at: usize| self.payload[at].as_primitive::<Int64Type>().values();
         for (number, (layer, progress)) in records.layers.iter().zip(progress).enumerate() {
-            let Some((_, HolisticKind::Median { count, middles })) = layer.values else { continue };
-            let counts = numbers(records.aggregation.fed_by_rows().take_while(|&at| at < count).count());
+            let Role::Median { count, middles, .. } = layer.role else { continue };
+            let counts = numbers(records.aggregation.partial_states().take_while(|&at| at < count).count());
             let weights = numbers(self.payload.len() - 1);
             let mut found = [Vec::new(), Vec::new()];
             // Layer 0 comes first, so a group's count is complete before its values go by.
@@ -125,7 +115,7 @@ impl Range {
     }
 }
 
-/// Which `keys` start a group, and for holistic aggregates each one's layer and whether it ends in a value.
+/// Which `keys` start a group, and with a median each one's layer and whether it ends in a value.
 fn examine<'a>(
     records: &Records,
     keys: &[Row<'a>],
@@ -135,18 +125,18 @@ fn examine<'a>(
     let starts_anew =
         |first: Row<'a>| previous_key.is_none_or(|previous| !previous.starts_with(group_of(first).bytes()));
     let mut layers = Vec::new();
-    let starts = if records.aggregation.holistic().is_empty() {
+    let starts = if !records.has_median {
         BooleanBuffer::collect_bool(keys.len(), |row| {
             if row == 0 { starts_anew(keys[0]) } else { keys[row] != keys[row - 1] }
         })
     } else {
-        let (mut group, layer_bytes) = (None::<Row<'a>>, if records.layers.len() > 1 { LAYER_BYTES } else { 0 });
+        let mut group = None::<Row<'a>>;
         BooleanBuffer::collect_bool(keys.len(), |row| {
             let key = keys[row];
             let same = group.filter(|group| group.len() <= key.len() && key.slice(0..group.len()) == *group);
             let at = group.insert(same.unwrap_or_else(|| group_of(key))).len();
-            let layer = if layer_bytes > 0 { (key.word(at) >> 24) as u16 } else { 0 };
-            layers.push((usize::from(layer), key.word(at + layer_bytes) >> 56 != 0));
+            let layer = (key.word(at) >> 24) as u16;
+            layers.push((usize::from(layer), key.word(at + LAYER_BYTES) >> 56 != 0));
             if row == 0 { starts_anew(key) } else { same.is_none() }
         })
     };

@@ -2,28 +2,23 @@
 //! are selected, and stand for the values on their sides.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{Array, ArrayRef, Int64Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use cursorx_core::engine::Reservation;
-use cursorx_core::internal::GroupTable;
-use cursorx_core::internal::on_workers;
-use cursorx_core::internal::{KeyCodec, KeyPart, KeyTable, Row, Rows};
+use cursorx_core::internal::{GroupTable, KeyCodec, KeyPart, KeyTable, Row, Rows};
 use cursorx_core::{Context, Result};
-use parking_lot::Mutex;
 
-/// A group's number and a value, and that value again once it lies with its group's.
-const ROW_BYTES: usize = 4 + 8 + 8;
+use super::selection::{COPIED_ONE_IN, Words, middles};
 
-/// What selecting adds to each group: its place in a second table, and the bounds of its values.
+/// What selecting adds to each group: its place in a second table, and its middles.
 const GROUP_BYTES: usize = 64;
 
 /// The longest key that is held as a word: the marker of a value, which is 1, and eight bytes.
 const WORD_KEY: usize = 9;
-
-/// A worker selects in so many pieces of the groups, which evens out their sizes.
-const PIECES_PER_WORKER: usize = 16;
 
 /// Keys of groups, and values as words that are in the same order.
 pub(super) struct Codecs {
@@ -41,8 +36,8 @@ pub(super) struct Values {
 /// One worker's values that are not null, by batch.
 pub(super) struct Held {
     groups: GroupTable,
-    batches: Vec<(Vec<u32>, Vec<u64>)>,
-    rows: usize,
+    batches: Vec<Words>,
+    batch_bytes: usize,
     reservation: Reservation,
 }
 
@@ -73,38 +68,55 @@ impl Held {
         Self {
             groups: GroupTable::new(&codecs.group, 0),
             batches: Vec::new(),
-            rows: 0,
+            batch_bytes: 0,
             reservation: context.reservation(),
         }
     }
 
-    /// Adds some rows. False if it now takes more than `room`, or than is free.
-    pub fn add(&mut self, codecs: &Codecs, keys: &[ArrayRef], values: &ArrayRef, room: usize) -> Result<bool> {
+    /// Adds some rows. False if that takes more than is free, or brings the `total` of all workers past `room`.
+    pub fn add(
+        &mut self,
+        codecs: &Codecs,
+        keys: &[ArrayRef],
+        values: &ArrayRef,
+        total: &AtomicUsize,
+        room: usize,
+    ) -> Result<bool> {
         let (rows, mut words) = (values.len(), Vec::new());
-        let mut ids = self.groups.assign(&codecs.group, keys, rows, room / 8)?;
+        let mut ids = self.groups.assign(&codecs.group, keys, rows, room / 32)?;
         codecs.value.encode(std::slice::from_ref(values), rows)?.map_into(0..rows, &mut words, |key| key.word(1));
         if let Some(nulls) = values.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
             (ids, words) = nulls.valid_indices().map(|row| (ids[row], words[row])).unzip();
         }
-        self.rows += ids.len();
-        self.batches.push((ids, words));
-        let bytes =
-            ROW_BYTES * self.rows + GROUP_BYTES * (self.groups.groups() + self.batches.len()) + self.groups.memory();
-        Ok(bytes <= room && self.reservation.resize_if_free(bytes))
+        words.shrink_to_fit();
+        ids.shrink_to_fit();
+        let batch = Words { ids: if keys.is_empty() { Vec::new() } else { ids }, words };
+        self.batch_bytes += memory(&batch);
+        self.batches.push(batch);
+        let bytes = self.batch_bytes + GROUP_BYTES * self.groups.groups() + self.groups.memory();
+        let more = bytes.saturating_sub(self.reservation.bytes());
+        Ok(total.fetch_add(more, Relaxed) + more <= room && self.reservation.resize_if_free(bytes))
     }
 
     /// Gives the rows back to `take_in`.
     pub fn release(self, codecs: &Codecs, mut take_in: impl FnMut(Values) -> Result<()>) -> Result<()> {
         let Self { groups, batches, mut reservation, .. } = self;
         let keys = codecs.keys(&groups.into_keys().list())?;
-        for (ids, words) in batches.into_iter().filter(|(ids, _)| !ids.is_empty()) {
-            reservation.resize_if_free(reservation.bytes().saturating_sub(ROW_BYTES * ids.len()));
+        for batch in batches.into_iter().filter(|batch| !batch.words.is_empty()) {
+            reservation.shrink(memory(&batch));
+            let Words { ids, words } = batch;
             let ids = UInt32Array::from(ids);
             let keys = keys.iter().map(|key| take(key, &ids, None)).collect::<Result<_, _>>()?;
             take_in(Values { keys, values: codecs.values(&words)? })?;
         }
         Ok(())
     }
+}
+
+/// What holding `batch` takes, with its part in selecting.
+fn memory(batch: &Words) -> usize {
+    let words = size_of_val(&batch.words[..]);
+    2 * size_of::<Words>() + size_of_val(&batch.ids[..]) + words + words / COPIED_ONE_IN
 }
 
 /// Gives `take_in` the middle values of each group in `all`, and how many values each stands for.
@@ -117,26 +129,20 @@ pub(super) fn select_middles(
     let (mut keys, mut batches, mut reservations) = (KeyTable::new(codecs.group.width(), 0), Vec::new(), Vec::new());
     for held in all {
         let shared_ids = keys.insert(&held.groups.into_keys());
-        batches.extend(held.batches.into_iter().map(|(mut ids, words)| {
-            ids.iter_mut().for_each(|id| *id = shared_ids[*id as usize]);
-            (ids, words)
+        batches.extend(held.batches.into_iter().map(|mut batch| {
+            batch.ids.iter_mut().for_each(|id| *id = shared_ids[*id as usize]);
+            batch
         }));
-        reservations.push(held.reservation);
+        reservations.push((held.reservation, held.batch_bytes));
     }
-    let (mut words, counts) = by_group(batches, keys.len());
-    let mut rest = &mut words[..];
-    let mut groups: Vec<_> = counts.iter().filter_map(|&count| rest.split_off_mut(..count)).collect();
-    let pieces = Mutex::new(groups.chunks_mut((counts.len() / PIECES_PER_WORKER / context.threads()).max(1)));
-    on_workers(context.workers().min(counts.len()), || {
-        while let Some(piece) = { pieces.lock().next() } {
-            piece.iter_mut().for_each(|words| move_middles_to_ends(words));
-        }
-    });
+    let groups = middles(context, &mut batches, keys.len());
+    drop(batches);
+    reservations.iter_mut().for_each(|(reservation, batch_bytes)| reservation.shrink(*batch_bytes));
 
     let keys = keys.into_keys();
-    let sides = groups.iter().enumerate().filter_map(|(id, words)| {
-        let (key, lower) = (keys.row(id), words.len().div_ceil(2));
-        Some([(key, (*words.first()?, lower as i64)), (key, (*words.last()?, (words.len() - lower) as i64))])
+    let sides = groups.iter().enumerate().filter(|(_, group)| group.count > 0).map(|(id, group)| {
+        let (key, count) = (keys.row(id), group.count as i64);
+        [(key, (group.lower, count - count / 2)), (key, (group.upper, count / 2))]
     });
     let (mut sides, step) =
         (sides.flatten().peekable(), context.batch_bytes() / (keys.memory() / keys.len().max(1) + GROUP_BYTES));
@@ -148,25 +154,4 @@ pub(super) fn select_middles(
         )?;
     }
     Ok(())
-}
-
-/// The words of one group after another, and how many each has.
-fn by_group(batches: Vec<(Vec<u32>, Vec<u64>)>, groups: usize) -> (Vec<u64>, Vec<usize>) {
-    let (mut counts, mut total) = (vec![0; groups], 0);
-    batches.iter().flat_map(|(ids, _)| ids).for_each(|&id| counts[id as usize] += 1);
-    let mut places = counts.clone();
-    places.iter_mut().for_each(|place| total += std::mem::replace(place, total));
-    let mut all = vec![0; total];
-    for (id, word) in batches.into_iter().flat_map(|(ids, words)| ids.into_iter().zip(words)) {
-        all[places[id as usize]] = word;
-        places[id as usize] += 1;
-    }
-    (all, counts)
-}
-
-fn move_middles_to_ends(words: &mut [u64]) {
-    let Some(last) = words.len().checked_sub(1) else { return };
-    let (_, &mut lower, above) = words.select_nth_unstable(last / 2);
-    let upper = above.iter().copied().min().filter(|_| last % 2 == 1).unwrap_or(lower);
-    (words[0], words[last]) = (lower, upper);
 }

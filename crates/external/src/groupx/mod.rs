@@ -1,22 +1,30 @@
-//! Grouping at any size: pre-aggregation in front of the external sort.
+//! Grouping at any size: pre-aggregation in front of the external sort, or of hash partitions.
 //!
-//! Each worker reduces rows in a hash table for as long as that pays, and sends keys and states to
-//! the sorter. Sorted ranges are then reduced again as runs of adjacent keys.
+//! Each worker reduces rows in a hash table for as long as that pays, and sends keys and states on. If the groups must
+//! come in order they go to the sorter, whose ranges are reduced again as runs of adjacent keys. If not, they go to
+//! partitions, which are reduced again one by one.
 //!
-//! `icount` and `median` need every value of a group, which may not fit in memory. So their values
-//! become part of the key, in *layers*: a key is the group, then the layer's number, then the value.
-//! Layer 0 carries the ordinary states, and the values of the first `icount` if there is one.
+//! `icount` and `median` need every value of a group, which may not fit in memory. So each has a *layer* of its own,
+//! whose keys end in the value. Layer 0 carries the ordinary states.
+//!
+//! - An `icount`'s layer goes to partitions. Each distinct key that comes out is then counted in layer 0.
+//! - A median's layer shares the sorter with layer 0: a key is the group, then the layer's number, then the value.
 
 mod collect;
 mod combine;
 mod middles;
+mod partitions;
+mod selection;
+mod states;
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Fields};
 use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Traits};
 use cursorx_core::internal::{
-    Adjacent, Aggregation, GroupTable, Grouping, HolisticKind, KeyCodec, KeyPart, PayloadCodec, nullable_field,
+    Adjacent, Aggregation, GroupTable, Grouping, Holistic, HolisticKind, KeyCodec, KeyPart, PayloadCodec, Row,
+    nullable_field,
 };
 use cursorx_core::{Result, SortKey, col};
 use cursorx_expr::Needs;
@@ -68,70 +76,93 @@ impl Stage for Groupx {
             return Adjacent { grouping: self.grouping.clone(), starts_when: None }.open(input, output);
         }
         let aggregation = Aggregation::bind(&self.grouping, &input.properties, &input.schema, &output.needs)?;
-        let records = Arc::new(Records::new(Arc::new(aggregation), self.any_order)?);
-        let collecting = Arc::new(Collecting::new(input.context(), records.clone()));
+        let records = Arc::new(Records::new(Arc::new(aggregation))?);
+        let collecting = Arc::new(Collecting::new(input.context(), records, self.any_order));
         let collected = input.stream.map({
             let collecting = collecting.clone();
             move |batch, task| collecting.push(batch, task)
         });
-        Ok(combine::combine(records, collected.then(move || collecting.finish())))
+        Ok(collected.then(move || collecting.finish()))
     }
 }
 
-/// How groups look as the sorter's keys and payloads.
+/// How groups look as keys and payloads.
 struct Records {
     aggregation: Arc<Aggregation>,
-    /// Whether keys start with a hash of their text, which sorts faster than the text does.
-    is_hashed: bool,
     /// How many parts of a key tell its group.
     group_parts: usize,
     layers: Vec<Layer>,
-    /// Whether payloads end in the number of rows that they stand for, which a median needs.
-    is_weighted: bool,
-    payload: PayloadCodec,
+    /// If so, the sorter's keys hold their layer's number, and its payloads end in how many rows they stand for.
+    has_median: bool,
 }
 
 struct Layer {
     codec: KeyCodec,
-    /// The input column that its keys end in, and the aggregate that it is for.
-    values: Option<(usize, HolisticKind)>,
-    /// For a median whose values can be held as words.
-    middles: Option<middles::Codecs>,
+    payload: PayloadCodec,
+    /// Whether its number follows the group in its keys.
+    is_numbered: bool,
+    /// The input column that its keys end in.
+    values: Option<usize>,
+    role: Role,
+}
+
+/// The numbers are places among the accumulators.
+enum Role {
+    States,
+    Distinct {
+        count: usize,
+    },
+    Median {
+        count: usize,
+        middles: [usize; 2],
+        /// If its values can be held as words.
+        codecs: Option<middles::Codecs>,
+    },
+}
+
+impl Layer {
+    fn group_table(&self) -> GroupTable {
+        GroupTable::new(&self.codec, (self.is_numbered && self.values.is_none()).into())
+    }
+
+    fn word_codecs(&self) -> Option<&middles::Codecs> {
+        if let Role::Median { codecs, .. } = &self.role { codecs.as_ref() } else { None }
+    }
 }
 
 impl Records {
-    fn group_table(&self, layer: &Layer) -> GroupTable {
-        let ends_in_its_number = self.layers.len() > 1 && layer.values.is_none();
-        GroupTable::new(&layer.codec, ends_in_its_number.into())
-    }
-
-    fn new(aggregation: Arc<Aggregation>, any_order: bool) -> Result<Self> {
-        let mut values: Vec<_> =
-            aggregation.holistic().iter().map(|holistic| Some((holistic.input, holistic.kind))).collect();
-        let is_median = |values: &Option<_>| matches!(values, Some((_, HolisticKind::Median { .. })));
-        values.sort_by_key(is_median);
-        if values.first().is_none_or(is_median) {
-            values.insert(0, None);
-        }
-        let is_hashed = any_order && aggregation.key_types().any(|key| key == DataType::Utf8);
-        let group: Vec<_> = is_hashed.then_some(DataType::Int32).into_iter().chain(aggregation.key_types()).collect();
-        let layer = |own: &Option<(usize, HolisticKind)>| {
-            let rest = (values.len() > 1)
-                .then_some(DataType::Int32)
-                .into_iter()
-                .chain(own.map(|(input, _)| aggregation.input_type(input)));
+    fn new(aggregation: Arc<Aggregation>) -> Result<Self> {
+        let holistic = aggregation.holistic();
+        let has_median = holistic.iter().any(|holistic| matches!(holistic.kind, HolisticKind::Median { .. }));
+        let group: Vec<_> = aggregation.key_types().collect();
+        let weight = has_median.then(|| nullable_field("", DataType::Int64));
+        let states: Fields = aggregation.state_fields()?.iter().cloned().chain(weight).collect();
+        let layer = |own: Option<&Holistic>| {
+            let value_type = own.map(|own| aggregation.input_type(own.input));
+            let role = match own.map(|own| own.kind).zip(value_type.as_ref()) {
+                None => Role::States,
+                Some((HolisticKind::Distinct(count), _)) => Role::Distinct { count },
+                Some((HolisticKind::Median { count, middles }, of)) => {
+                    Role::Median { count, middles, codecs: middles::Codecs::new(&group, of)? }
+                }
+            };
+            let is_distinct = matches!(role, Role::Distinct { .. });
+            let is_numbered = has_median && !is_distinct;
+            let parts = group.iter().cloned().chain(is_numbered.then_some(DataType::Int32)).chain(value_type);
             Ok(Layer {
-                codec: KeyCodec::new(group.iter().cloned().chain(rest).map(|part| KeyPart::rising(&part)))?,
-                values: *own,
-                middles: own
-                    .filter(|_| is_median(own))
-                    .map_or(Ok(None), |(input, _)| middles::Codecs::new(&group, &aggregation.input_type(input)))?,
+                codec: KeyCodec::new(parts.map(|part| KeyPart::rising(&part)))?,
+                payload: PayloadCodec::new(&if is_distinct { Fields::empty() } else { states.clone() })?,
+                is_numbered,
+                values: own.map(|own| own.input),
+                role,
             })
         };
-        let (layers, is_weighted) = (values.iter().map(layer).collect::<Result<_>>()?, values.iter().any(is_median));
-        let weight = is_weighted.then(|| nullable_field("", DataType::Int64));
-        let payload =
-            PayloadCodec::new(&aggregation.state_fields()?.iter().cloned().chain(weight).collect::<Fields>())?;
-        Ok(Self { aggregation, is_hashed, group_parts: group.len(), layers, is_weighted, payload })
+        let layers = std::iter::once(None).chain(holistic.iter().map(Some)).map(layer).collect::<Result<_>>()?;
+        Ok(Self { group_parts: group.len(), layers, has_median, aggregation })
+    }
+
+    /// The groups of some `keys` of any layer, as columns.
+    fn groups_of(&self, keys: &[Row<'_>], layer: usize) -> Result<Vec<ArrayRef>> {
+        self.layers[layer].codec.decode(keys, &vec![true; self.group_parts])
     }
 }

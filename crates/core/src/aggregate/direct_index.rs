@@ -1,0 +1,219 @@
+//! Finding groups without hashing, where each part of the key has few possible values.
+//!
+//! Each key column is an *axis*: a range of integers, dates or single letters, or the codes of one dictionary. A row's
+//! places along the axes make the number of its *slot*, which remembers the group. The slots last from batch to batch,
+//! until a value falls outside its axis or a dictionary changes.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::datatypes::{DataType, Int32Type};
+use fearless_simd::{Level, dispatch};
+
+use crate::batch::same_entries;
+use crate::encoding::native_values;
+use crate::error::Result;
+
+const UNKNOWN: u32 = u32::MAX;
+
+/// Clearing this many slots costs far less than hashing a row. It bounds the loss when slots do not last.
+const SLOTS_PER_ROW: usize = 16;
+
+/// So many slots are worth clearing for any number of rows.
+const FREE_SLOTS: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct DirectIndex {
+    axes: Vec<Axis>,
+    /// Empty while there is no index.
+    slots: Vec<u32>,
+    /// How many slots the rows so far have paid for, less those that were cleared.
+    credit: usize,
+}
+
+/// The `span` values from `least` on, and after them a place for null.
+struct Axis {
+    least: i64,
+    span: u32,
+    /// The dictionary whose codes they are.
+    entries: Option<ArrayRef>,
+}
+
+/// A key column as integers.
+struct Integers<'a> {
+    values: Values,
+    nulls: Option<&'a NullBuffer>,
+    entries: Option<&'a ArrayRef>,
+}
+
+enum Values {
+    Bytes(ScalarBuffer<u8>),
+    Narrow(ScalarBuffer<i32>),
+    Wide(ScalarBuffer<i64>),
+}
+
+/// Evaluates `$body` with SIMD, with `$slice` as the values at their own width.
+macro_rules! with_values {
+    ($values:expr, $slice:ident => $body:expr) => {
+        match $values {
+            Values::Bytes($slice) => dispatch!(Level::new(), _ => $body),
+            Values::Narrow($slice) => dispatch!(Level::new(), _ => $body),
+            Values::Wide($slice) => dispatch!(Level::new(), _ => $body),
+        }
+    };
+}
+
+impl DirectIndex {
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.slots[..])
+    }
+
+    /// The group of each row, if the index can cover them in `max_bytes`. `look_up` gives the groups of some rows, and
+    /// is asked about one row of each slot that is new.
+    pub fn assign(
+        &mut self,
+        columns: &[ArrayRef],
+        rows: usize,
+        max_bytes: usize,
+        look_up: impl FnOnce(Vec<u32>) -> Result<Vec<u32>>,
+    ) -> Result<Option<Vec<u32>>> {
+        self.credit = self.credit.saturating_add(SLOTS_PER_ROW * rows);
+        let columns: Option<Vec<_>> = columns.iter().map(|column| Integers::of(column)).collect();
+        let places = columns.and_then(|columns| {
+            self.places(&columns, rows).or_else(|| {
+                self.rebuild(&columns, max_bytes / size_of::<u32>())?;
+                self.places(&columns, rows)
+            })
+        });
+        let Some(places) = places else { return Ok(None) };
+        let slots = &mut self.slots[..];
+        let mut groups: Vec<u32> = places.iter().map(|&place| slots[place as usize]).collect();
+        if groups.contains(&UNKNOWN) {
+            // Until its group is known, a new slot holds a mark that it has been asked about.
+            let is_first = |&row: &u32| {
+                groups[row as usize] == UNKNOWN
+                    && std::mem::replace(&mut slots[places[row as usize] as usize], 0) == UNKNOWN
+            };
+            let firsts: Vec<u32> = (0..rows as u32).filter(is_first).collect();
+            let found = look_up(firsts.clone());
+            for (at, &row) in firsts.iter().enumerate() {
+                slots[places[row as usize] as usize] = found.as_ref().map_or(UNKNOWN, |found| found[at]);
+            }
+            found?;
+            groups.iter_mut().zip(places).for_each(|(group, place)| *group = slots[place as usize]);
+        }
+        Ok(Some(groups))
+    }
+
+    /// Each row's slot, if all have one.
+    fn places(&self, columns: &[Integers<'_>], rows: usize) -> Option<Vec<u32>> {
+        if self.slots.is_empty() {
+            return None;
+        }
+        let mut places = vec![0; rows];
+        for (axis, column) in self.axes.iter().zip(columns) {
+            let is_covered = axis.is_for(column)
+                && with_values!(&column.values, values => axis.extend_places(&mut places, values, column.nulls));
+            is_covered.then_some(())?;
+        }
+        Some(places)
+    }
+
+    /// Starts afresh with axes that cover `columns` too, if that takes at most `most` slots. If not, leaves no index.
+    fn rebuild(&mut self, columns: &[Integers<'_>], most: usize) -> Option<()> {
+        self.slots = Vec::new();
+        let old = std::mem::take(&mut self.axes);
+        let most = most.min(self.credit + FREE_SLOTS).min(UNKNOWN as usize);
+        let mut slots = 1usize;
+        let axes = columns.iter().enumerate().map(|(at, column)| {
+            let axis = Axis::covering(column, old.get(at).filter(|axis| axis.is_for(column)))?;
+            slots = slots.checked_mul(axis.span as usize + 1).filter(|&slots| slots <= most)?;
+            Some(axis)
+        });
+        self.axes = axes.collect::<Option<_>>()?;
+        self.slots = vec![UNKNOWN; slots];
+        self.credit = self.credit.saturating_sub(slots);
+        Some(())
+    }
+}
+
+impl Axis {
+    /// An axis for the values of `column`, and for those of the `old` one.
+    fn covering(column: &Integers<'_>, old: Option<&Self>) -> Option<Self> {
+        if let Some(entries) = column.entries {
+            return Some(Self { least: 0, span: entries.len().try_into().ok()?, entries: Some(entries.clone()) });
+        }
+        let (mut least, mut greatest) = with_values!(&column.values, values => bounds(values, column.nulls));
+        if let Some(old) = old.filter(|old| old.span > 0) {
+            let old_greatest = old.least + i64::from(old.span - 1);
+            // A margin on the side that was too short makes it grow geometrically.
+            let margin = i64::from(old.span / 4);
+            least = if least < old.least { least.saturating_sub(margin) } else { old.least };
+            greatest = if greatest > old_greatest { greatest.saturating_add(margin) } else { old_greatest };
+        }
+        let span = (i128::from(greatest) - i128::from(least) + 1).max(0);
+        Some(Self { least, span: span.try_into().ok()?, entries: None })
+    }
+
+    /// Whether the integers of `column` mean what its own do.
+    fn is_for(&self, column: &Integers<'_>) -> bool {
+        match (&self.entries, column.entries) {
+            (Some(ours), Some(theirs)) => same_entries(ours, theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        }
+    }
+
+    /// Appends each value's place on this axis to its row's, as a digit. False if some value has none.
+    #[inline(always)]
+    fn extend_places<T: Copy + Into<i64>>(&self, places: &mut [u32], values: &[T], nulls: Option<&NullBuffer>) -> bool {
+        let (least, span) = (self.least, self.span);
+        let mut is_covered = true;
+        let mut extend = |place: &mut u32, value: T, is_valid: bool| {
+            let own = value.into().wrapping_sub(least) as u64;
+            is_covered &= !is_valid | (own < u64::from(span));
+            *place = place.wrapping_mul(span + 1).wrapping_add(if is_valid { own as u32 } else { span });
+        };
+        let rows = places.iter_mut().zip(values);
+        match nulls {
+            None => rows.for_each(|(place, &value)| extend(place, value, true)),
+            Some(nulls) => rows.zip(nulls).for_each(|((place, &value), is_valid)| extend(place, value, is_valid)),
+        }
+        is_covered
+    }
+}
+
+/// The least and the greatest value that is not null. They are the wrong way round if there is none.
+#[inline(always)]
+fn bounds<T: Copy + Into<i64>>(values: &[T], nulls: Option<&NullBuffer>) -> (i64, i64) {
+    let widen = |(least, greatest): (i64, i64), value: T| (least.min(value.into()), greatest.max(value.into()));
+    match nulls {
+        None => values.iter().copied().fold((i64::MAX, i64::MIN), widen),
+        Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold((i64::MAX, i64::MIN), widen),
+    }
+}
+
+impl<'a> Integers<'a> {
+    fn of(column: &'a dyn Array) -> Option<Self> {
+        let mut entries = None;
+        let values = match column.data_type() {
+            DataType::Boolean => Values::Bytes(column.as_boolean().values().iter().map(u8::from).collect()),
+            DataType::Date32 => Values::Narrow(native_values(column)),
+            DataType::Int64 => Values::Wide(native_values(column)),
+            DataType::Dictionary(..) => {
+                let dictionary = column.as_dictionary_opt::<Int32Type>()?;
+                entries = Some(dictionary.values());
+                Values::Narrow(dictionary.keys().values().clone())
+            }
+            DataType::Utf8 => {
+                let texts = column.as_string::<i32>();
+                let offsets = texts.value_offsets();
+                let is_letter = |all, (start, end): (&i32, &i32)| all & (end - start == 1);
+                let are_letters = (offsets[texts.len()] - offsets[0]) as usize == texts.len()
+                    && offsets.iter().zip(&offsets[1..]).fold(true, is_letter);
+                let letters = || ScalarBuffer::new(texts.values().clone(), offsets[0] as usize, texts.len());
+                Values::Bytes(are_letters.then(letters)?)
+            }
+            _ => return None,
+        };
+        Some(Self { values, nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), entries })
+    }
+}
