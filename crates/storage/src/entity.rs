@@ -9,7 +9,7 @@ use cursorx_core::{Cursor, Error, Flow, Result, SortKey, Value, Verbs, col, lit}
 use crate::blocks::Blocks;
 use crate::format::check_local;
 use crate::output::{Durability, WriteLock};
-use crate::parquet::CtxWriter;
+use crate::parquet::{CTX_PAGES, CtxWriter};
 use crate::recognise::{Found, recognise};
 use crate::stored::{Claim, Mode, StoredFile, StoredSink};
 use crate::{DataFile, Files, Format};
@@ -74,7 +74,7 @@ impl DataFile {
 fn snapshot(file: &DataFile) -> Result<StoredFile> {
     let input = InputFile::open(&file.context, &file.path)?;
     match recognise(&input)? {
-        Some(Found::Ours(Format::Ctx)) => StoredFile::open(input, Format::Ctx),
+        Some(Found::Ours(Format::Ctx)) => StoredFile::open(input, CTX_PAGES),
         _ => Err(Error::bad_file(&file.path, "it is not a ctx that cursorx wrote, or its start is damaged")),
     }
 }

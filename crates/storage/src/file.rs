@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cursorx_core::{Context, Cursor, Error, Expr, Result, Table};
+use cursorx_core::{Context, Error, Expr, Result};
 
-use crate::format::{check_local, is_pipe};
+use crate::format::is_pipe;
 use crate::options::TextOptions;
 use crate::{FieldSpec, Format, Selection};
 
@@ -173,30 +173,8 @@ impl DataFile {
         self
     }
 
-    /// A cursor over its rows. Only the start of the file is read now, to learn its fields.
-    pub fn cursor(&self) -> Result<Cursor> {
-        [&self.path].into_iter().chain(&self.text.rejects).try_for_each(|path| check_local(path))?;
-        if let Some(Segment { index, count }) = self.segment.filter(|segment| segment.index >= segment.count) {
-            return Err(Error::usage(format!(
-                "there is no segment {} of {count}: k runs from 1 to n",
-                index.wrapping_add(1)
-            )));
-        }
-        self.text.check()?;
-        let paths = if self.path.exists() { Vec::new() } else { self.matches()? };
-        if paths.len() > 1 && self.text.rejects.is_some() {
-            return Err(Error::usage("a rejects file serves one input file, not a glob"));
-        }
-        self.open(if paths.is_empty() { std::slice::from_ref(&self.path) } else { &paths })
-    }
-
-    /// All its rows, as a table. It is an error if they do not fit the budget.
-    pub fn import(&self) -> Result<Table> {
-        self.cursor()?.collect()
-    }
-
     /// The files that its name matches as a glob.
-    fn matches(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn matches(&self) -> Result<Vec<PathBuf>> {
         let Some(pattern) = self.path.to_str().filter(|name| name.contains(['*', '?', '['])) else {
             return Ok(Vec::new());
         };

@@ -3,35 +3,10 @@
 use std::sync::Arc;
 
 use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Traits};
-use cursorx_core::{Cursor, Error, Expr, Flow, IntoExpr, Result, SortKey, Value, Verbs, col, lit};
+use cursorx_core::{Cursor, Error, Expr, Flow, IntoExpr, Result, SortKey, Verbs, col};
 
 use crate::fields::pick;
-use crate::{DataFile, FieldSpec};
-
-/// The keys that [`DataFile::iselect`] looks for.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Selection {
-    /// Any of these, in any order.
-    List(Vec<Value>),
-    /// From the first to the second, both included. `None` leaves that end open.
-    Range(Option<Value>, Option<Value>),
-}
-
-impl Selection {
-    /// That `key` is selected.
-    pub(crate) fn condition(&self, key: Expr) -> Expr {
-        let end = |end: &Option<Value>| end.clone().filter(|value| !value.is_null()).map(lit);
-        match self {
-            Self::List(values) => key.is_in(values.iter().cloned().map(lit)),
-            Self::Range(low, high) => match (end(low), end(high)) {
-                (Some(low), Some(high)) => key.clone().ge(low).and(key.le(high)),
-                (Some(low), None) => key.ge(low),
-                (None, Some(high)) => key.le(high),
-                (None, None) => lit(true),
-            },
-        }
-    }
-}
+use crate::{DataFile, FieldSpec, Selection};
 
 impl DataFile {
     /// The rows whose `key` is selected, in a file that is ordered by it. They come in the file's order.

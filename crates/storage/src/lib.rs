@@ -19,35 +19,63 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod blocks;
-mod btx;
-mod codec;
-mod destination;
-#[cfg(feature = "parquet")]
-mod entity;
-mod fields;
-mod file;
-mod foreign;
-mod format;
-mod ipc;
-mod iselect;
-mod open;
-mod options;
-mod output;
-#[cfg(feature = "parquet")]
-mod parquet;
-mod recognise;
-mod schemaless;
-mod stored;
+// From the bottom up: a module uses only those that stand before it here. First I/O and options,
 mod system;
+
+mod codec;
+
+mod format;
+
+mod recognise;
+
+mod output;
+
+mod fields;
+
+mod options;
+
+mod selection;
+
+mod file;
+
+mod destination;
+
+// then what formats share,
+mod foreign;
+
+mod blocks;
+
+mod stored;
+
+// the formats,
 mod text;
 
-pub use self::destination::{Destination, Export};
+mod schemaless;
+
+mod btx;
+
+mod ipc;
+
+#[cfg(feature = "parquet")]
+mod parquet;
+
+// and on top the choice among them.
+mod open;
+
+mod export;
+
+mod iselect;
+
+#[cfg(feature = "parquet")]
+mod entity;
+
+pub use self::destination::Destination;
 #[cfg(feature = "parquet")]
 pub use self::entity::EntityTable;
+pub use self::export::Export;
 pub use self::fields::{FieldSpec, FieldType};
 pub use self::file::{DataFile, Files};
 pub use self::format::Format;
-pub use self::iselect::Selection;
+pub use self::selection::Selection;
 #[doc(hidden)]
 pub use self::{output::create_folders, system::Blocking};

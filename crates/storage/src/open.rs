@@ -4,23 +4,45 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cursorx_core::internal::{InputFile, Scan, Stream};
-use cursorx_core::{Cursor, Error, IoOperation, Result, Verbs, conjx};
+use cursorx_core::{Cursor, Error, IoOperation, Result, Table, Verbs, conjx};
 
 use crate::blocks::BlockScan;
 use crate::file::Segment;
 use crate::foreign::Foreign;
-use crate::format::{STANDARD_STREAM, is_pipe};
+use crate::format::{STANDARD_STREAM, check_local, is_pipe};
 use crate::ipc::{ArrowFile, StreamScan};
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
 use crate::schemaless::{EsprocFile, SchemalessScan};
-use crate::stored::StoredFile;
+use crate::stored::{Encoding, StoredFile};
 use crate::system::Blocking;
 use crate::text::{TextInput, TextScan};
 use crate::{DataFile, Format};
 
 impl DataFile {
+    /// A cursor over its rows. Only the start of the file is read now, to learn its fields.
+    pub fn cursor(&self) -> Result<Cursor> {
+        [&self.path].into_iter().chain(&self.text.rejects).try_for_each(|path| check_local(path))?;
+        if let Some(Segment { index, count }) = self.segment.filter(|segment| segment.index >= segment.count) {
+            return Err(Error::usage(format!(
+                "there is no segment {} of {count}: k runs from 1 to n",
+                index.wrapping_add(1)
+            )));
+        }
+        self.text.check()?;
+        let paths = if self.path.exists() { Vec::new() } else { self.matches()? };
+        if paths.len() > 1 && self.text.rejects.is_some() {
+            return Err(Error::usage("a rejects file serves one input file, not a glob"));
+        }
+        self.open(if paths.is_empty() { std::slice::from_ref(&self.path) } else { &paths })
+    }
+
+    /// All its rows, as a table. It is an error if they do not fit the budget.
+    pub fn import(&self) -> Result<Table> {
+        self.cursor()?.collect()
+    }
+
     /// A cursor over the files at `paths`, in the format that their first bytes show, or else the one stated or named.
-    pub(crate) fn open(&self, paths: &[PathBuf]) -> Result<Cursor> {
+    fn open(&self, paths: &[PathBuf]) -> Result<Cursor> {
         let first = Self { path: paths[0].clone(), ..self.clone() };
         let format = self.format.unwrap_or_else(|| Format::of(&first.path));
         if paths.iter().any(|path| Format::of(path) != Format::of(&first.path)) {
@@ -103,9 +125,9 @@ impl DataFile {
         match found {
             #[cfg(not(feature = "parquet"))]
             Found::Ours(Format::Ctx) | Found::Parquet => Err(Format::Parquet.missing_feature(&self.path)),
-            Found::Ours(format) => {
-                Cursor::new(&self.context, BlockScan::new(Arc::new(StoredFile::open(file, format)?), self)?)
-            }
+            #[cfg(feature = "parquet")]
+            Found::Ours(Format::Ctx) => self.stored(StoredFile::open(file, crate::parquet::CTX_PAGES)?),
+            Found::Ours(_) => self.stored(StoredFile::open(file, Encoding::ArrowBuffers)?),
             #[cfg(feature = "parquet")]
             Found::Parquet => Cursor::new(&self.context, crate::parquet::ParquetScan::new(file, self)?),
             Found::ArrowFile => self.foreign(BlockScan::new(Arc::new(ArrowFile::open(file)?), self)?),
@@ -116,6 +138,10 @@ impl DataFile {
                 Cursor::new(&self.context, SchemalessScan::new(self, EsprocFile::open(file)?, &[], open)?)
             }
         }
+    }
+
+    fn stored(&self, file: StoredFile) -> Result<Cursor> {
+        Cursor::new(&self.context, BlockScan::new(Arc::new(file), self)?)
     }
 
     fn foreign(&self, raw: impl Scan + 'static) -> Result<Cursor> {

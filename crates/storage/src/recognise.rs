@@ -1,5 +1,6 @@
 //! Telling a file's format from its first bytes.
 
+use std::ops::Range;
 use std::path::Path;
 
 use cursorx_core::internal::InputFile;
@@ -7,9 +8,13 @@ use cursorx_core::{Error, Result};
 
 use crate::codec::Compression;
 use crate::format::extension;
-use crate::stored::head::{self, HEAD};
-use crate::{Format, btx};
+use crate::Format;
 
+/// Where the head of a btx or ctx lies: within the first sector, so that a disk writes all of it or none.
+pub(crate) const HEAD: Range<usize> = 24..72;
+
+pub(crate) const HEAD_MAGIC: &[u8] = b"cursorx\0";
+pub(crate) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
 pub(crate) const PARQUET_MAGIC: &[u8] = b"PAR1";
 pub(crate) const ARROW_STREAM_MAGIC: &[u8] = &[0xFF; 4];
 
@@ -28,7 +33,7 @@ pub(crate) enum Found {
 pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
     let mut start = vec![0; file.size().min(HEAD.end as u64) as usize];
     file.read_at(&mut start, 0)?;
-    let has_head = start.get(HEAD.start..).is_some_and(|head| head.starts_with(head::MAGIC));
+    let has_head = start.get(HEAD.start..).is_some_and(|head| head.starts_with(HEAD_MAGIC));
     let starts = |magic: &[u8]| is_binary(&start) && start.starts_with(magic);
     if starts(b"rqdwgt") {
         let (path, btx) = (file.path().display(), file.path().with_extension("btx"));
@@ -44,7 +49,7 @@ pub(crate) fn recognise(file: &InputFile) -> Result<Option<Found>> {
     } else if starts(b"PARE") {
         return Err(Error::bad_file(file.path(), ENCRYPTED));
     }
-    Ok(match (starts(btx::MAGIC), starts(PARQUET_MAGIC)) {
+    Ok(match (starts(ARROW_FILE_MAGIC), starts(PARQUET_MAGIC)) {
         (true, _) => Some(if has_head { Found::Ours(Format::Btx) } else { Found::ArrowFile }),
         (_, true) => Some(if has_head { Found::Ours(Format::Ctx) } else { Found::Parquet }),
         _ if starts(ARROW_STREAM_MAGIC) => Some(Found::ArrowStream),
@@ -90,7 +95,7 @@ pub(crate) fn check_is_text(start: &[u8], name: &Path) -> Result<()> {
         [0x89, b'H', b'D', b'F', ..] => ("an HDF5 file", SAVE),
         _ if start.starts_with(b"SQLite format 3") => ("a SQLite database", "connect to it, and query a table"),
         _ if start.starts_with(PARQUET_MAGIC) => ("a Parquet file or a ctx", ALONE),
-        _ if start.starts_with(btx::MAGIC) || start.starts_with(ARROW_STREAM_MAGIC) => {
+        _ if start.starts_with(ARROW_FILE_MAGIC) || start.starts_with(ARROW_STREAM_MAGIC) => {
             ("an Arrow file or a btx", ALONE)
         }
         _ => return Ok(()),

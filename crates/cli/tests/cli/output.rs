@@ -76,7 +76,7 @@ fn a_late_value_does_not_fail_a_job_that_prints() {
     let shell = Shell::new();
     shell.output_of("(echo x; seq 1000000; echo 0.5) > a.csv");
     let print = r#"cursorx eval 'file("a.csv").cursor@tc()'"#;
-    assert_eq!(shell.output_of(&format!("{print} | tail -n 2")), "1000000\n0.5\n");
+    assert_eq!(shell.output_of(&format!("{print} | tail -n 2")), "1000000.0\n0.5\n");
     let read_back = r#"cursorx eval 'file("a.arrow").cursor().total(min(x))'"#;
     assert_eq!(shell.output_of(&format!("{print} --format arrow | cat > a.arrow; {read_back}")), "0.5\n");
 }

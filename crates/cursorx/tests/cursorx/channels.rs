@@ -130,3 +130,18 @@ fn no_worker_outlives_a_call_whether_it_ends_early_or_panics() {
         assert_eq!((Arc::strong_count(&calls), job.free_memory()), (1, free));
     }
 }
+
+#[test]
+fn guessed_integers_join_on_codes_as_in_a_cursor() {
+    let (folder, job) = (tempfile::tempdir().unwrap(), Setup::plain().job);
+    let file = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        job.file(folder.path().join(name))
+    };
+    let codes = file("codes.csv", "code,name\n007,bond\n12,dozen\n").import().unwrap();
+    let mut cursor = file("uses.csv", "code\n12\n7\n").cursor().unwrap();
+    let join = Join::on(["code"], ["code"]).unwrap().fields(["name"]).unwrap();
+    let joined = cursor.channel().unwrap().join(&codes, join).unwrap().collect().unwrap();
+    assert_eq!(cursor.count().unwrap(), 2);
+    assert_eq!(joined.result().unwrap().select("name").unwrap().to_string(), "code\tname\n12\tdozen");
+}

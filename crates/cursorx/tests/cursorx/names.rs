@@ -34,14 +34,3 @@ fn a_fields_name_in_quotes_is_not_taken_as_a_constant_key() {
         assert!(message.contains("quotes"), "{message}");
     }
 }
-
-#[test]
-fn a_channel_joins_on_row_numbers_as_a_cursor_does() {
-    let names = Table::from_rows(&Setup::plain().job, ["name"], [["one"], ["two"]]).unwrap();
-    let by_code = || Join::on(["g"], ["#"]).unwrap().fields(["name"]).unwrap();
-    let mut cursor = pairs().cursor();
-    let in_channel = cursor.channel().unwrap().join(&names, by_code()).unwrap().collect().unwrap();
-    let in_cursor = cursor.joinx(names.cursor(), by_code(), Strategy::KeepOrder).unwrap().project(["name"]).unwrap();
-    assert_eq!(in_cursor.collect().unwrap().to_string(), "name\ntwo\none\ntwo");
-    assert_eq!(in_channel.result().unwrap().project(["name"]).unwrap().to_string(), "name\ntwo\none\ntwo");
-}

@@ -7,9 +7,8 @@ use arrow::ipc::{self, Block, MessageHeader, MetadataVersion};
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 
 use crate::stored::buffers::Body;
-use crate::stored::head::HEAD;
+use crate::recognise::{ARROW_FILE_MAGIC, HEAD};
 
-pub(crate) const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
 
 /// Messages start, and so do their bodies, at multiples of this.
@@ -24,7 +23,7 @@ pub(super) fn start(schema: &Schema) -> Vec<u8> {
     let (root, rest) = message.split_at_mut(size_of::<u32>());
     let moved_root = u32::from_le_bytes([root[0], root[1], root[2], root[3]]) + HEAD.len() as u32;
     let message = [&moved_root.to_le_bytes(), &rest[..4], &[0; HEAD.end - HEAD.start], &rest[4..]].concat();
-    framed([MAGIC, &[0; 2]].concat(), &message)
+    framed([ARROW_FILE_MAGIC, &[0; 2]].concat(), &message)
 }
 
 /// What goes before `body`: as a batch of `rows`, or else as the dictionary with this `id`.
@@ -59,7 +58,7 @@ pub(super) fn footer(schema: &Schema, dictionaries: &[Block], batches: &[Block])
     let footer = ipc::Footer::create(&mut builder, &args);
     builder.finish(footer, None);
     let footer = builder.finished_data();
-    [footer, &(footer.len() as u32).to_le_bytes(), MAGIC].concat()
+    [footer, &(footer.len() as u32).to_le_bytes(), ARROW_FILE_MAGIC].concat()
 }
 
 /// Dictionaries are numbered from 0, in the order of their fields.

@@ -6,41 +6,26 @@ mod messages;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
-use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, Int32Type, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::ipc::Block;
-use cursorx_core::internal::dictionary_array;
 use cursorx_core::internal::{nullable_field, schema_of};
 use cursorx_core::{Error, Result};
 use cursorx_expr::types;
 
 use self::dictionary::{Dictionary, row_keys};
-pub(crate) use self::messages::MAGIC;
 use crate::Format;
 use crate::blocks::{BlockSize, BlockWriter, Blocks, compact, text_dictionary};
 use crate::output::Backlog;
 use crate::stored::buffers::{self, Body};
 use crate::stored::head::Extent;
-use crate::stored::index::{Piece, Problem};
-use crate::stored::{Layout, StoredFile, Summary, Writer, distinct_texts};
+use crate::stored::index::Piece;
+use crate::stored::{Encoding, Layout, StoredFile, Summary, Writer, decode_buffers, distinct_texts};
 
 /// A text field gets a dictionary if the first block has this many rows for each of its distinct values.
 const ROWS_PER_VALUE: usize = 8;
 
 /// A block with more distinct values than this ends its field's dictionary.
 const MAX_BLOCK_VALUES: usize = 4096;
-
-/// One piece as an array of `data_type`.
-pub(crate) fn decode(bytes: &Buffer, dictionary: Option<ArrayRef>, data_type: &DataType) -> Result<ArrayRef, Problem> {
-    let stored = if dictionary.is_some() { &DataType::Int32 } else { data_type };
-    look_up(buffers::get(bytes, stored)?, dictionary)
-}
-
-/// A piece's `stored` values, which are keys if it has a dictionary.
-pub(crate) fn look_up(stored: ArrayRef, dictionary: Option<ArrayRef>) -> Result<ArrayRef, Problem> {
-    let Some(values) = dictionary else { return Ok(stored) };
-    Ok(Arc::new(dictionary_array(stored.as_primitive::<Int32Type>().clone(), values)?))
-}
 
 pub(crate) struct BtxWriter {
     writer: Writer,
@@ -100,7 +85,7 @@ impl BtxWriter {
         let path = writer.path().to_owned();
         writer.replay(|rows, stored| {
             let columns = fields.fields().iter().zip(stored).zip(&values).map(|((field, bytes), values)| {
-                let array = decode(&bytes, values.clone(), field.data_type());
+                let array = decode_buffers(&bytes, values.clone(), field.data_type());
                 let array = types::plain(&array.map_err(|problem| Error::bad_file(&path, problem))?)?;
                 Ok(EncodedColumn::new(make_array(compact(&[array.into_data()])?)))
             });
@@ -139,6 +124,7 @@ impl BtxWriter {
 
 impl Layout for BtxWriter {
     const FORMAT: Format = Format::Btx;
+    const ENCODING: Encoding = Encoding::ArrowBuffers;
 
     fn block_size(_: &Schema) -> BlockSize {
         BlockSize::BATCH

@@ -14,6 +14,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use super::bits;
 use super::pages::{Physical, key_width};
 use crate::stored::MAX_DICTIONARY_VALUES;
+use crate::stored::Encoding;
 use crate::stored::index::{Piece, Problem};
 
 const CUT_SHORT: &str = "a page is cut short";
@@ -31,7 +32,9 @@ static KEYS: [i32; MAX_DICTIONARY_VALUES] = {
     keys
 };
 
-pub(crate) fn decode_dictionary(bytes: Buffer, piece: &Piece, data_type: &DataType) -> Result<ArrayRef, Problem> {
+pub(crate) const CTX_PAGES: Encoding = Encoding::Pages { decode_dictionary, decode_page };
+
+fn decode_dictionary(bytes: Buffer, piece: &Piece, data_type: &DataType) -> Result<ArrayRef, Problem> {
     let (physical, count) = (Physical::of(data_type), piece.dictionary_values as usize);
     let physical =
         physical.filter(|_| (1..=MAX_DICTIONARY_VALUES).contains(&count)).ok_or("a dictionary is malformed")?;
@@ -39,7 +42,7 @@ pub(crate) fn decode_dictionary(bytes: Buffer, piece: &Piece, data_type: &DataTy
 }
 
 /// The `rows` of one page as an array of `data_type`.
-pub(crate) fn decode_page(
+fn decode_page(
     bytes: Buffer,
     piece: &Piece,
     rows: usize,

@@ -21,6 +21,6 @@ mod statistics;
 mod thrift;
 mod write;
 
-pub(crate) use self::decode::{decode_dictionary, decode_page};
+pub(crate) use self::decode::CTX_PAGES;
 pub(crate) use self::read::ParquetScan;
 pub(crate) use self::write::{CtxWriter, ParquetSink};

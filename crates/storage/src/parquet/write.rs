@@ -6,13 +6,13 @@ use cursorx_core::Result;
 use cursorx_core::internal::{Commit, Input, Sink, Stream};
 
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
+use super::decode::CTX_PAGES;
 use super::listing::Footer;
 use crate::blocks::{BlockSize, BlockWriter, write_blocks};
 use crate::output::Output;
-use crate::recognise::PARQUET_MAGIC;
-use crate::stored::head::HEAD;
+use crate::recognise::{HEAD, PARQUET_MAGIC};
 use crate::stored::index::Piece;
-use crate::stored::{Layout, StoredFile, Writer, written_fields};
+use crate::stored::{Encoding, Layout, StoredFile, Writer, written_fields};
 use crate::{Destination, Format};
 
 /// Sixteen pages: enough rows to pay for a dictionary, and for an entry in the footer.
@@ -71,6 +71,7 @@ pub(crate) struct CtxWriter {
 
 impl Layout for CtxWriter {
     const FORMAT: Format = Format::Ctx;
+    const ENCODING: Encoding = CTX_PAGES;
 
     fn block_size(fields: &Schema) -> BlockSize {
         if has_flat_fields(fields) { ROW_GROUP } else { BlockSize::BATCH }

@@ -10,11 +10,7 @@ use cursorx_core::{Error, Result};
 use twox_hash::XxHash3_64;
 
 use crate::output::Backlog;
-
-/// Where the head lies: within the first sector, so that a disk writes all of it or none.
-pub(crate) const HEAD: Range<usize> = 24..72;
-
-pub(crate) const MAGIC: &[u8] = b"cursorx\0";
+use crate::recognise::{HEAD, HEAD_MAGIC};
 
 const VERSION: u32 = 1;
 
@@ -41,7 +37,7 @@ impl Head {
         let mut bytes = [0; HEAD.end - HEAD.start];
         for _ in 0..READ_ATTEMPTS {
             file.read_at(&mut bytes, HEAD.start as u64)?;
-            let mut rest = &bytes[MAGIC.len()..];
+            let mut rest = &bytes[HEAD_MAGIC.len()..];
             let (version, _checksum, length) = (rest.get_u32_le(), rest.get_u32_le(), rest.get_u64_le());
             if version > VERSION {
                 let problem =
@@ -60,7 +56,7 @@ impl Head {
     pub fn to_bytes(self) -> Vec<u8> {
         let mut body = self.length.to_le_bytes().to_vec();
         self.manifest.put(&mut body);
-        [MAGIC, &VERSION.to_le_bytes(), &(XxHash3_64::oneshot(&body) as u32).to_le_bytes(), &body].concat()
+        [HEAD_MAGIC, &VERSION.to_le_bytes(), &(XxHash3_64::oneshot(&body) as u32).to_le_bytes(), &body].concat()
     }
 }
 

@@ -6,6 +6,7 @@
 mod bounds;
 pub(crate) mod buffers;
 mod distinct;
+mod encoding;
 mod entries;
 pub(crate) mod head;
 pub(crate) mod index;
@@ -17,6 +18,7 @@ pub(crate) use self::bounds::Summary;
 #[cfg(feature = "parquet")]
 pub(crate) use self::distinct::distinct;
 pub(crate) use self::distinct::{MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct_texts};
+pub(crate) use self::encoding::{Encoding, decode_buffers};
 pub(crate) use self::reader::StoredFile;
 pub(crate) use self::sink::{Layout, Mode, StoredSink, written_fields};
 pub(crate) use self::writer::{Claim, Writer};

@@ -14,23 +14,23 @@ use parking_lot::Mutex;
 
 use super::bounds::bounds_type;
 use super::buffers;
+use super::encoding::{Encoding, decode_buffers, look_up};
 use super::head::{Extent, Head};
 use super::index::{Manifest, Piece, Problem};
 use crate::blocks::{BlockSize, Blocks, Bounds, Column, FieldReader, Values, text_dictionary};
-use crate::{Format, btx};
 
 /// Clones share the manifest.
 #[derive(Clone)]
 pub(crate) struct StoredFile {
     file: InputFile,
-    pub format: Format,
+    encoding: Encoding,
     pub length: u64,
     pub manifest: Arc<Manifest>,
 }
 
 impl StoredFile {
     /// Reads the head and the manifest of a btx or ctx.
-    pub fn open(file: InputFile, format: Format) -> Result<Self> {
+    pub fn open(file: InputFile, encoding: Encoding) -> Result<Self> {
         let Head { length, manifest } = Head::read(&file)?;
         // An append may have been committed since the file was opened.
         let size = file.current_size()?;
@@ -41,7 +41,7 @@ impl StoredFile {
             ));
         }
         let manifest = Manifest::parse(&read(&file, length, manifest)?).map_err(|problem| damaged(&file, problem))?;
-        Ok(Self { file, format, length, manifest: Arc::new(manifest) })
+        Ok(Self { file, encoding, length, manifest: Arc::new(manifest) })
     }
 
     /// The bytes of `extent`, verified.
@@ -181,10 +181,9 @@ impl StoredColumn {
             return Ok(values.clone());
         }
         let bytes = self.stored.read(piece.dictionary)?;
-        let values = match self.stored.format {
-            #[cfg(feature = "parquet")]
-            Format::Ctx => crate::parquet::decode_dictionary(bytes, piece, &self.logical),
-            _ => buffers::get(&bytes, &self.logical).map_err(Into::into),
+        let values = match self.stored.encoding {
+            Encoding::ArrowBuffers => buffers::get(&bytes, &self.logical).map_err(Into::into),
+            Encoding::Pages { decode_dictionary, .. } => decode_dictionary(bytes, piece, &self.logical),
         };
         let values = self.stored.checked(values, piece.dictionary_values as usize)?;
         if latest.as_ref().is_none_or(|(offset, _)| *offset < piece.dictionary.offset) {
@@ -203,7 +202,7 @@ impl StoredColumn {
         let reader = FieldReader { file, field, dictionaries: Default::default(), version: MetadataVersion::V5 };
         Ok(Values::OnDemand(Box::new(move |rows| {
             let values = reader.read_rows(&array, rows)?;
-            btx::look_up(values, dictionary.clone()).map_err(|problem| damaged(&reader.file, problem))
+            look_up(values, dictionary.clone()).map_err(|problem| damaged(&reader.file, problem))
         })))
     }
 }
@@ -218,16 +217,13 @@ impl Column for StoredColumn {
     }
 
     fn read(&self, block: usize, rows: usize, has_room: bool) -> Result<Values> {
-        let (format, piece) = (self.stored.format, &self.stored.piece(self.column, block)?);
+        let piece = &self.stored.piece(self.column, block)?;
         let bytes = self.stored.read(piece.values)?;
         let dictionary = piece.has_dictionary().then(|| self.dictionary(piece)).transpose()?;
-        if format == Format::Btx && !has_room {
-            return self.left_in_file(&bytes, piece, dictionary);
-        }
-        let array = match format {
-            #[cfg(feature = "parquet")]
-            Format::Ctx => crate::parquet::decode_page(bytes, piece, rows, dictionary, &self.given),
-            _ => btx::decode(&bytes, dictionary, &self.given),
+        let array = match self.stored.encoding {
+            Encoding::ArrowBuffers if !has_room => return self.left_in_file(&bytes, piece, dictionary),
+            Encoding::ArrowBuffers => decode_buffers(&bytes, dictionary, &self.given),
+            Encoding::Pages { decode_page, .. } => decode_page(bytes, piece, rows, dictionary, &self.given),
         };
         Ok(Values::Whole(self.stored.checked(array, rows)?))
     }
@@ -244,7 +240,7 @@ mod tests {
     fn a_piece_that_ends_past_the_file_is_damage_even_under_a_right_checksum() -> Result<()> {
         let (job, path) = (Context::builder().build()?, tempfile::NamedTempFile::with_suffix(".btx").unwrap());
         Table::from_rows(&job, ["n"], [[1]])?.export(&path)?;
-        let mut stored = StoredFile::open(InputFile::open(&job, path.path())?, Format::Btx)?;
+        let mut stored = StoredFile::open(InputFile::open(&job, path.path())?, Encoding::ArrowBuffers)?;
         let (mut piece, mut forged) = (stored.pieces(0)?[0], Vec::new());
         piece.values.len = u64::MAX;
         piece.put(&mut forged);

@@ -13,6 +13,7 @@ use cursorx_core::internal::{
 use cursorx_core::{Context, Error, ErrorKind, Expr, Result, SortKey};
 use cursorx_expr::{Needs, Provenance, TextKind, types};
 
+use super::encoding::Encoding;
 use super::reader::StoredFile;
 use super::writer::{Claim, Writer};
 use crate::blocks::{BlockReader, BlockScan, BlockSize, BlockWriter, Blocks, write_blocks};
@@ -26,6 +27,7 @@ const TOLERATED_WASTE: u64 = 64 << 10;
 /// One of the stored formats.
 pub(crate) trait Layout: BlockWriter + Sized {
     const FORMAT: Format;
+    const ENCODING: Encoding;
 
     fn block_size(fields: &Schema) -> BlockSize;
 
@@ -67,7 +69,7 @@ impl<L: Layout> StoredSink<L> {
         let problem = match recognise(&file)? {
             _ if file.size() == 0 => return Ok((None, Some(lock))),
             Some(Found::Ours(format)) if format == L::FORMAT => {
-                return Ok((Some(StoredFile::open(file, format)?), Some(lock)));
+                return Ok((Some(StoredFile::open(file, L::ENCODING)?), Some(lock)));
             }
             Some(Found::EsprocBtx) => {
                 let name = self.path.display();

@@ -18,11 +18,12 @@ use cursorx_core::{Context, IoOperation, Result};
 use super::bounds::Summary;
 use super::buffers::Body;
 use super::entries::{ColumnEntries, Entries};
-use super::head::{Extent, HEAD, Head};
+use super::head::{Extent, Head};
 use super::index::{ColumnIndex, Manifest, Piece};
 use super::reader::StoredFile;
 use crate::blocks::Blocks;
 use crate::output::{Backlog, Durability, Output, WriteLock};
+use crate::recognise::HEAD;
 use crate::system::WriteBack;
 
 /// Reading a block takes as long as reading about so many more bytes of each of its columns.
