@@ -40,6 +40,8 @@ mod value;
 
 pub use error::{Error, ErrorKind, Result, nearest};
 pub use eval::Bound;
+#[doc(hidden)]
+pub use eval::loops::{bitmap_of, bitmap_of_pairs};
 pub use functions::{AGGREGATES, FunctionKind, function_kind, function_names, is_function};
 pub use provenance::{Provenance, TextKind};
 pub use syntax::{

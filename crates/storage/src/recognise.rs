@@ -6,9 +6,9 @@ use std::path::Path;
 use cursorx_core::internal::InputFile;
 use cursorx_core::{Error, Result};
 
+use crate::Format;
 use crate::codec::Compression;
 use crate::format::extension;
-use crate::Format;
 
 /// Where the head of a btx or ctx lies: within the first sector, so that a disk writes all of it or none.
 pub(crate) const HEAD: Range<usize> = 24..72;

@@ -1,5 +1,6 @@
 //! Accumulators whose state is one number for each group.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
@@ -140,30 +141,85 @@ fn exact_sum<Input: ArrowNativeType + Into<i128>, State: ArrowNativeType>(
     widen: impl Fn(i128) -> State + Copy + Send + 'static,
     add: impl Fn(State, State) -> State + Copy + Send + 'static,
 ) -> Box<dyn Accumulator> {
-    let mut fold = Fold::new(state_type, widen(0), move |value: Input| widen(value.into()), add);
-    fold.shortcut = Some(Box::new(move |states, ids, values| {
-        let Some(sums) = narrow_sums(states.len(), ids, values) else { return false };
-        states.iter_mut().zip(sums).for_each(|(state, sum)| *state = add(*state, widen(sum.into())));
-        true
-    }));
-    Box::new(fold)
+    let wide = Fold::new(state_type, widen(0), move |value: Input| widen(value.into()), add);
+    Box::new(ExactSum { narrow: Vec::new(), reach: 0, widen, wide })
 }
 
-/// One batch's sum for each of `groups` in 64 bits, if the groups are few enough to gain and none can overflow.
-fn narrow_sums<T: Copy + Into<i128>>(groups: usize, ids: &[u32], values: &[T]) -> Option<Vec<i64>> {
-    if 2 * groups > values.len() {
-        return None;
+/// Sums in 64 bits for as long as that is sure not to overflow, which is quicker and takes less of the cache.
+struct ExactSum<Widen, Wide> {
+    /// What is yet to be added to the wide sums.
+    narrow: Vec<i64>,
+    /// No narrow sum is further from zero.
+    reach: i64,
+    widen: Widen,
+    wide: Wide,
+}
+
+impl<Input, State, Widen, Lift, Add> ExactSum<Widen, Fold<Input, State, Lift, Add>>
+where
+    State: Copy,
+    Widen: Fn(i128) -> State,
+    Add: Fn(State, State) -> State,
+{
+    /// The wide sums, brought up to date.
+    fn carry(&mut self) -> &mut Fold<Input, State, Lift, Add> {
+        let (mut narrow, wide) = (std::mem::take(&mut self.narrow).into_iter(), &mut self.wide);
+        let widen = |sum: i64| (self.widen)(sum.into());
+        wide.states.iter_mut().zip(&mut narrow).for_each(|(state, sum)| *state = (wide.combine)(*state, widen(sum)));
+        wide.states.extend(narrow.map(widen));
+        self.reach = 0;
+        wide
     }
+}
+
+impl<Input, State, Widen, Lift, Add> Accumulator for ExactSum<Widen, Fold<Input, State, Lift, Add>>
+where
+    Input: ArrowNativeType + Into<i128>,
+    State: ArrowNativeType,
+    Widen: Fn(i128) -> State + Send,
+    Lift: Fn(Input) -> State + Copy + Send + 'static,
+    Add: Fn(State, State) -> State + Copy + Send + 'static,
+{
+    fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], position: u64) -> Result<()> {
+        let values = native_values::<Input>(&inputs[0]);
+        // Carrying visits every group, so narrow sums must last for at least as many rows.
+        let lasts = |reach: &i64| reach.checked_mul((1 + groups.count / values.len().max(1)) as i64).is_some();
+        let has_all_values = inputs[0].null_count() == 0 && self.wide.seen.is_empty();
+        let Some(reach) = has_all_values.then(|| reach_of_sum(&values)).flatten().filter(lasts) else {
+            return self.carry().update(groups, inputs, position);
+        };
+        if self.reach.checked_add(reach).is_none() {
+            self.carry();
+        }
+        self.reach += reach;
+        self.narrow.resize(groups.count, 0);
+        fold_into(&mut self.narrow, groups.ids, &values, 0, |value| value.into() as i64, i64::wrapping_add);
+        Ok(())
+    }
+
+    fn merge(&mut self, groups: Groups<'_>, states: &ArrayRef) -> Result<()> {
+        self.carry().merge(groups, states)
+    }
+
+    fn take(&mut self, count: usize) -> Result<ArrayRef> {
+        self.carry().take(count)
+    }
+
+    /// The wide sums count before they exist, since they are made when memory is short.
+    fn memory(&self) -> usize {
+        self.wide.memory().max(size_of::<State>() * self.narrow.len()) + 8 * self.narrow.capacity()
+    }
+}
+
+/// A bound on how far from zero any sum of some of the `values` is, if that fits 64 bits.
+fn reach_of_sum<T: Copy + Into<i128>>(values: &[T]) -> Option<i64> {
     // The bits that are not copies of the sign, in any value. A high half must hold nothing else.
     let significant = |value: i128| {
         let sign = value as i64 >> 63;
         (value as i64 ^ sign) as u64 | if (value >> 64) as i64 == sign { 0 } else { u64::MAX }
     };
     let any = dispatch!(Level::new(), _ => values.iter().fold(0, |any, &value| any | significant(value.into())));
-    i64::try_from(any.checked_add(1)?.checked_mul(values.len() as u64)?).ok()?;
-    let mut sums = vec![0; groups];
-    fold_into(&mut sums, ids, values, 0, |value| value.into() as i64, i64::wrapping_add);
-    Some(sums)
+    any.checked_add(1)?.checked_mul(values.len() as u64)?.try_into().ok()
 }
 
 /// The least or `largest` value of a column of text or of a fixed width, if it is one.
@@ -260,11 +316,8 @@ struct Fold<Input, State, Lift, Combine> {
     states: Vec<State>,
     /// Whether each group has had a value. Empty for as long as all have.
     seen: Vec<bool>,
-    shortcut: Option<Shortcut<Input, State>>,
+    input: PhantomData<fn(Input)>,
 }
-
-/// Folds values without nulls into the states of their groups in a quicker way, or tells that it cannot.
-type Shortcut<Input, State> = Box<dyn Fn(&mut [State], &[u32], &[Input]) -> bool + Send>;
 
 impl<Input, State, Lift, Combine> Fold<Input, State, Lift, Combine>
 where
@@ -278,7 +331,7 @@ where
     }
 
     fn new(state_type: DataType, identity: State, lift: Lift, combine: Combine) -> Self {
-        Self { state_type, identity, lift, combine, states: Vec::new(), seen: Vec::new(), shortcut: None }
+        Self { state_type, identity, lift, combine, states: Vec::new(), seen: Vec::new(), input: PhantomData }
     }
 
     /// Makes room for `count` groups, and starts to track which have had a value.
@@ -316,12 +369,6 @@ where
     Combine: Fn(State, State) -> State + Copy + Send + 'static,
 {
     fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], _: u64) -> Result<()> {
-        if let Some(shortcut) = self.shortcut.as_ref().filter(|_| inputs[0].null_count() == 0 && self.seen.is_empty()) {
-            self.states.resize(groups.count, self.identity);
-            if shortcut(&mut self.states, groups.ids, &native_values(&inputs[0])) {
-                return Ok(());
-            }
-        }
         self.fold(groups, &inputs[0], self.lift);
         Ok(())
     }

@@ -9,7 +9,7 @@ use arrow::datatypes::Schema;
 use cursorx_expr::{Bound, Expr, Needs, types};
 
 use super::{Accumulator, Aggregation, Grouping, Groups};
-use crate::batch::{compact, concat_columns, needs_of};
+use crate::batch::{compact, concat_columns, needs_of, set_places};
 use crate::context::budget::Reservation;
 use crate::error::{Purpose, Result};
 use crate::order::{LastKey, RunFinder, RunStarts};
@@ -32,23 +32,22 @@ pub struct RunIds {
 impl RunIds {
     /// From whether each row starts a run.
     pub fn new(starts: &BooleanBuffer) -> Self {
-        if starts.count_set_bits() * LONG_RUN <= starts.len() {
-            let later = starts.set_indices_u32().filter(|&row| row > 0);
-            let firsts: Vec<u32> = (!starts.is_empty()).then_some(0).into_iter().chain(later).collect();
-            let mut ids = vec![0; starts.len()];
-            let ends = firsts.iter().skip(1).map(|&next| next as usize).chain([starts.len()]);
-            firsts.iter().zip(ends).zip(0..).for_each(|((&first, end), id)| ids[first as usize..end].fill(id));
-            return Self { ids, firsts };
+        let mut firsts = set_places(starts);
+        if !starts.is_empty() && !starts.value(0) {
+            firsts.insert(0, 0);
         }
         let mut ids = vec![0; starts.len()];
-        let mut firsts = vec![0; starts.len() + 1];
-        let mut count = 0;
-        for (row, (id, starts)) in ids.iter_mut().zip(starts).enumerate() {
-            firsts[count] = row as u32;
-            count += usize::from(starts | (row == 0));
-            *id = count as u32 - 1;
+        if firsts.len() * LONG_RUN <= starts.len() {
+            let ends = firsts.iter().skip(1).map(|&next| next as usize).chain([starts.len()]);
+            firsts.iter().zip(ends).zip(0..).for_each(|((&first, end), id)| ids[first as usize..end].fill(id));
+        } else {
+            firsts.iter().skip(1).for_each(|&first| ids[first as usize] = 1);
+            let mut run = 0;
+            for id in &mut ids {
+                run += *id;
+                *id = run;
+            }
         }
-        firsts.truncate(count);
         Self { ids, firsts }
     }
 

@@ -2,14 +2,18 @@
 //!
 //! Each key column is an *axis*: a range of integers, dates or single letters, or the codes of one dictionary. A row's
 //! places along the axes make the number of its *slot*, which remembers the group. The slots last from batch to batch,
-//! until a value falls outside its axis or a dictionary changes.
+//! until a value falls outside its axis or a dictionary changes. Where many slots are lost that way, as with several
+//! keys and a dictionary in each row group, the codes are [translated](Recoder) into ones that last.
+
+use std::mem::discriminant;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Int32Type};
 use fearless_simd::{Level, dispatch};
 
-use crate::batch::same_entries;
+use super::recoder::Recoder;
+use crate::batch::{integer_bounds, same_entries};
 use crate::encoding::native_values;
 use crate::error::Result;
 
@@ -28,21 +32,32 @@ pub(super) struct DirectIndex {
     slots: Vec<u32>,
     /// How many slots the rows so far have paid for, less those that were cleared.
     credit: usize,
+    /// For each key column, once they are needed.
+    recoders: Vec<Recoder>,
 }
 
 /// The `span` values from `least` on, and after them a place for null.
 struct Axis {
     least: i64,
     span: u32,
-    /// The dictionary whose codes they are.
-    entries: Option<ArrayRef>,
+    meaning: Meaning,
+}
+
+/// What the integers of a key column stand for.
+#[derive(Clone)]
+enum Meaning {
+    Themselves,
+    /// The entries of this dictionary.
+    Entries(ArrayRef),
+    /// The texts of the column's recoder.
+    Recoded,
 }
 
 /// A key column as integers.
 struct Integers<'a> {
     values: Values,
     nulls: Option<&'a NullBuffer>,
-    entries: Option<&'a ArrayRef>,
+    meaning: Meaning,
 }
 
 enum Values {
@@ -64,7 +79,7 @@ macro_rules! with_values {
 
 impl DirectIndex {
     pub fn memory(&self) -> usize {
-        size_of_val(&self.slots[..])
+        size_of_val(&self.slots[..]) + self.recoders.iter().map(Recoder::memory).sum::<usize>()
     }
 
     /// The group of each row, if the index can cover them in `max_bytes`. `look_up` gives the groups of some rows, and
@@ -78,7 +93,8 @@ impl DirectIndex {
     ) -> Result<Option<Vec<u32>>> {
         self.credit = self.credit.saturating_add(SLOTS_PER_ROW * rows);
         let columns: Option<Vec<_>> = columns.iter().map(|column| Integers::of(column)).collect();
-        let places = columns.and_then(|columns| {
+        let places = columns.and_then(|mut columns| {
+            self.recode(&mut columns);
             self.places(&columns, rows).or_else(|| {
                 self.rebuild(&columns, max_bytes / size_of::<u32>())?;
                 self.places(&columns, rows)
@@ -102,6 +118,20 @@ impl DirectIndex {
             groups.iter_mut().zip(places).for_each(|(group, place)| *group = slots[place as usize]);
         }
         Ok(Some(groups))
+    }
+
+    fn recode(&mut self, columns: &mut [Integers<'_>]) {
+        let is_lost = || self.axes.iter().zip(&*columns).any(|(axis, column)| !axis.is_for(column));
+        if self.recoders.is_empty() && columns.len() > 1 && self.slots.len() > FREE_SLOTS && is_lost() {
+            self.recoders.resize_with(columns.len(), Recoder::default);
+        }
+        for (recoder, column) in self.recoders.iter_mut().zip(columns) {
+            if let (Meaning::Entries(entries), Values::Narrow(codes)) = (&column.meaning, &column.values)
+                && let Some(recoded) = recoder.translate(entries, codes)
+            {
+                (column.values, column.meaning) = (Values::Narrow(recoded), Meaning::Recoded);
+            }
+        }
     }
 
     /// Each row's slot, if all have one.
@@ -139,10 +169,11 @@ impl DirectIndex {
 impl Axis {
     /// An axis for the values of `column`, and for those of the `old` one.
     fn covering(column: &Integers<'_>, old: Option<&Self>) -> Option<Self> {
-        if let Some(entries) = column.entries {
-            return Some(Self { least: 0, span: entries.len().try_into().ok()?, entries: Some(entries.clone()) });
+        let meaning = column.meaning.clone();
+        if let Meaning::Entries(entries) = &meaning {
+            return Some(Self { least: 0, span: entries.len().try_into().ok()?, meaning });
         }
-        let (mut least, mut greatest) = with_values!(&column.values, values => bounds(values, column.nulls));
+        let (mut least, mut greatest) = with_values!(&column.values, values => integer_bounds(values, column.nulls));
         if let Some(old) = old.filter(|old| old.span > 0) {
             let old_greatest = old.least + i64::from(old.span - 1);
             // A margin on the side that was too short makes it grow geometrically.
@@ -151,14 +182,14 @@ impl Axis {
             greatest = if greatest > old_greatest { greatest.saturating_add(margin) } else { old_greatest };
         }
         let span = (i128::from(greatest) - i128::from(least) + 1).max(0);
-        Some(Self { least, span: span.try_into().ok()?, entries: None })
+        Some(Self { least, span: span.try_into().ok()?, meaning })
     }
 
     /// Whether the integers of `column` mean what its own do.
     fn is_for(&self, column: &Integers<'_>) -> bool {
-        match (&self.entries, column.entries) {
-            (Some(ours), Some(theirs)) => same_entries(ours, theirs),
-            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        match (&self.meaning, &column.meaning) {
+            (Meaning::Entries(ours), Meaning::Entries(theirs)) => same_entries(ours, theirs),
+            (ours, theirs) => discriminant(ours) == discriminant(theirs),
         }
     }
 
@@ -181,26 +212,16 @@ impl Axis {
     }
 }
 
-/// The least and the greatest value that is not null. They are the wrong way round if there is none.
-#[inline(always)]
-fn bounds<T: Copy + Into<i64>>(values: &[T], nulls: Option<&NullBuffer>) -> (i64, i64) {
-    let widen = |(least, greatest): (i64, i64), value: T| (least.min(value.into()), greatest.max(value.into()));
-    match nulls {
-        None => values.iter().copied().fold((i64::MAX, i64::MIN), widen),
-        Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold((i64::MAX, i64::MIN), widen),
-    }
-}
-
 impl<'a> Integers<'a> {
     fn of(column: &'a dyn Array) -> Option<Self> {
-        let mut entries = None;
+        let mut meaning = Meaning::Themselves;
         let values = match column.data_type() {
             DataType::Boolean => Values::Bytes(column.as_boolean().values().iter().map(u8::from).collect()),
             DataType::Date32 => Values::Narrow(native_values(column)),
             DataType::Int64 => Values::Wide(native_values(column)),
             DataType::Dictionary(..) => {
                 let dictionary = column.as_dictionary_opt::<Int32Type>()?;
-                entries = Some(dictionary.values());
+                meaning = Meaning::Entries(dictionary.values().clone());
                 Values::Narrow(dictionary.keys().values().clone())
             }
             DataType::Utf8 => {
@@ -214,6 +235,6 @@ impl<'a> Integers<'a> {
             }
             _ => return None,
         };
-        Some(Self { values, nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), entries })
+        Some(Self { values, nulls: column.nulls().filter(|nulls| nulls.null_count() > 0), meaning })
     }
 }

@@ -7,6 +7,7 @@ use arrow::datatypes::ArrowNativeType;
 
 use super::RunIds;
 use super::direct_index::DirectIndex;
+use crate::batch::changes_of;
 use crate::encoding::{KeyCodec, KeyTable, Rows, Texts, native_values};
 use crate::error::Result;
 
@@ -102,7 +103,7 @@ fn changes(column: &dyn Array, rows: usize) -> Option<BooleanBuffer> {
     }
     fn of_values<T: ArrowNativeType>(column: &dyn Array, rows: usize) -> BooleanBuffer {
         let values = &native_values::<T>(column)[..rows];
-        by(rows, |row, before| values[row] != values[before])
+        changes_of(values)
     }
     let values = column.as_any().downcast_ref::<arrow::array::Int32DictionaryArray>().map_or(column, |all| all.keys());
     let changed = match values.data_type().primitive_width() {

@@ -14,6 +14,7 @@ mod group_table;
 mod grouping;
 mod heaps;
 mod moments;
+mod recoder;
 mod text_extreme;
 mod top_k;
 mod top_words;

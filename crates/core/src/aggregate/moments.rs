@@ -11,8 +11,11 @@ use arrow::datatypes::{DataType, Float64Type};
 
 use super::{Accumulator, Groups};
 use crate::batch::{any_null, nullable_field};
-use crate::encoding::native_values;
+use crate::encoding::{native_values, prefetch};
 use crate::error::Result;
+
+/// How many rows ahead a group's moments are requested.
+const LOOKAHEAD: usize = 16;
 
 /// What is made of the moments.
 #[derive(Clone, Copy)]
@@ -167,10 +170,14 @@ impl<const N: usize> Accumulator for Vec<Moments<N>> {
         self.resize(groups.count, Moments::EMPTY);
         let columns: [_; N] = std::array::from_fn(|at| Split::all(&inputs[at]));
         let all = &mut self[..];
-        let take_in = |row: usize| all[groups.ids[row] as usize].add(std::array::from_fn(|at| columns[at][row]));
-        match any_null(inputs) {
-            Some(nulls) => nulls.valid_indices().for_each(take_in),
-            None => (0..groups.ids.len()).for_each(take_in),
+        let nulls = any_null(inputs);
+        for (row, &id) in groups.ids.iter().enumerate() {
+            if let Some(&later) = groups.ids.get(row + LOOKAHEAD) {
+                prefetch(all.as_ptr().wrapping_add(later as usize));
+            }
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                all[id as usize].add(std::array::from_fn(|at| columns[at][row]));
+            }
         }
         Ok(())
     }

@@ -86,8 +86,8 @@ pub fn keep_rows(batch: &RecordBatch, schema: &SchemaRef, kept: BooleanBuffer) -
 
 /// The `rows` of `batch`, which may repeat or be null, unless they would take more than `max_bytes`.
 pub fn take_within(batch: &RecordBatch, rows: &UInt32Array, max_bytes: usize) -> Result<RecordBatch> {
-    let bytes = batch.columns().iter().map(|column| bytes_at(column, rows.values())).sum();
-    if bytes > max_bytes {
+    let bytes = || batch.columns().iter().map(|column| bytes_at(column, rows.values())).sum();
+    if let Some(bytes) = (max_bytes < usize::MAX).then(bytes).filter(|&bytes| bytes > max_bytes) {
         return Err(Error::too_large(bytes));
     }
     let columns = batch.columns().iter().map(|column| match column.is_empty() {

@@ -1,17 +1,21 @@
 //! A hash table that numbers distinct keys, for grouping and for lookups.
 
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 
 use foldhash::fast::RandomState;
 
-use super::rows::{RowsBuilder, prefetch};
-use super::{Row, Rows};
+use super::rows::prefetch;
+use super::{PADDING, Row, Rows, RowsBuilder};
 
-/// How many rows ahead a slot is requested, so that its cache miss overlaps the work between.
-const LOOKAHEAD: usize = 16;
+/// So many keys are looked up together, which keeps what one pass has fetched in the first-level cache for the next.
+const CHUNK: usize = 256;
 
-/// With more slots than this, the keys are beyond the second-level cache too, and are requested half as far ahead.
-const CACHED_SLOTS: usize = 1 << 16;
+/// With more slots than this, the keys are beyond the second-level cache.
+const CACHED_SLOTS: usize = 1 << 15;
+
+/// A table of fewer slots than this is at most a quarter full, since room is cheap there and collisions are not.
+const FEW_SLOTS: usize = 1 << 14;
 
 /// Not zero: pages of zeros that are read before they are written fault twice, and the second time stop every core.
 const EMPTY: u64 = u64::MAX;
@@ -25,7 +29,8 @@ impl KeyHasher {
     #[inline(always)]
     pub fn hash(&self, key: Row<'_>) -> u32 {
         let hash = match key.len() {
-            ..=16 => self.0.hash_one((key.word(0), key.word(8))),
+            ..=16 => self.0.hash_one(key.chunk(0)),
+            17..=PADDING => self.0.hash_one((key.chunk(0), key.chunk(1))),
             _ => self.0.hash_one(key.bytes()),
         };
         (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
@@ -33,11 +38,35 @@ impl KeyHasher {
 }
 
 /// Gives each distinct key a number, from 0 in order of first appearance.
+///
+/// Keys are looked up in passes without branches, so that many cache misses overlap: one pass guesses each key's number
+/// from its first two slots, and the next compares the keys. Only those that fail are then probed for one by one.
 pub struct KeyTable {
     /// Open addressing, at most half full: a key's 32-bit hash above its number, or `EMPTY`.
     slots: Vec<u64>,
     keys: RowsBuilder,
     hasher: KeyHasher,
+}
+
+/// Some keys that are being looked up.
+struct Chunk<'a> {
+    keys: Vec<Row<'a>>,
+    hashes: [u32; CHUNK],
+    /// The first `count` are the rows whose guess was wrong.
+    rows: [u16; CHUNK],
+    count: usize,
+}
+
+impl Default for Chunk<'_> {
+    fn default() -> Self {
+        Self { keys: Vec::with_capacity(CHUNK), hashes: [0; CHUNK], rows: [0; CHUNK], count: 0 }
+    }
+}
+
+impl<'a> Chunk<'a> {
+    fn unconfirmed(&self) -> impl Iterator<Item = (usize, Row<'a>, u32)> {
+        self.rows[..self.count].iter().map(|&row| usize::from(row)).map(|row| (row, self.keys[row], self.hashes[row]))
+    }
 }
 
 impl KeyTable {
@@ -71,23 +100,26 @@ impl KeyTable {
 
     /// The number of each key; new keys are added.
     pub fn insert(&mut self, keys: &Rows) -> Vec<u32> {
-        let keys = keys.list();
-        let mut numbers = self.hashes(&keys);
-        for (row, &key) in keys.iter().enumerate() {
-            let hash = numbers[row];
-            self.look_ahead(&numbers, row);
-            numbers[row] = self.probe(key, hash).unwrap_or_else(|slot| self.add(key, hash, slot));
+        let mut numbers = vec![0; keys.len()];
+        let mut chunk = Chunk::default();
+        for (numbers, start) in numbers.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
+            self.guess(keys, start, numbers, &mut chunk);
+            for (row, key, hash) in chunk.unconfirmed() {
+                numbers[row] = self.probe(key, hash).unwrap_or_else(|slot| self.add(key, hash, slot));
+            }
         }
         numbers
     }
 
     /// The number of each key, or [`MISSING`](Self::MISSING).
     pub fn find(&self, keys: &Rows) -> Vec<u32> {
-        let keys = keys.list();
-        let mut numbers = self.hashes(&keys);
-        for (row, &key) in keys.iter().enumerate() {
-            self.look_ahead(&numbers, row);
-            numbers[row] = self.probe(key, numbers[row]).unwrap_or(Self::MISSING);
+        let mut numbers = vec![0; keys.len()];
+        let mut chunk = Chunk::default();
+        for (numbers, start) in numbers.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
+            self.guess(keys, start, numbers, &mut chunk);
+            for (row, key, hash) in chunk.unconfirmed() {
+                numbers[row] = self.probe(key, hash).unwrap_or(Self::MISSING);
+            }
         }
         numbers
     }
@@ -97,20 +129,33 @@ impl KeyTable {
         self.keys.finish()
     }
 
-    fn hashes(&self, keys: &[Row<'_>]) -> Vec<u32> {
-        keys.iter().map(|&key| self.hasher.hash(key)).collect()
-    }
-
-    #[inline(always)]
-    fn look_ahead(&self, hashes: &[u32], row: usize) {
-        if let Some(&hash) = hashes.get(row + LOOKAHEAD) {
-            prefetch(self.slots.as_ptr().wrapping_add(hash as usize & (self.slots.len() - 1)));
-            if self.slots.len() > CACHED_SLOTS {
-                let hash = hashes[row + LOOKAHEAD / 2];
-                let slot = self.slots[hash as usize & (self.slots.len() - 1)];
-                self.keys.prefetch(if (slot >> 32) as u32 == hash { slot as u32 as usize } else { 0 });
-            }
+    /// Sets the `numbers` of the keys from `start` on, and notes in `chunk` those for which that may be wrong.
+    fn guess<'a>(&self, keys: &'a Rows, start: usize, numbers: &mut [u32], chunk: &mut Chunk<'a>) {
+        chunk.keys.clear();
+        keys.list_into(start..start + numbers.len(), &mut chunk.keys);
+        let mask = self.slots.len() - 1;
+        let slots = &self.slots[..=mask];
+        for (hash, &key) in chunk.hashes.iter_mut().zip(&chunk.keys) {
+            *hash = self.hasher.hash(key);
+            prefetch(&slots[*hash as usize & mask]);
         }
+        for (number, &hash) in numbers.iter_mut().zip(&chunk.hashes) {
+            // A key whose hash is in neither slot is compared with the first key of all, which is in cache.
+            let or_in = |other: u32, at: usize| {
+                let slot = slots[at & mask];
+                select_unpredictable((slot >> 32) as u32 == hash && slot != EMPTY, slot as u32, other)
+            };
+            *number = or_in(or_in(0, hash as usize + 1), hash as usize);
+        }
+        if slots.len() > CACHED_SLOTS && !self.is_empty() {
+            numbers.iter().for_each(|&number| self.keys.row(number as usize).prefetch());
+        }
+        let mut count = 0;
+        for (row, (&number, &key)) in numbers.iter().zip(&chunk.keys).enumerate() {
+            chunk.rows[count % CHUNK] = row as u16;
+            count += usize::from(self.is_empty() || key != self.keys.row(number as usize));
+        }
+        chunk.count = count;
     }
 
     /// The key's number, or the empty slot where it belongs.
@@ -130,11 +175,12 @@ impl KeyTable {
         }
     }
 
+    #[inline(always)]
     fn add(&mut self, key: Row<'_>, hash: u32, slot: usize) -> u32 {
         self.keys.push(key);
         let count = self.keys.len();
         self.slots[slot] = u64::from(hash) << 32 | (count - 1) as u64;
-        if 2 * count > self.slots.len() {
+        if count << if self.slots.len() < FEW_SLOTS { 2 } else { 1 } > self.slots.len() {
             self.grow();
         }
         count as u32 - 1

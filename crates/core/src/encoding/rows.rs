@@ -205,6 +205,21 @@ impl Rows {
         }
     }
 
+    /// Calls `visit` with each row and the one of `others` in its place.
+    #[inline(always)]
+    pub fn zip_each<'a, T>(&'a self, others: &[T], mut visit: impl FnMut(Row<'a>, &T)) {
+        match self.bounds {
+            Bounds::Fixed { width, len } => {
+                (0..len).zip(others).for_each(|(at, other)| visit(self.between(at * width, (at + 1) * width), other));
+            }
+            Bounds::Offsets(ref offsets) => {
+                for (&[start, end], other) in offsets.array_windows().zip(others) {
+                    visit(self.between(start as usize, end as usize), other);
+                }
+            }
+        }
+    }
+
     /// All the rows.
     pub fn list(&self) -> Vec<Row<'_>> {
         let mut list = Vec::new();
@@ -289,6 +304,31 @@ impl<'a> Row<'a> {
         u128::from(self.word(0)) << 64 | u128::from(self.word(8))
     }
 
+    /// The `index`th sixteen of its first [`PADDING`] bytes as they lie in memory, with zeros for those past its end.
+    #[inline(always)]
+    pub(super) fn chunk(self, index: usize) -> u128 {
+        self.unmasked_chunk(index) & self.chunk_mask(index)
+    }
+
+    #[inline(always)]
+    fn unmasked_chunk(self, index: usize) -> u128 {
+        // SAFETY: `PADDING` bytes can be read from the start of any row.
+        unsafe { self.start.cast::<u128>().add(index % (PADDING / 16)).read_unaligned() }
+    }
+
+    #[inline(always)]
+    fn chunk_mask(self, index: usize) -> u128 {
+        static ONES_THEN_ZEROS: [[u8; PADDING]; 2] = [[0xFF; PADDING], [0; PADDING]];
+        let mask = &ONES_THEN_ZEROS.as_flattened()[PADDING - self.len.min(PADDING) + 16 * index..];
+        mask.first_chunk().map_or(0, |&bytes| u128::from_ne_bytes(bytes))
+    }
+
+    /// Asks the processor for its start.
+    #[inline(always)]
+    pub(super) fn prefetch(self) {
+        prefetch(self.start);
+    }
+
     /// Compares two keys that are known to agree before `at`.
     #[inline]
     pub fn cmp_from(self, other: Row<'_>, mut at: usize) -> Ordering {
@@ -316,12 +356,13 @@ pub(crate) fn prefetch<T>(address: *const T) {
 }
 
 impl PartialEq for Row<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        if self.len <= 16 {
-            (self.len == other.len) & (self.word(0) == other.word(0)) & (self.word(8) == other.word(8))
-        } else {
-            self.bytes() == other.bytes()
+        let differences = |index| (self.unmasked_chunk(index) ^ other.unmasked_chunk(index)) & self.chunk_mask(index);
+        match self.len {
+            ..=16 => (self.len == other.len) & (differences(0) == 0),
+            17..=PADDING => (self.len == other.len) & (differences(0) | differences(1) == 0),
+            _ => self.bytes() == other.bytes(),
         }
     }
 }
@@ -347,7 +388,7 @@ impl Ord for Row<'_> {
 }
 
 /// Collects copies of rows.
-pub(super) struct RowsBuilder {
+pub struct RowsBuilder {
     /// The rows, then `PADDING` more bytes.
     bytes: Vec<u8>,
     /// Never decreasing. Only the leading zero, when the width is fixed.
@@ -377,16 +418,48 @@ impl RowsBuilder {
         self.bytes.capacity() + 4 * self.offsets.capacity()
     }
 
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The total length of its rows.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() - PADDING
+    }
+
     /// Adds a copy of `row`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: Row<'_>) {
-        let end = self.bytes.len() - PADDING + row.len;
+        let start = self.bytes.len() - PADDING;
+        let end = start + row.len;
         assert!(self.width.map_or(end <= i32::MAX as usize, |width| row.len == width));
-        self.bytes.truncate(end - row.len);
-        // SAFETY: by the invariant of `Row::start`.
-        self.bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(row.start, row.len + PADDING) });
-        self.offsets.extend(self.width.is_none().then_some(end as i32));
+        self.bytes.reserve(row.len);
+        // SAFETY: there is room for the row and its padding, which are both written. `PADDING` bytes can be read from
+        // the start of any row.
+        unsafe {
+            let to = self.bytes.as_mut_ptr().add(start);
+            if row.len <= PADDING {
+                std::ptr::copy_nonoverlapping(row.start, to, PADDING);
+            } else {
+                std::ptr::copy_nonoverlapping(row.start, to, row.len);
+            }
+            to.add(row.len).write_bytes(0, PADDING);
+            self.bytes.set_len(end + PADDING);
+        }
+        if self.width.is_none() {
+            self.offsets.push(end as i32);
+        }
         self.len += 1;
+    }
+
+    /// Gives up its rows in memory of their own size, and keeps its room for more.
+    pub fn take(&mut self) -> Rows {
+        let rows = Self { bytes: self.bytes.clone(), offsets: self.offsets.clone(), ..*self }.finish();
+        self.bytes.truncate(PADDING);
+        self.offsets.truncate(1);
+        self.len = 0;
+        rows
     }
 
     /// The row at `index`.
@@ -398,14 +471,6 @@ impl RowsBuilder {
             None => (self.offsets[index] as usize, (self.offsets[index + 1] - self.offsets[index]) as usize),
         };
         Row { start: self.bytes.as_ptr().wrapping_add(start), len, rows: PhantomData }
-    }
-
-    /// Asks the processor for the row at `index`, if there is one.
-    #[inline]
-    pub fn prefetch(&self, index: usize) {
-        let start =
-            self.width.map_or_else(|| self.offsets.get(index).map_or(0, |&at| at as usize), |width| index * width);
-        prefetch(self.bytes.as_ptr().wrapping_add(start));
     }
 
     /// The rows.

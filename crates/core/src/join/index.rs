@@ -1,8 +1,9 @@
 //! An index from a dimension's keys to its rows.
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
+use cursorx_expr::bitmap_of;
 use fearless_simd::{Level, dispatch};
 
 use super::key_set::Bitmap;
@@ -48,6 +49,8 @@ enum Slots {
         ranks: Vec<u32>,
     },
     Hashed(KeyTable),
+    /// One slot for all integer keys, where it matters only whether there is a match.
+    Shared(Bitmap),
 }
 
 impl KeyIndex {
@@ -89,6 +92,20 @@ impl KeyIndex {
         Ok(Self { slots, rows, by_entry: PerDictionary::default(), _reservation: reservation })
     }
 
+    /// An index that finds the first row for every key that the dimension has, if that can be had more cheaply.
+    pub(super) fn of_presence(context: &Context, bound: &BoundKeys, parts: &[KeyColumns]) -> Option<Self> {
+        let integers = as_integers(bound.codec(), parts)?;
+        let (least, spread) = Bitmap::range_of(&integers)?;
+        let mut reservation = context.reservation();
+        let count = parts.iter().map(|(_, rows)| rows).sum();
+        (Bitmap::suits(spread, count) && reservation.resize_if_free(spread as usize / 8)).then(|| Self {
+            slots: Slots::Shared(Bitmap::new(least, spread, &integers)),
+            rows: vec![0],
+            by_entry: PerDictionary::default(),
+            _reservation: reservation,
+        })
+    }
+
     /// The row that matches each of `len` keys, or null. The `codec` has the key types that it was built with.
     pub fn find(&self, codec: &KeyCodec, columns: &[ArrayRef], len: usize) -> Result<UInt32Array> {
         let rows_of = |columns: &[ArrayRef], len: usize| -> Result<Vec<u32>> {
@@ -116,9 +133,15 @@ impl KeyIndex {
 
 /// `rows` as an array in which `u32::MAX`, and any row with a null key, is null.
 pub fn matches(rows: Vec<u32>, key_nulls: Option<NullBuffer>) -> UInt32Array {
-    let hits = dispatch!(Level::new(), _ => BooleanBuffer::collect_bool(rows.len(), |row| rows[row] != MISSING));
+    let hits = bitmap_of(&rows, |row| row != MISSING);
     let hits = NullBuffer::union(Some(&NullBuffer::new(hits)), key_nulls.as_ref());
     UInt32Array::new(rows.into(), hits.filter(|hits| hits.null_count() > 0))
+}
+
+/// The keys of `parts`, if each is one integer.
+fn as_integers<'a>(codec: &KeyCodec, parts: &'a [KeyColumns]) -> Option<Vec<&'a Int64Array>> {
+    let integers = parts.iter().map(|(columns, _)| columns.first()?.as_primitive_opt::<Int64Type>());
+    integers.collect::<Option<_>>().filter(|_| codec.is_single(&DataType::Int64))
 }
 
 impl Slots {
@@ -129,8 +152,7 @@ impl Slots {
         count: usize,
         reservation: &mut Reservation,
     ) -> Result<(Self, usize)> {
-        let integers = parts.iter().map(|(columns, _)| columns.first()?.as_primitive_opt::<Int64Type>());
-        let integers = integers.collect::<Option<Vec<_>>>().filter(|_| codec.is_single(&DataType::Int64));
+        let integers = as_integers(codec, parts);
         match integers.as_ref().zip(integers.as_deref().and_then(Bitmap::range_of)) {
             Some((_, (least, spread))) if spread / DENSE < count as u64 && spread < u64::from(MISSING) => {
                 reservation.resize(4 * spread as usize, INDEX)?;
@@ -160,6 +182,9 @@ impl Slots {
             (Self::Ranked { keys, ranks }, Some(integers)) => dispatch!(Level::new(), _ => {
                 integers.iter().map(|&key| keys.rank(key, ranks).unwrap_or(MISSING)).collect()
             }),
+            (Self::Shared(keys), Some(integers)) => {
+                integers.iter().map(|&key| u32::from(!keys.contains(key))).collect()
+            }
             // The column is of nulls alone.
             (_, None) => vec![MISSING; len],
         })

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Int64Type};
-use cursorx_expr::{Args, Bound, Call, Expr, ExprKind, Value, col, lit, types};
-use fearless_simd::{Level, dispatch};
+use cursorx_expr::{Args, Bound, Call, Expr, ExprKind, Value, bitmap_of, col, lit, types};
 
-use crate::batch::{column_bytes, concat_columns, nullable_field, schema_of};
+use crate::batch::{column_bytes, concat_columns, integer_bounds, nullable_field, schema_of};
 use crate::context::Context;
 use crate::context::budget::Reservation;
 use crate::error::Result;
@@ -30,9 +29,9 @@ pub(super) struct Bitmap {
 impl Bitmap {
     /// The least of `parts` and how far above it the greatest is, unless all are null.
     pub fn range_of(parts: &[&Int64Array]) -> Option<(i64, u64)> {
-        let least = parts.iter().filter_map(|part| arrow::compute::min(part)).min()?;
-        let greatest = parts.iter().filter_map(|part| arrow::compute::max(part)).max()?;
-        Some((least, greatest.abs_diff(least)))
+        let bounds = parts.iter().map(|part| integer_bounds(part.values(), part.nulls()));
+        let (least, greatest) = bounds.reduce(|all, part| (all.0.min(part.0), all.1.max(part.1)))?;
+        (least <= greatest).then(|| (least, greatest.abs_diff(least)))
     }
 
     /// Whether `count` keys that are `spread` apart take no more room as bits than in a hash table.
@@ -42,9 +41,15 @@ impl Bitmap {
 
     pub fn new(least: i64, spread: u64, parts: &[&Int64Array]) -> Self {
         let mut words = vec![0; spread as usize / 64 + 2];
-        for key in parts.iter().flat_map(|part| part.iter().flatten()) {
+        let mut set = |key: i64| {
             let bit = key.wrapping_sub(least) as usize;
             words[bit / 64] |= 1 << (bit % 64);
+        };
+        for part in parts {
+            match part.nulls() {
+                None => part.values().iter().copied().for_each(&mut set),
+                Some(_) => part.iter().flatten().for_each(&mut set),
+            }
         }
         Self { least, words }
     }
@@ -62,7 +67,7 @@ impl Bitmap {
     }
 
     #[inline(always)]
-    fn contains(&self, key: i64) -> bool {
+    pub fn contains(&self, key: i64) -> bool {
         let (word, bit) = self.place(key);
         self.words[word] >> bit & 1 == 1
     }
@@ -129,11 +134,7 @@ impl Condition for Integers {
 
     fn test(&self, values: &ArrayRef) -> Result<BooleanBuffer> {
         let keys = values.as_primitive::<Int64Type>().values();
-        let word = |keys: &[i64]| {
-            keys.iter().zip(0..).fold(0, |word, (&key, bit)| word | u64::from(self.bits.contains(key)) << bit)
-        };
-        let words: Vec<u64> = dispatch!(Level::new(), _ => keys.chunks(64).map(word).collect());
-        Ok(BooleanBuffer::new(words.into(), 0, keys.len()))
+        Ok(bitmap_of(keys, |key| self.bits.contains(key)))
     }
 }
 

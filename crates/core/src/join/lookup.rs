@@ -30,7 +30,11 @@ pub fn hash_join(join: BoundJoin, probe: Stream, dimension: Vec<BuildRows>) -> R
     let context = probe.context();
     let (batches, keys): (Vec<_>, Vec<_>) =
         dimension.into_iter().map(|BuildRows { batch, keys }| (batch.clone(), (keys, batch.num_rows()))).unzip();
-    let index = KeyIndex::build(context, &join.build_name, &join.build_keys, &keys, join.allows_duplicates)?;
+    let only_filters = join.allows_duplicates && join.matched.fields().is_empty();
+    let index = match only_filters.then(|| KeyIndex::of_presence(context, &join.build_keys, &keys)).flatten() {
+        Some(index) => index,
+        None => KeyIndex::build(context, &join.build_name, &join.build_keys, &keys, join.allows_duplicates)?,
+    };
     if let Some((filter, data_type)) = &join.filter {
         let first_parts: Vec<_> = keys.iter().map(|(columns, _)| columns[0].clone()).collect();
         key_set(context, data_type, &first_parts)?.into_iter().for_each(|keys| filter.publish(keys));

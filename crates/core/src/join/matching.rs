@@ -11,7 +11,8 @@ use cursorx_expr::{Bound, Expr, ExprKind, Needs, col, types};
 use super::spec::Taken;
 use super::{Join, Misses};
 use crate::batch::{
-    check_unique, field_index, keep_rows, needs_of, new_batch, nullable_field, project, records, schema_of, take_within,
+    check_unique, field_index, keep_rows, needs_of, new_batch, nullable_field, project, records, schema_of, set_places,
+    take_within,
 };
 use crate::encoding::KeyType;
 use crate::error::{Error, Result};
@@ -232,10 +233,9 @@ impl Attach {
                 );
             }
             (Misses::Drop, Some(found)) => {
-                matches = UInt32Array::from_iter_values(
-                    found.set_indices().map(|row| matches.values()[row]).collect::<Vec<_>>(),
-                );
-                keep_rows(batch, &self.kept, found)?
+                let (kept, all) = (set_places(&found), matches.values().clone());
+                matches = UInt32Array::new(kept.iter().map(|&row| all[row as usize]).collect(), None);
+                take_within(&project(batch, &self.kept)?, &kept.into(), usize::MAX)?
             }
             _ => project(batch, &self.kept)?,
         };

@@ -9,7 +9,7 @@ use cursorx_expr::{Bound, Value};
 use fearless_simd::{Level, dispatch};
 
 use super::{SortKey, comparable_keys, show_keys};
-use crate::batch::any_null;
+use crate::batch::{any_null, changes_of};
 use crate::encoding::{KeyCodec, KeyPart, KeyType, Rows};
 use crate::error::Result;
 use crate::stream::Task;
@@ -163,21 +163,7 @@ impl Keys {
     /// The rows whose key differs from the one before, the first among them.
     pub(super) fn changes(&self) -> BooleanBuffer {
         match &self.form {
-            Form::Integers(keys) => {
-                let (earlier, later) = (&keys[..keys.len() - 1], &keys[1..]);
-                let mut words = vec![0u64; keys.len().div_ceil(64) + 1];
-                words[0] = 1;
-                dispatch!(Level::new(), _ => {
-                    for (at, (earlier, later)) in earlier.chunks(64).zip(later.chunks(64)).enumerate() {
-                        let pairs = earlier.iter().zip(later).enumerate();
-                        let bits = pairs.fold(0, |bits, (bit, (earlier, later))| bits | u64::from(earlier != later) << bit);
-                        // Bit n tells of row n + 1.
-                        words[at] |= bits << 1;
-                        words[at + 1] = bits >> 63;
-                    }
-                });
-                BooleanBuffer::new(words.into(), 0, keys.len())
-            }
+            Form::Integers(keys) => changes_of(keys),
             Form::Encoded(rows) => {
                 let keys = rows.list();
                 BooleanBuffer::collect_bool(keys.len(), |row| row == 0 || keys[row] != keys[row - 1])

@@ -142,8 +142,13 @@ pub(crate) fn bitmap<T: Copy>(
 }
 
 /// The rows in which `holds` is true of the value.
-pub(crate) fn bitmap_of<T: Copy + Default>(values: &[T], holds: impl Fn(T) -> bool) -> BooleanBuffer {
+pub fn bitmap_of<T: Copy + Default>(values: &[T], holds: impl Fn(T) -> bool) -> BooleanBuffer {
     bitmap(Values::Column(values), Values::Scalar(T::default()), values.len(), |value, _| holds(value))
+}
+
+/// The rows in which `holds` is true of the two values. There are as many on either side.
+pub fn bitmap_of_pairs<T: Copy>(left: &[T], right: &[T], holds: impl Fn(T, T) -> bool) -> BooleanBuffer {
+    bitmap(Values::Column(left), Values::Column(right), left.len(), holds)
 }
 
 /// Compilers narrow comparisons to bytes well, and one instruction turns those into bits.

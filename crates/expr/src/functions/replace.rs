@@ -57,7 +57,7 @@ fn replace_matches(text: Node, regex: Arc<Regex>, new: Node) -> Node {
         let mut searcher = regex.searcher();
         if !rows.limit.allows(most_bytes) {
             let groups = |row| new(row).bytes().filter(|byte| *byte == b'$').count();
-            let bound = |row| (text(row).len() + 1) * (1 + new(row).len() + groups(row));
+            let bound = |row| text(row).len() * groups(row).max(1) + regex.most_matches(text(row)) * new(row).len();
             let size = |row| {
                 let mut size = text(row).len();
                 let groups = groups(row);

@@ -75,6 +75,11 @@ impl Regex {
         self.automata.captures_len()
     }
 
+    /// At least as many as the matches in `text` that do not overlap.
+    pub(crate) fn most_matches(&self, text: &str) -> usize {
+        if self.is_anchored { 1 } else { text.len() + 1 }
+    }
+
     fn group_named(&self, name: &str) -> Option<usize> {
         self.automata.group_info().to_index(PatternID::ZERO, name)
     }

@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use cursorx_core::engine::{Reservation, Stream, Task};
 use cursorx_core::internal::{Block, GroupTable, Groups, Partial, Pool, Share, equal_runs, keys_at};
 use cursorx_core::{Context, Result};
+use parking_lot::RwLock;
 
 use super::combine::combine;
 use super::middles::{Held, Values, select_middles};
@@ -20,7 +21,8 @@ use crate::sort::Sorter;
 const FIRST_REVIEW: usize = 8192;
 
 /// Filling a larger table with rows that mostly miss is slower than passing them on, however much room there is.
-const LARGEST_HOPEFUL: usize = 64 << 20;
+const LARGEST_BEFORE_SORT: usize = 64 << 20;
+const LARGEST_BEFORE_PARTITIONS: usize = 12 << 20;
 
 /// A table that did not pay is left out for this many batches, and for twice as many each further time.
 const FIRST_PAUSE: usize = 32;
@@ -29,8 +31,8 @@ pub(super) struct Collecting {
     context: Context,
     records: Arc<Records>,
     sorter: Sorter,
-    /// For each layer that goes there and not to the sorter.
-    partitions: Vec<Option<Partitions>>,
+    /// For each layer that goes there and not to the sorter, until they are reduced.
+    partitions: Vec<RwLock<Option<Partitions>>>,
     /// The memory of all workers' values for medians.
     held_bytes: AtomicUsize,
     /// For each worker, a table for each layer.
@@ -72,7 +74,7 @@ impl Table {
         self.reviewed_lookups = self.groups.lookups();
         // The first estimates are rough, and giving up too soon costs more than going on a little longer.
         let doubt = if groups < 8 * FIRST_REVIEW { 3 } else { 1 };
-        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room.min(LARGEST_HOPEFUL)) as f64
+        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room) as f64
     }
 }
 
@@ -87,7 +89,9 @@ impl Collecting {
         Self {
             context: context.clone(),
             sorter: Sorter::new(context, None),
-            partitions: layers.map(|layer| is_partitioned(&layer.role).then(|| Partitions::new(context))).collect(),
+            partitions: layers
+                .map(|layer| is_partitioned(&layer.role).then(|| Partitions::new(context)).into())
+                .collect(),
             held_bytes: AtomicUsize::new(0),
             tables: Pool::default(),
             records,
@@ -109,7 +113,7 @@ impl Collecting {
     }
 
     fn send(&self, layer: usize, block: Block) -> Result<()> {
-        match &self.partitions[layer] {
+        match &*self.partitions[layer].read() {
             Some(partitions) => partitions.push(block),
             None => self.sorter.push(block),
         }
@@ -183,7 +187,8 @@ impl Collecting {
 
         // Growing a vector, and turning states into columns, take more for a moment.
         let reserved = table.memory() * 4 / 3;
-        if !table.still_pays(room) {
+        let is_partitioned = self.partitions[layer].read().is_some();
+        if !table.still_pays(room.min(if is_partitioned { LARGEST_BEFORE_PARTITIONS } else { LARGEST_BEFORE_SORT })) {
             (table.paused, table.next_pause) = (table.next_pause, (2 * table.next_pause).min(64 * FIRST_PAUSE));
         } else if table.memory() <= room && table.reservation.try_resize(reserved)? {
             return Ok(());
@@ -249,7 +254,7 @@ impl Collecting {
 
     /// The distinct keys of a `layer` that went to partitions.
     fn reduce(&self, layer: usize) -> Result<Stream<Slice>> {
-        let partitions = self.partitions[layer].as_ref().expect("the layer is partitioned");
+        let partitions = self.partitions[layer].write().take().expect("the layer is partitioned");
         partitions.reduce(self.records.clone(), layer, self.sorter.room())
     }
 
@@ -274,7 +279,8 @@ impl Collecting {
     fn results(&self) -> Result<Stream> {
         let records = self.records.clone();
         // A few groups are sorted all the same, so that they come in one order on every run.
-        let Some(few) = self.partitions[0].as_ref().map_or(Some(Vec::new()), Partitions::take_if_few) else {
+        let few = self.partitions[0].read().as_ref().map_or(Some(Vec::new()), Partitions::take_if_few);
+        let Some(few) = few else {
             return Ok(records.aggregation.clone().results(self.reduce(0)?.map_items(move |slice| {
                 let keys = slice.keys();
                 Ok(Partial { keys: records.groups_of(&keys, 0)?, states: slice.states(), runs: keys.len() })

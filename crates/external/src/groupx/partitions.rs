@@ -4,29 +4,26 @@
 //! each is reduced on its own, in a table that is small enough to stay in cache. A partition whose table outgrows its
 //! room is dealt again by another hash.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use cursorx_core::engine::{Purpose, Reservation, Stream};
-use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Rows, Run, Share, items};
+use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, RowsBuilder, Run, Share, items};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
 use super::states::{Reduced, Slice, States};
 use super::{Layer, Records};
 
-/// Rows are dealt once so many batches of them have gathered.
-const DEALT_BATCHES: usize = 16;
+/// Each worker holds up to so many batches of rows that are dealt but not yet in their partitions.
+const HELD_BATCHES: usize = 16;
 
-/// A partition's part of one deal is a write of its own, which should not be smaller than this.
+/// A block of a partition may be a write of its own, which should not be smaller than this.
 const LEAST_BLOCK_BYTES: usize = 16 << 10;
 
 const FEWEST_PARTITIONS: usize = 4;
-const MOST_PARTITIONS: usize = 128;
-
-/// What dealing takes for each row: its place, in a vector that may be half empty.
-const ROW_OVERHEAD: usize = 2 * 8;
+const MOST_PARTITIONS: usize = 256;
 
 /// About what a table and a state take for each key, beyond the key.
 const GROUP_OVERHEAD: usize = 64;
@@ -38,15 +35,14 @@ pub(super) struct Partitions {
     context: Context,
     hasher: KeyHasher,
     most: usize,
+    /// The first blocks, for as long as they are too few to be worth dealing.
     waiting: Mutex<Waiting>,
-    /// Made at the first deal.
-    partitions: Mutex<Option<Vec<Arc<Partition>>>>,
+    partitions: OnceLock<Vec<Arc<Partition>>>,
+    dealers: Pool<Dealer>,
 }
 
-/// Blocks that are yet to be dealt.
 struct Waiting {
     blocks: Vec<Block>,
-    bytes: usize,
     reservation: Reservation,
 }
 
@@ -55,9 +51,35 @@ struct Partition {
     rows: AtomicUsize,
 }
 
-impl Waiting {
-    fn new(context: &Context) -> Self {
-        Self { blocks: Vec::new(), bytes: 0, reservation: context.reservation() }
+/// One worker's unfinished block for each partition.
+struct Dealer {
+    hands: Vec<Hand>,
+    reservation: Reservation,
+}
+
+struct Hand {
+    keys: RowsBuilder,
+    payload: RowsBuilder,
+}
+
+impl Hand {
+    fn for_rows_of(block: &Block) -> Self {
+        Self {
+            keys: RowsBuilder::new(block.keys.width(), 0, 0),
+            payload: RowsBuilder::new(block.payload.width(), 0, 0),
+        }
+    }
+
+    fn memory(&self) -> usize {
+        self.keys.memory() + self.payload.memory()
+    }
+
+    fn give_to(&mut self, partition: &Partition) -> Result<()> {
+        if self.keys.is_empty() {
+            return Ok(());
+        }
+        partition.rows.fetch_add(self.keys.len(), Relaxed);
+        partition.run.append([Block::of(self.keys.take(), self.payload.take())])
     }
 }
 
@@ -67,79 +89,92 @@ impl Partitions {
     }
 
     fn at_most(context: &Context, most: usize) -> Self {
-        let waiting = Waiting::new(context).into();
-        Self { context: context.clone(), hasher: KeyHasher::default(), most, waiting, partitions: None.into() }
+        Self {
+            context: context.clone(),
+            hasher: KeyHasher::default(),
+            most,
+            waiting: Waiting { blocks: Vec::new(), reservation: context.reservation() }.into(),
+            partitions: OnceLock::new(),
+            dealers: Pool::default(),
+        }
     }
 
-    /// The worker whose block fills a deal makes it, while the others go on filling the next.
-    pub fn push(&self, block: Block) -> Result<()> {
+    /// How many bytes of rows a worker may hold. Its vectors take up to twice that.
+    fn held_bytes(&self) -> usize {
         let context = &self.context;
-        context.note_row(block.bytes / block.keys.len().max(1));
-        let full = (DEALT_BATCHES * context.batch_bytes()).min(context.share(Share::Operators) / 4 / context.threads());
+        (HELD_BATCHES * context.batch_bytes()).min(context.share(Share::Operators) / 8 / context.threads())
+    }
+
+    pub fn push(&self, block: Block) -> Result<()> {
+        self.context.note_row(block.bytes / block.keys.len().max(1));
+        if self.partitions.get().is_some() {
+            return self.deal(&block, self.held_bytes());
+        }
         let mut waiting = self.waiting.lock();
-        let bytes = waiting.bytes + block.bytes + ROW_OVERHEAD * block.keys.len();
-        waiting.bytes = bytes;
+        let bytes = waiting.reservation.bytes() + block.bytes;
         waiting.blocks.push(block);
-        if bytes < full && waiting.reservation.try_resize(bytes)? {
+        if bytes < self.held_bytes() && waiting.reservation.try_resize(bytes)? {
             return Ok(());
         }
-        let dealt = std::mem::replace(&mut *waiting, Waiting::new(context));
         drop(waiting);
-        self.deal(&dealt.blocks, full)
+        self.take_waiting().blocks.iter().try_for_each(|block| self.deal(block, self.held_bytes()))
     }
 
     /// All its blocks, if they are so few that none has been dealt.
     pub fn take_if_few(&self) -> Option<Vec<Block>> {
-        let is_few = self.partitions.lock().is_none();
-        is_few.then(|| self.take_waiting().blocks)
+        self.partitions.get().is_none().then(|| self.take_waiting().blocks)
     }
 
     fn take_waiting(&self) -> Waiting {
-        std::mem::replace(&mut *self.waiting.lock(), Waiting::new(&self.context))
+        let none = Waiting { blocks: Vec::new(), reservation: self.context.reservation() };
+        std::mem::replace(&mut *self.waiting.lock(), none)
     }
 
-    /// Appends each row to its partition. The first deal makes as many partitions as suit deals of `usual_bytes`.
-    fn deal(&self, blocks: &[Block], usual_bytes: usize) -> Result<()> {
-        let Some(first) = blocks.first() else { return Ok(()) };
-        let partitions = self
-            .partitions
-            .lock()
-            .get_or_insert_with(|| {
-                let count = (usual_bytes / LEAST_BLOCK_BYTES).min(self.most).max(FEWEST_PARTITIONS);
-                (0..count).map(|_| Arc::new(Partition { run: Run::new(&self.context, None), rows: 0.into() })).collect()
-            })
-            .clone();
-        let usual_rows = blocks.iter().map(|block| block.keys.len()).sum::<usize>() / partitions.len();
-        let mut hands: Vec<Vec<(u32, u32)>> =
-            partitions.iter().map(|_| Vec::with_capacity(usual_rows / 4 * 5)).collect();
-        for (block, number) in blocks.iter().zip(0..) {
+    /// Sends each row on its way to its partition. The first call makes as many as suit `held_bytes`.
+    fn deal(&self, block: &Block, held_bytes: usize) -> Result<()> {
+        let partitions = self.partitions.get_or_init(|| {
+            let count = (held_bytes / LEAST_BLOCK_BYTES).min(self.most).max(FEWEST_PARTITIONS);
+            (0..count).map(|_| Arc::new(Partition { run: Run::new(&self.context, None), rows: 0.into() })).collect()
+        });
+        let new_dealer = || Dealer {
+            hands: partitions.iter().map(|_| Hand::for_rows_of(block)).collect(),
+            reservation: self.context.reservation(),
+        };
+        self.dealers.with(new_dealer, |Dealer { hands, reservation }| {
             let mut choices = Vec::new();
-            let choose = |key| (u64::from(self.hasher.hash(key)) * partitions.len() as u64) >> 32;
+            let choose = |key| ((u64::from(self.hasher.hash(key)) * partitions.len() as u64) >> 32) as u16;
             block.keys.map_into(0..block.keys.len(), &mut choices, choose);
-            choices.into_iter().zip(0..).for_each(|(choice, row)| hands[choice as usize].push((number, row)));
-        }
-        for (partition, hand) in partitions.iter().zip(hands).filter(|(_, hand)| !hand.is_empty()) {
-            let gather = |part: fn(&Block) -> &Rows| {
-                let parts: Vec<_> = blocks.iter().map(part).collect();
-                let rows: Vec<_> = hand.iter().map(|&(block, row)| parts[block as usize].row(row as usize)).collect();
-                Rows::gather(&rows, part(first).width())
-            };
-            partition.rows.fetch_add(hand.len(), Relaxed);
-            partition.run.append([Block::of(gather(|block| &block.keys), gather(|block| &block.payload))])?;
-        }
-        Ok(())
+            block.keys.zip_each(&choices, |key, &choice| hands[usize::from(choice)].keys.push(key));
+            block.payload.zip_each(&choices, |row, &choice| hands[usize::from(choice)].payload.push(row));
+
+            let block_bytes = (held_bytes / partitions.len()).min(self.context.batch_bytes());
+            let fits = reservation.try_resize(hands.iter().map(Hand::memory).sum())?;
+            for (hand, partition) in hands.iter_mut().zip(partitions) {
+                if !fits || hand.keys.bytes() + hand.payload.bytes() >= block_bytes {
+                    hand.give_to(partition)?;
+                    if !fits || hand.memory() > 4 * block_bytes {
+                        *hand = Hand::for_rows_of(block);
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Gives up the partitions that have rows.
-    fn finish(&self) -> Result<Vec<Arc<Partition>>> {
+    fn finish(self) -> Result<Vec<Arc<Partition>>> {
         let last = self.take_waiting();
-        self.deal(&last.blocks, last.bytes)?;
-        let partitions = self.partitions.lock().take().into_iter().flatten();
-        Ok(partitions.filter(|partition| partition.rows.load(Relaxed) > 0).collect())
+        last.blocks.iter().try_for_each(|block| self.deal(block, last.reservation.bytes()))?;
+        let mut partitions = self.partitions.into_inner().unwrap_or_default();
+        for Dealer { hands, .. } in self.dealers.take_all() {
+            hands.into_iter().zip(&partitions).try_for_each(|(mut hand, partition)| hand.give_to(partition))?;
+        }
+        partitions.retain(|partition| partition.rows.load(Relaxed) > 0);
+        Ok(partitions)
     }
 
     /// Each distinct key once, with its merged states. The rows are those of `layer`, and all tables share `room`.
-    pub fn reduce(&self, records: Arc<Records>, layer: usize, room: usize) -> Result<Stream<Slice>> {
+    pub fn reduce(self, records: Arc<Records>, layer: usize, room: usize) -> Result<Stream<Slice>> {
         let context = self.context.clone();
         // Every worker fills a table, and as many again may be waiting to be read.
         let room = room.min(context.available_memory()) / (2 * context.threads() + 2);

@@ -48,15 +48,14 @@ pub(crate) fn sort(stream: Stream, how: Sort<'_>) -> Result<Stream> {
     });
     let filled = blocks.in_order({
         let sorter = sorter.clone();
-        move |block| sorter.add(block)
+        move |block| Ok((block.keys.is_empty(), sorter.add(block)?))
     });
     let sorted = filled.map_items({
         let (codec, sorter) = (codec.clone(), sorter.clone());
-        move |full| {
-            let Some(full) = full else { return Ok(()) };
-            sorter.sort(full)?;
-            let threshold =
-                sorter.threshold().and_then(|nth| Threshold::new(codec.keys.codec(), &first_key, nth.row(0)));
+        move |(was_empty, full)| {
+            full.map_or(Ok(()), |full| sorter.sort(full))?;
+            let nth = sorter.threshold().filter(|_| !was_empty);
+            let threshold = nth.and_then(|nth| Threshold::new(codec.keys.codec(), &first_key, nth.row(0)));
             threshold.into_iter().for_each(|threshold| filter.publish(Arc::new(threshold)));
             Ok(())
         }

@@ -1,9 +1,10 @@
 //! The external sort: blocks in, ordered ranges out.
 
+use std::collections::BinaryHeap;
 use std::sync::{Arc, OnceLock};
 
 use cursorx_core::engine::{Purpose, Reservation};
-use cursorx_core::internal::{Block, Lease, Rows, Run, Share, Spillable, Stream};
+use cursorx_core::internal::{Block, Lease, Row, Rows, Run, Share, Spillable, Stream};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
@@ -28,6 +29,10 @@ const MAX_FAN_IN: usize = 1024;
 /// Blocks smaller than this cost more in reads than they save in passes.
 const LEAST_BLOCK_BYTES: usize = 6 << 10;
 
+/// Up to this limit and for keys up to this length, each row can tighten the threshold.
+const SHORT_LIMIT: usize = 128;
+const SHORT_KEY: usize = 1024;
+
 const MERGE: Purpose = Purpose::needed("merging the longest rows");
 
 /// Sorts any number of blocks, stably.
@@ -50,6 +55,30 @@ struct State {
     runs: Vec<Arc<Run>>,
     /// One key. Later rows with that or a greater one cannot be among the first `limit`.
     threshold: Option<Rows>,
+    /// The least keys of some rows, at most `limit`, which tighten the threshold between two runs.
+    least: BinaryHeap<Vec<u8>>,
+}
+
+impl State {
+    fn tighten(&mut self, nth: Row<'_>) {
+        self.threshold.take_if(|known| nth < known.row(0));
+        self.threshold.get_or_insert_with(|| Rows::gather(&[nth], None));
+    }
+
+    /// Lets a few of `keys` tighten the threshold. Once it is tight, few are all there are.
+    fn offer(&mut self, keys: &Rows, limit: usize) {
+        for key in
+            (0..keys.len().min(SHORT_LIMIT)).map(|row| keys.row(row).bytes()).filter(|key| key.len() <= SHORT_KEY)
+        {
+            self.least.push(key.to_vec());
+            if self.least.len() > limit {
+                self.least.pop();
+            }
+        }
+        if let Some(nth) = self.least.peek().filter(|_| self.least.len() == limit) {
+            self.tighten(Rows::fixed(nth.clone().into(), nth.len(), 1).row(0));
+        }
+    }
 }
 
 /// The blocks of a run, which is waiting for them to be sorted.
@@ -66,8 +95,14 @@ impl Sorter {
             context: context.clone(),
             lease: OnceLock::new(),
             limit: limit.and_then(|limit| usize::try_from(limit.max(1)).ok()),
-            state: State { filling: Vec::new(), filling_rows: 0, reservation, runs: Vec::new(), threshold: None }
-                .into(),
+            state: Mutex::new(State {
+                filling: Vec::new(),
+                filling_rows: 0,
+                reservation,
+                runs: Vec::new(),
+                threshold: None,
+                least: BinaryHeap::new(),
+            }),
         }
     }
 
@@ -92,6 +127,9 @@ impl Sorter {
         }
         self.context.note_row(block.bytes / block.keys.len());
         let state = &mut *self.state.lock();
+        if let Some(limit @ ..=SHORT_LIMIT) = self.limit {
+            state.offer(&block.keys, limit);
+        }
         let per_row = ROW_OVERHEAD + Numbered::overhead(&block.keys) + Numbered::overhead(&block.payload);
         let bytes = state.reservation.bytes() + block.bytes + per_row * block.keys.len();
         state.filling_rows += block.keys.len();
@@ -117,10 +155,7 @@ impl Sorter {
         let mut listing = Listing::new(blocks.iter().map(|block| (block, 0..block.keys.len())), false);
         if let Some(limit) = self.limit.filter(|&limit| limit <= listing.order.len()) {
             listing.order.truncate(limit);
-            let last = listing.keys.row(listing.order[limit - 1]);
-            let threshold = &mut self.state.lock().threshold;
-            *threshold =
-                threshold.take().filter(|known| known.row(0) < last).or_else(|| Some(Rows::gather(&[last], None)));
+            self.state.lock().tighten(listing.keys.row(listing.order[limit - 1]));
         }
         // Once runs have grown large, those in memory are a small part of the whole, and only fragment the heap.
         let runs = self.state.lock().runs.clone();

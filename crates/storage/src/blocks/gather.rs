@@ -1,19 +1,24 @@
 //! Cutting a stream into blocks, which workers encode side by side and write in turn.
 
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use cursorx_core::engine::{Commit, Divisible, Items, Ordered, Purpose, Reservation, Stream, items};
-use cursorx_core::internal::{Lease, Share, conform};
+use cursorx_core::internal::{Lease, Share, column_bytes, concat_batches, conform, new_batch, project, same_entries};
 use cursorx_core::{Context, Result};
+use cursorx_expr::types;
 
 const BLOCK: Purpose = Purpose::needed("a block of the output file");
 
 /// So many batches of fewer rows each are joined, since an array costs more than a few values.
 const CRUMBS: usize = 64;
 
+const SHORT_DICTIONARY: usize = 256 << 10;
+
 /// Writes one format's blocks.
 pub(crate) trait BlockWriter: Send + 'static {
+    /// Whether text may come in short dictionaries.
+    const TAKES_DICTIONARIES: bool = false;
+
     type Encoded: Send + 'static;
 
     /// The part of the work that needs nothing from earlier blocks. There is at least one row.
@@ -44,16 +49,45 @@ pub(crate) fn write_blocks<W: BlockWriter>(
     writer: W,
 ) -> Stream<Commit> {
     let (context, schema) = (rows.context().clone(), schema.clone());
-    let cutter = Cutter { lease: context.lease(Share::Writing), block: Block::new(&context), context, size };
+    let cutter = Cutter {
+        lease: context.lease(Share::Writing),
+        block: Block::new(&context),
+        context,
+        schema: schema.clone(),
+        size,
+    };
     let encode = |Block { batches, bytes, mut reservation, .. }| {
         let encoded = W::encode(batches)?;
         reservation.shrink(bytes);
         Ok((encoded, reservation))
     };
-    rows.map_items(move |batch| conform(&batch, &schema))
-        .ordered(cutter)
-        .map_items(encode)
-        .ordered(Writing(Some(writer)))
+    rows.map_items(move |batch| {
+        if W::TAKES_DICTIONARIES { with_short_dictionaries(&batch, &schema) } else { conform(&batch, &schema) }
+    })
+    .ordered(cutter)
+    .map_items(encode)
+    .ordered(Writing(Some(writer)))
+}
+
+/// As [`conform`], but text that is in a short dictionary stays there.
+fn with_short_dictionaries(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let batch = project(batch, schema)?;
+    let is_short = |column: &ArrayRef| entries(column).is_some_and(|entries| column_bytes(entries) <= SHORT_DICTIONARY);
+    let columns =
+        batch.columns().iter().map(|column| if is_short(column) { Ok(column.clone()) } else { types::plain(column) });
+    new_batch(schema, columns.collect::<Result<_, _>>()?, batch.num_rows())
+}
+
+fn entries(column: &ArrayRef) -> Option<&ArrayRef> {
+    Some(column.as_any_dictionary_opt()?.values())
+}
+
+/// The bytes of the dictionaries that `batch` keeps alive and the batch `before` it does not.
+fn new_dictionary_bytes(batch: &RecordBatch, before: Option<&RecordBatch>) -> usize {
+    let is_known =
+        |at, own| before.and_then(|before| entries(before.column(at))).is_some_and(|old| same_entries(old, own));
+    let own = batch.columns().iter().enumerate().filter_map(|(at, column)| Some((at, entries(column)?)));
+    own.filter(|&(at, own)| !is_known(at, own)).map(|(_, own)| column_bytes(own)).sum()
 }
 
 struct Block {
@@ -71,6 +105,7 @@ impl Block {
 
 struct Cutter {
     context: Context,
+    schema: SchemaRef,
     size: BlockSize,
     lease: Lease,
     block: Block,
@@ -89,11 +124,11 @@ impl Ordered<RecordBatch> for Cutter {
             let taken = batch.slice(0, batch.num_rows().min(self.size.rows - block.rows).min(fitting));
             batch = batch.slice(taken.num_rows(), batch.num_rows() - taken.num_rows());
             block.rows += taken.num_rows();
-            block.bytes += taken.bytes();
+            block.bytes += taken.bytes() + new_dictionary_bytes(&taken, block.batches.last());
             block.batches.push(taken);
             if block.batches.iter().rev().take_while(|batch| batch.num_rows() < CRUMBS).count() == CRUMBS {
                 let crumbs = block.batches.split_off(block.batches.len() - CRUMBS);
-                block.batches.push(concat_batches(crumbs[0].schema_ref(), &crumbs)?);
+                block.batches.push(concat_batches(&self.schema, &crumbs)?);
             }
             // The rows are held twice while they are encoded.
             block.reservation.resize(2 * block.bytes, BLOCK)?;

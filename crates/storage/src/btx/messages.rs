@@ -6,8 +6,8 @@ use arrow::ipc::writer::DictionaryTracker;
 use arrow::ipc::{self, Block, MessageHeader, MetadataVersion};
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 
-use crate::stored::buffers::Body;
 use crate::recognise::{ARROW_FILE_MAGIC, HEAD};
+use crate::stored::buffers::Body;
 
 const CONTINUATION: [u8; 4] = [0xFF; 4];
 

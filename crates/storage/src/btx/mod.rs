@@ -5,7 +5,7 @@ mod messages;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::ipc::Block;
 use cursorx_core::internal::{nullable_field, schema_of};
@@ -19,7 +19,7 @@ use crate::output::Backlog;
 use crate::stored::buffers::{self, Body};
 use crate::stored::head::Extent;
 use crate::stored::index::Piece;
-use crate::stored::{Encoding, Layout, StoredFile, Summary, Writer, decode_buffers, distinct_texts};
+use crate::stored::{Distinct, Encoding, Layout, StoredFile, Summary, Writer, decode_buffers, distinct, without_nulls};
 
 /// A text field gets a dictionary if the first block has this many rows for each of its distinct values.
 const ROWS_PER_VALUE: usize = 8;
@@ -42,15 +42,16 @@ pub(crate) struct EncodedBlock {
 struct EncodedColumn {
     array: ArrayRef,
     /// For text with few values: those, and the place among them of each that is not null.
-    distinct: Option<(ArrayRef, Vec<u16>)>,
+    distinct: Option<Distinct>,
     summary: Summary,
 }
 
 impl EncodedColumn {
     /// Of an array that is [`compact`].
-    fn new(array: ArrayRef) -> Self {
-        let distinct = array.as_string_opt().and_then(|texts| distinct_texts(texts, MAX_BLOCK_VALUES));
-        Self { summary: Summary::of(&array, distinct.as_ref().map(|(values, _)| values)), array, distinct }
+    fn new(array: ArrayRef) -> Result<Self> {
+        let is_text = *array.data_type() == DataType::Utf8;
+        let distinct = if is_text { distinct(&without_nulls(&array)?, MAX_BLOCK_VALUES)? } else { None };
+        Ok(Self { summary: Summary::of(&array, distinct.as_ref().map(|(values, _)| values)), array, distinct })
     }
 }
 
@@ -87,7 +88,7 @@ impl BtxWriter {
             let columns = fields.fields().iter().zip(stored).zip(&values).map(|((field, bytes), values)| {
                 let array = decode_buffers(&bytes, values.clone(), field.data_type());
                 let array = types::plain(&array.map_err(|problem| Error::bad_file(&path, problem))?)?;
-                Ok(EncodedColumn::new(make_array(compact(&[array.into_data()])?)))
+                EncodedColumn::new(make_array(compact(&[array.into_data()])?))
             });
             self.write_block(EncodedBlock { rows, columns: columns.collect::<Result<_>>()? })
         })
@@ -163,7 +164,7 @@ impl BlockWriter for BtxWriter {
     fn encode(batches: Vec<RecordBatch>) -> Result<EncodedBlock> {
         let column = |at| {
             let parts: Vec<_> = batches.iter().map(|batch| batch.column(at).to_data()).collect();
-            Ok(EncodedColumn::new(make_array(compact(&parts)?)))
+            EncodedColumn::new(make_array(compact(&parts)?))
         };
         let columns = (0..batches[0].num_columns()).map(column).collect::<Result<_>>()?;
         Ok(EncodedBlock { rows: batches.iter().map(RecordBatch::num_rows).sum(), columns })

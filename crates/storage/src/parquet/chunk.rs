@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::{concat, filter};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::Bytes;
-use cursorx_core::internal::{column_bytes, new_batch, schema_of};
+use cursorx_core::internal::{column_bytes, concat_columns, new_batch, nullable_field, schema_of};
 use cursorx_core::{Error, Result};
+use cursorx_expr::types;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -19,9 +20,12 @@ use parquet::schema::types::ColumnDescPtr;
 use super::pages::{Physical, put_keys, put_levels};
 use super::statistics::chunk_statistics;
 use crate::blocks::BlockSize;
-use crate::stored::Summary;
 use crate::stored::head::Extent;
 use crate::stored::index::Piece;
+use crate::stored::{Distinct, Summary, distinct, distinct_entries, without_nulls};
+
+/// A dictionary pays if each of its values stands for this many rows.
+const ROWS_PER_VALUE: usize = 4;
 
 /// What the file is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +51,11 @@ pub(super) struct Chunk {
 }
 
 impl RowGroup {
+    /// Text may be in dictionaries, but only for [`Purpose::Exchange`].
     pub(super) fn encode(batches: &[RecordBatch], purpose: Purpose) -> Result<Self> {
-        let (fields, rows) = (batches[0].schema_ref(), batches.iter().map(RecordBatch::num_rows).sum::<usize>());
+        let logical = |field: &FieldRef| nullable_field(field.name(), types::logical(field.data_type()));
+        let fields = &schema_of(batches[0].schema_ref().fields().iter().map(logical));
+        let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         let bytes: usize = batches.iter().flat_map(RecordBatch::columns).map(|column| column_bytes(column)).sum();
         let step = if has_flat_fields(fields) {
             (BlockSize::BATCH.bytes / (bytes / rows).max(1)).clamp(1, BlockSize::BATCH.rows)
@@ -57,10 +64,10 @@ impl RowGroup {
         };
         let page_rows: Vec<_> = (0..rows).step_by(step).map(|start| step.min(rows - start)).collect();
         let chunks = fields.fields().iter().enumerate().map(|(at, field)| {
-            let column = concat(&batches.iter().map(|batch| batch.column(at).as_ref()).collect::<Vec<_>>())?;
+            let parts: Vec<_> = batches.iter().map(|batch| batch.column(at)).collect();
             match Physical::of(field.data_type()) {
-                Some(physical) => flat_chunk(field, physical, &column, &page_rows, purpose),
-                None => embedded_file(field, column),
+                Some(physical) => flat_chunk(field, physical, &Flat::new(field, &parts)?, &page_rows, purpose),
+                None => embedded_file(field, concat_columns(field.data_type(), parts)?),
             }
         });
         Ok(Self { chunks: chunks.collect::<Result<_>>()?, page_rows })
@@ -72,24 +79,55 @@ pub(super) fn has_flat_fields(fields: &Schema) -> bool {
     fields.fields().iter().all(|field| Physical::of(field.data_type()).is_some())
 }
 
+/// A flat column, ready for its pages.
+struct Flat {
+    /// Its rows. Of text that came in dictionaries, they tell only which are null.
+    column: ArrayRef,
+    /// Those that are not null, where there is no dictionary.
+    values: ArrayRef,
+    dictionary: Option<Distinct>,
+}
+
+impl Flat {
+    fn new(field: &FieldRef, parts: &[&ArrayRef]) -> Result<Self> {
+        let count: usize = parts.iter().map(|part| part.len() - part.logical_null_count()).sum();
+        let most = count.div_ceil(ROWS_PER_VALUE);
+        let is_coded = count > 0 && parts.iter().all(|part| part.as_any_dictionary_opt().is_some());
+        if is_coded && let Some(distinct) = distinct_entries(parts, most)? {
+            let column = concat(&parts.iter().map(|part| part.as_any_dictionary().keys()).collect::<Vec<_>>())?;
+            return Ok(Self { column, values: distinct.0.clone(), dictionary: Some(distinct) });
+        }
+        let column = types::plain(&concat_columns(field.data_type(), parts.iter().copied())?)?;
+        let values = without_nulls(&column)?;
+        let dictionary = if count > 0 && !is_coded { distinct(&values, most)? } else { None };
+        Ok(Self { column, values, dictionary })
+    }
+
+    /// The length of all its texts.
+    fn text_bytes(&self) -> i64 {
+        let Some((texts, places)) = &self.dictionary else {
+            let offsets = self.values.as_string::<i32>().value_offsets();
+            return (offsets[offsets.len() - 1] - offsets[0]).into();
+        };
+        let lengths: Vec<_> = texts.as_string::<i32>().offsets().lengths().collect();
+        places.iter().map(|&place| lengths[usize::from(place)] as i64).sum()
+    }
+}
+
 fn flat_chunk(
     field: &FieldRef,
     physical: Physical,
-    column: &ArrayRef,
+    flat: &Flat,
     page_rows: &[usize],
     purpose: Purpose,
 ) -> Result<Chunk> {
-    let values = match column.logical_nulls() {
-        Some(nulls) => filter(column, &BooleanArray::new(nulls.into_inner(), None))?,
-        None => column.clone(),
-    };
-    let dictionary = physical.dictionary(&values)?;
+    let Flat { column, values, dictionary } = flat;
     let (mut bodies, mut row, mut value) = (Vec::new(), 0, 0);
     for &rows in page_rows {
         let (page, mut body) = (column.slice(row, rows), Vec::new());
         let count = rows - page.logical_null_count();
         put_levels(&mut body, &page);
-        match &dictionary {
+        match dictionary {
             Some((distinct, keys)) => put_keys(&mut body, &keys[value..value + count], distinct.len()),
             None => physical.put_plain(&mut body, &values.slice(value, count)),
         }
@@ -143,9 +181,7 @@ fn flat_chunk(
         leaf = leaf.set_statistics(chunk_statistics(physical, column, distinct));
     }
     if physical == Physical::Text {
-        leaf = leaf.set_unencoded_byte_array_data_bytes(Some(
-            column_bytes(&values).saturating_sub(4 * values.len() + values.len() / 8) as i64,
-        ));
+        leaf = leaf.set_unencoded_byte_array_data_bytes(Some(flat.text_bytes()));
     }
     Ok(Chunk { bytes, leaves: vec![leaf.build().map_err(Error::external)?], pieces })
 }

@@ -13,8 +13,8 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::bits;
 use super::pages::{Physical, key_width};
-use crate::stored::MAX_DICTIONARY_VALUES;
 use crate::stored::Encoding;
+use crate::stored::MAX_DICTIONARY_VALUES;
 use crate::stored::index::{Piece, Problem};
 
 const CUT_SHORT: &str = "a page is cut short";

@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, TimeUnit};
-use cursorx_core::Result;
-use cursorx_core::internal::{native_values, primitive_array};
+use arrow::array::{Array, AsArray, StringArray};
+use arrow::datatypes::{DataType, Decimal128Type, TimeUnit};
+use cursorx_core::internal::native_values;
 
 use super::bits;
-use crate::stored::{distinct, distinct_texts};
-
-/// A dictionary pays if each of its values stands for this many rows.
-const ROWS_PER_VALUE: usize = 4;
 
 /// How the values of a flat column lie in a page.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,28 +33,6 @@ impl Physical {
         })
     }
 
-    /// The distinct `values`, none of which is null, and each one's place among them, if a dictionary pays.
-    pub fn dictionary(self, values: &ArrayRef) -> Result<Option<(ArrayRef, Vec<u16>)>> {
-        fn of<T: ArrowNativeType + Eq + std::hash::Hash>(
-            values: &ArrayRef,
-            most: usize,
-        ) -> Result<Option<(ArrayRef, Vec<u16>)>> {
-            let Some((found, places)) = distinct(native_values::<T>(values).iter().copied(), most) else {
-                return Ok(None);
-            };
-            Ok(Some((primitive_array(values.data_type(), found, None)?, places)))
-        }
-        let most = values.len().div_ceil(ROWS_PER_VALUE);
-        match self {
-            _ if values.is_empty() => Ok(None),
-            Self::Bool => Ok(None),
-            Self::Bits32 => of::<i32>(values, most),
-            Self::Bits64 => of::<i64>(values, most),
-            Self::Decimal => of::<i128>(values, most),
-            Self::Text => Ok(distinct_texts(values.as_string(), most)),
-        }
-    }
-
     /// Writes `values`, none of which is null, in the plain encoding.
     pub fn put_plain(self, out: &mut Vec<u8>, values: &Arc<dyn Array>) {
         match self {
@@ -70,14 +43,28 @@ impl Physical {
             Self::Decimal => out.extend(
                 values.as_primitive::<Decimal128Type>().values().iter().flat_map(|digits| digits.to_be_bytes()),
             ),
-            Self::Text => {
-                for text in values.as_string::<i32>().iter().flatten() {
-                    out.extend_from_slice(&(text.len() as u32).to_le_bytes());
-                    out.extend_from_slice(text.as_bytes());
-                }
-            }
+            Self::Text => put_texts(out, values.as_string()),
         }
     }
+}
+
+fn put_texts(out: &mut Vec<u8>, texts: &StringArray) {
+    /// A copy of this fixed size needs no call, and covers most values.
+    const SHORT: usize = 32;
+    let (offsets, bytes) = (texts.value_offsets(), texts.value_data());
+    let mut at = out.len();
+    out.resize(at + size_of::<u32>() * texts.len() + (offsets[texts.len()] - offsets[0]) as usize + SHORT, 0);
+    for &[start, end] in offsets.array_windows() {
+        let (text, len) = (&bytes[start as usize..], (end - start) as usize);
+        let (length, room) = out[at..].split_at_mut(size_of::<u32>());
+        length.copy_from_slice(&(len as u32).to_le_bytes());
+        match text.first_chunk::<SHORT>().filter(|_| len <= SHORT) {
+            Some(padded) => room[..SHORT].copy_from_slice(padded),
+            None => room[..len].copy_from_slice(&text[..len]),
+        }
+        at += size_of::<u32>() + len;
+    }
+    out.truncate(at);
 }
 
 /// Writes which of the `rows` are not null, after the length of that.

@@ -42,6 +42,8 @@ struct ParquetWriter {
 }
 
 impl BlockWriter for ParquetWriter {
+    const TAKES_DICTIONARIES: bool = true;
+
     type Encoded = RowGroup;
 
     fn encode(batches: Vec<RecordBatch>) -> Result<RowGroup> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringArray, downcast_primitive_array, new_null_array,
 };
-use arrow::compute::{max, max_boolean, max_string, min, min_boolean, min_string};
+use arrow::compute::{max, max_boolean, min, min_boolean};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type};
 
 /// Longer text is cut in bounds, which would otherwise be as large as the blocks of a few long rows.
@@ -43,12 +43,33 @@ fn bounds(values: &dyn Array) -> ArrayRef {
             Arc::new(BooleanArray::from_iter([min_boolean(flags), max_boolean(flags)]))
         }
         DataType::Utf8 => {
-            let texts = values.as_string::<i32>();
-            let least = min_string(texts).map(|text| text[..text.floor_char_boundary(BOUND_BYTES)].to_owned());
-            Arc::new(StringArray::from_iter([least, max_string(texts).and_then(upper_bound)]))
+            let (least, greatest) = extreme_texts(values.as_string()).unzip();
+            let least = least.map(|text| text[..text.floor_char_boundary(BOUND_BYTES)].to_owned());
+            Arc::new(StringArray::from_iter([least, greatest.and_then(upper_bound)]))
         }
         _ => new_null_array(&DataType::Null, 2),
     }
+}
+
+/// The least and the greatest text. Most are told from both by their first eight bytes, as one number.
+fn extreme_texts(texts: &StringArray) -> Option<(&str, &str)> {
+    let start = |row: usize| {
+        let bytes = &texts.value_data()[texts.value_offsets()[row] as usize..];
+        let own = u64::MAX.checked_shr(8 * texts.value_length(row).min(8) as u32).map_or(u64::MAX, |rest| !rest);
+        let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded)) & own
+    };
+    let mut rows = (0..texts.len()).filter(|&row| texts.is_valid(row)).map(|row| (start(row), row));
+    let mut least = rows.next()?;
+    let mut greatest = least;
+    for (start, row) in rows {
+        if start <= least.0 && texts.value(row) < texts.value(least.1) {
+            least = (start, row);
+        } else if start >= greatest.0 && texts.value(row) > texts.value(greatest.1) {
+            greatest = (start, row);
+        }
+    }
+    Some((texts.value(least.1), texts.value(greatest.1)))
 }
 
 fn primitive_bounds<T: ArrowPrimitiveType>(values: &PrimitiveArray<T>) -> ArrayRef {

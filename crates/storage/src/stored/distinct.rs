@@ -1,39 +1,125 @@
 //! Numbering the distinct values of a column, as long as they are few.
 
-use std::hash::Hash;
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, StringArray};
-use foldhash::HashMap;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use arrow::compute::{filter, take};
+use cursorx_core::Result;
+use cursorx_core::internal::{KeyTable, Rows, integer_bounds, native_values};
 
 /// A dictionary is held for as long as its file is read, and should stay in cache.
 pub(crate) const MAX_DICTIONARY_VALUES: usize = 1 << 14;
 pub(crate) const MAX_DICTIONARY_BYTES: usize = 256 << 10;
 
-/// The distinct `values` in the order they are met and each value's place among them, unless there are over `most`.
-pub(crate) fn distinct<T: Copy + Eq + Hash>(
-    values: impl Iterator<Item = T>,
-    most: usize,
-) -> Option<(Vec<T>, Vec<u16>)> {
-    let (mut known, mut found) = (HashMap::default(), Vec::new());
-    let mut places = Vec::with_capacity(values.size_hint().0);
-    for value in values {
-        if let Some(&place) = known.get(&value) {
-            places.push(place);
-        } else if found.len() < most.min(MAX_DICTIONARY_VALUES) {
-            known.insert(value, found.len() as u16);
-            places.push(found.len() as u16);
-            found.push(value);
-        } else {
-            return None;
-        }
-    }
-    Some((found, places))
+/// So many values are hashed before it is asked whether there are too many.
+const STEP: usize = 1024;
+
+/// The distinct values in the order they are met, and each value's place among them.
+pub(crate) type Distinct = (ArrayRef, Vec<u16>);
+
+/// The row at which each distinct value is first met, and each row's place among those.
+struct Numbered {
+    firsts: Vec<u32>,
+    places: Vec<u16>,
 }
 
-/// As [`distinct`], for the texts that are not null.
-pub(crate) fn distinct_texts(texts: &StringArray, most: usize) -> Option<(ArrayRef, Vec<u16>)> {
-    let (found, places) = distinct(texts.iter().flatten(), most)?;
-    let is_small = found.iter().map(|text| text.len()).sum::<usize>() <= MAX_DICTIONARY_BYTES;
-    is_small.then(|| (Arc::new(StringArray::from_iter_values(found)) as ArrayRef, places))
+/// The rows of `column` that are not null.
+pub(crate) fn without_nulls(column: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match column.logical_nulls() {
+        Some(nulls) => filter(column, &BooleanArray::new(nulls.into_inner(), None))?,
+        None => column.clone(),
+    })
+}
+
+/// Of plain text or values of a fixed width, none of them null, unless more than `most` are distinct.
+pub(crate) fn distinct(values: &ArrayRef, most: usize) -> Result<Option<Distinct>> {
+    let most = most.min(MAX_DICTIONARY_VALUES);
+    let numbered = match (values.as_string_opt::<i32>(), values.data_type().primitive_width()) {
+        (Some(texts), _) => by_hash(None, texts.len(), most, |at, len| {
+            Rows::varying(texts.values().clone(), texts.offsets().slice(at, len))
+        }),
+        (_, Some(4)) => of_integers(&native_values::<i32>(values), most, values),
+        (_, Some(8)) => of_integers(&native_values::<i64>(values), most, values),
+        (_, width) => width.and_then(|width| by_bytes(values, width, most)),
+    };
+    let Some(Numbered { firsts, places }) = numbered else { return Ok(None) };
+    let found = take(values, &UInt32Array::from(firsts), None)?;
+    let is_small = found.as_string_opt::<i32>().is_none_or(|texts| texts.values().len() <= MAX_DICTIONARY_BYTES);
+    Ok(is_small.then_some((found, places)))
+}
+
+/// As [`distinct`], for the rows of `parts` that are not null, if all are dictionaries. Only their entries are hashed.
+#[cfg(feature = "parquet")]
+pub(crate) fn distinct_entries(parts: &[&ArrayRef], most: usize) -> Result<Option<Distinct>> {
+    use arrow::datatypes::{DataType, Int32Type};
+    use cursorx_core::internal::{concat_columns, same_entries};
+    use cursorx_expr::types;
+
+    let entries = |part: &ArrayRef| part.as_dictionary_opt::<Int32Type>().map(|part| part.values().clone());
+    let share_entries =
+        |a: &&ArrayRef, b: &&ArrayRef| entries(a).zip(entries(b)).is_some_and(|(a, b)| same_entries(&a, &b));
+    let (mut used, mut runs) = (Vec::new(), Vec::new());
+    for run in parts.chunk_by(share_entries) {
+        let Some(slots) = entries(run[0]).map(|entries| entries.len()) else { return Ok(None) };
+        let values = without_nulls(&concat_columns(&DataType::Utf8, run.iter().copied())?)?;
+        let keys = values.as_dictionary::<Int32Type>().keys().values();
+        let Some(Numbered { firsts, places }) = by_slot(keys, 0, slots, MAX_DICTIONARY_VALUES) else { return Ok(None) };
+        used.push(types::plain(&take(&values, &UInt32Array::from(firsts), None)?)?);
+        runs.push(places);
+    }
+    let Some((found, codes)) = distinct(&concat_columns(&DataType::Utf8, &used)?, most)? else { return Ok(None) };
+    let (mut codes, mut places) = (&codes[..], Vec::with_capacity(runs.iter().map(Vec::len).sum()));
+    for (run, used) in runs.into_iter().zip(used) {
+        places.extend(run.into_iter().map(|place| codes[usize::from(place)]));
+        codes = &codes[used.len()..];
+    }
+    Ok(Some((found, places)))
+}
+
+fn of_integers<T: Copy + Into<i64>>(integers: &[T], most: usize, values: &ArrayRef) -> Option<Numbered> {
+    let (least, greatest) = integer_bounds(integers, None);
+    match usize::try_from(greatest.abs_diff(least)) {
+        Ok(spread) if spread < integers.len() => by_slot(integers, least, spread + 1, most),
+        _ => by_bytes(values, size_of::<T>(), most),
+    }
+}
+
+/// For `integers` that lie among so many `slots` from the `least` on.
+fn by_slot<T: Copy + Into<i64>>(integers: &[T], least: i64, slots: usize, most: usize) -> Option<Numbered> {
+    let (mut known, mut firsts, mut places) = (vec![u16::MAX; slots], Vec::new(), vec![0; integers.len()]);
+    for ((place, &integer), row) in places.iter_mut().zip(integers).zip(0..) {
+        let slot = &mut known[integer.into().wrapping_sub(least) as usize];
+        if *slot == u16::MAX {
+            *slot = (firsts.len() < most).then_some(firsts.len() as u16)?;
+            firsts.push(row);
+        }
+        *place = *slot;
+    }
+    Some(Numbered { firsts, places })
+}
+
+fn by_bytes(values: &ArrayRef, width: usize, most: usize) -> Option<Numbered> {
+    let data = values.to_data();
+    let rows = |at, len| Rows::fixed(data.buffers()[0].slice((data.offset() + at) * width), width, len);
+    by_hash(Some(width), values.len(), most, rows)
+}
+
+/// For `len` values, of which `rows` gives some as bytes, given where they start and how many they are.
+fn by_hash(width: Option<usize>, len: usize, most: usize, rows: impl Fn(usize, usize) -> Rows) -> Option<Numbered> {
+    let (mut known, mut firsts, mut places) =
+        (KeyTable::new(width, STEP.min(len)), Vec::new(), Vec::with_capacity(len));
+    for start in (0..len).step_by(STEP) {
+        let numbers = known.insert(&rows(start, STEP.min(len - start)));
+        if known.len() > most {
+            return None;
+        } else if known.len() > firsts.len() {
+            let mut next = firsts.len() as u32;
+            firsts.resize(known.len() + 1, 0);
+            for (&number, row) in numbers.iter().zip(start as u32..) {
+                firsts[next as usize] = row;
+                next += u32::from(number == next);
+            }
+            firsts.pop();
+        }
+        places.extend(numbers.into_iter().map(|number| number as u16));
+    }
+    Some(Numbered { firsts, places })
 }

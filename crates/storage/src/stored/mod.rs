@@ -16,8 +16,8 @@ mod writer;
 
 pub(crate) use self::bounds::Summary;
 #[cfg(feature = "parquet")]
-pub(crate) use self::distinct::distinct;
-pub(crate) use self::distinct::{MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct_texts};
+pub(crate) use self::distinct::distinct_entries;
+pub(crate) use self::distinct::{Distinct, MAX_DICTIONARY_BYTES, MAX_DICTIONARY_VALUES, distinct, without_nulls};
 pub(crate) use self::encoding::{Encoding, decode_buffers};
 pub(crate) use self::reader::StoredFile;
 pub(crate) use self::sink::{Layout, Mode, StoredSink, written_fields};

@@ -5,12 +5,15 @@
 
 use arrow::buffer::BooleanBuffer;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, mask32x16, u8x64, u32x16};
+use fearless_simd::{Level, dispatch, u8x64, u32x16};
 
 const LANES: usize = 16;
 
 /// So many flags are looked up with shuffles. Each 1,024 take one.
 const SHUFFLED_FLAGS: usize = 4096;
+
+/// So many flags fit two words, which a vector shifts by its places.
+const SHIFTED_FLAGS: usize = 64;
 
 fn has_shuffles() -> bool {
     Level::new().as_avx512().is_some()
@@ -66,74 +69,61 @@ fn shuffle<S: Simd>(simd: S, table: &[u32], places: u32x16<S>) -> u32x16<S> {
 
 /// Flags to be looked up by their places.
 pub(super) struct Flags {
+    /// Filled up to a power of two, so that a mask can stand in for the check of a place.
     flags: Vec<bool>,
+    len: usize,
     /// The same as bits, if they are few enough to be shuffled.
     words: Vec<[u32; 2 * LANES]>,
 }
 
 impl Flags {
-    pub fn new(flags: Vec<bool>) -> Self {
-        let mut words = Vec::new();
-        if has_shuffles() && flags.len() <= SHUFFLED_FLAGS {
-            words.resize(flags.len().div_ceil(1024), [0; _]);
+    pub fn new(mut flags: Vec<bool>) -> Self {
+        let (len, mut words) = (flags.len(), Vec::new());
+        if len <= if has_shuffles() { SHUFFLED_FLAGS } else { SHIFTED_FLAGS } {
+            words.resize(len.div_ceil(1024), [0; _]);
             let set = flags.iter().enumerate().filter(|(_, flag)| **flag);
             set.for_each(|(place, _)| words.as_flattened_mut()[place / 32] |= 1 << (place % 32));
         }
-        Self { flags, words }
+        flags.resize(len.next_power_of_two(), false);
+        Self { flags, len, words }
     }
 
     pub fn as_slice(&self) -> &[bool] {
-        &self.flags
+        &self.flags[..self.len]
     }
 
     /// The flag at each of the `places`.
     pub fn look_up(&self, places: &[u32]) -> BooleanBuffer {
-        let flags = &self.flags[..];
-        let bits = |places: &[u32]| places.iter().rfold(0, |bits, &place| bits << 1 | u16::from(flags[place as usize]));
+        let mask = self.flags.len() - 1;
+        let flags = &self.flags[..=mask];
+        let add = move |bits: u32, &place: &u32| 2 * bits + u32::from(flags[place as usize & mask]);
         let (groups, rest) = places.as_chunks::<LANES>();
-        let mut found = vec![bits(rest); groups.len() + 1];
+        let mut found = vec![rest.iter().rfold(0, add) as u16; groups.len() + 1];
         let pairs = found.iter_mut().zip(groups);
         match self.words.split_first() {
-            None => pairs.for_each(|(found, group)| *found = bits(group)),
+            None => pairs.for_each(|(found, group)| *found = group.iter().rfold(0, add) as u16),
             Some((first, others)) => dispatch!(Level::new(), simd => {
-                for (found, group) in pairs {
-                    let places = u32x16::from_slice(simd, group);
-                    let mut words = shuffle(simd, first, places >> 5);
-                    for (table, start) in others.iter().zip((1024..).step_by(1024)) {
-                        words = places.simd_lt(start).select(words, shuffle(simd, table, places >> 5));
+                let bits_at = |words: u32x16<_>, places: u32x16<_>| (words >> (places & 31) & 1).simd_eq(1).to_bitmask();
+                if self.len <= SHIFTED_FLAGS {
+                    let (low, high) = (u32x16::splat(simd, first[0]), u32x16::splat(simd, first[1]));
+                    for (found, group) in pairs {
+                        let places = u32x16::from_slice(simd, group);
+                        *found = bits_at((places >> 5).simd_eq(0).select(low, high), places) as u16;
                     }
-                    *found = (words >> (places & 31) & 1).simd_eq(1).to_bitmask() as u16;
+                } else {
+                    for (found, group) in pairs {
+                        let places = u32x16::from_slice(simd, group);
+                        let mut words = shuffle(simd, first, places >> 5);
+                        for (table, start) in others.iter().zip((1024..).step_by(1024)) {
+                            words = places.simd_lt(start).select(words, shuffle(simd, table, places >> 5));
+                        }
+                        *found = bits_at(words, places) as u16;
+                    }
                 }
             }),
         }
         BooleanBuffer::new(arrow::buffer::Buffer::from_vec(found), 0, places.len())
     }
-}
-
-/// The places of the bits that are set.
-pub(super) fn set_places(bits: &BooleanBuffer) -> Vec<u32> {
-    let count = bits.count_set_bits();
-    // Compressing vectors costs the same however few bits are set.
-    if count < bits.len() / 16 || !has_shuffles() {
-        let mut places = Vec::with_capacity(count);
-        places.extend(bits.set_indices_u32());
-        return places;
-    }
-    let mut places = vec![0; count + 16];
-    dispatch!(Level::new(), simd => {
-        let mut next = u32x16::from_fn(simd, |lane| lane as u32);
-        let mut len = 0;
-        for word in bits.bit_chunks().iter_padded() {
-            for quarter in 0..4 {
-                let mask = word >> (16 * quarter) & 0xffff;
-                next.compress(mask32x16::from_bitmask(simd, mask)).store_slice(&mut places[len..len + 16]);
-                len += mask.count_ones() as usize;
-                next += u32x16::splat(simd, 16);
-            }
-        }
-    });
-    places.truncate(count);
-    places
 }
 
 #[cfg(test)]
@@ -144,11 +134,10 @@ mod tests {
     fn vectors_find_what_indexing_finds() {
         let mut random = fastrand::Rng::with_seed(1);
         for (len, percent) in
-            [1, 70, 1024, 3000, 5000].into_iter().flat_map(|len| [2, 30, 95].map(|percent| (len, percent)))
+            [1, 40, 64, 70, 1024, 3000, 5000].into_iter().flat_map(|len| [2, 30, 95].map(|percent| (len, percent)))
         {
             let flags: Vec<_> = (0..len).map(|_| random.u8(..100) < percent).collect();
             let places: Vec<_> = (0..len).filter(|&place| flags[place as usize]).collect();
-            assert_eq!(set_places(&flags.iter().copied().collect()), places);
 
             let values: Vec<_> = (0..len).map(|_| random.u32(..len)).collect();
             let shifted: Vec<_> = places.iter().map(|place| place + 7).collect();

@@ -12,12 +12,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use cursorx_core::Result;
-use cursorx_core::internal::{column_bytes, new_batch, rows_per_batch};
+use cursorx_core::internal::{column_bytes, new_batch, rows_per_batch, set_places};
 use cursorx_expr::types;
 
 use super::column::{ColumnReader, Decoder};
 use super::filter::{Stage, Verdicts, stages};
-use super::gather::set_places;
 use super::group::Split;
 use super::header::Header;
 use super::part::{Next, Part, Survivors};

@@ -8,6 +8,8 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
 mod avx512;
 
 use std::hint::select_unpredictable;
@@ -92,7 +94,9 @@ impl Decoder {
     #[inline(always)]
     fn run_with<S: Simd>(&mut self, simd: S, input: &[u8], out: &mut [u8], goal: usize) -> Result<(), OutOfReach> {
         #[cfg(target_arch = "x86_64")]
-        let mut elements = simd.level().as_avx512().and_then(|_| avx512::Elements::new());
+        let mut wide = simd.level().as_avx512().and_then(|_| avx512::Elements::new());
+        #[cfg(target_arch = "x86_64")]
+        let mut narrow = wide.is_none().then(avx2::Elements::new).flatten();
         while self.written < goal && self.read < input.len() {
             if self.literal_left > 0 {
                 let len = self.literal_left.min(input.len() - self.read).min(goal - self.written);
@@ -103,7 +107,9 @@ impl Decoder {
                 continue;
             }
             #[cfg(target_arch = "x86_64")]
-            if let Some(elements) = &mut elements {
+            if let Some(elements) = &mut wide {
+                elements.decode(self, input, &mut out[..goal + SLACK]);
+            } else if let Some(elements) = &mut narrow {
                 elements.decode(self, input, &mut out[..goal + SLACK]);
             }
             self.usual_elements(simd, input, out, goal);
