@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use cursorx_core::internal::{Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, nullable_field, schema_of};
+use cursorx_core::internal::{
+    Properties, Pushdown, Scan, Stream, decoded_bytes, field_of_kind, new_batch, nullable_field, schema_of,
+};
 use cursorx_core::{Context, Error, ErrorKind, Result};
 use cursorx_expr::{Needs, Provenance, types};
 
@@ -32,7 +34,7 @@ impl Foreign {
 pub(crate) fn our_fields(raw: &Schema) -> SchemaRef {
     schema_of(raw.fields().iter().map(|raw| {
         let field = Field::new(raw.name(), our_type(raw.data_type()), true);
-        Arc::new(if may_lose(raw.data_type()) { Provenance::GUESSED.mark(field) } else { field })
+        Arc::new(Provenance { is_guess: may_lose(raw.data_type()), ..Provenance::of(raw).text.into() }.mark(field))
     }))
 }
 
@@ -155,9 +157,8 @@ pub(crate) fn foreign_properties(path: &Path, schema: &Schema) -> Result<Propert
     if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(Error::bad_file(path, format!("it has two fields called {}", field.name())));
     }
-    Ok(Properties::unordered(schema_of(
-        schema.fields().iter().map(|field| nullable_field(field.name(), field.data_type().clone())),
-    )))
+    let field = |field: &FieldRef| field_of_kind(field.name(), field.data_type().clone(), &Provenance::of(field).text);
+    Ok(Properties::unordered(schema_of(schema.fields().iter().map(field))))
 }
 
 /// Runs a library's decoder on the file at `path`. Decoders trust some of what they read, and can panic on damage.

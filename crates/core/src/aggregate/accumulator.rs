@@ -1,6 +1,7 @@
 //! Accumulators whose state is one number for each group.
 
 use std::marker::PhantomData;
+use std::ops::BitOr;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
@@ -110,9 +111,10 @@ fn fold_into<T: Copy, State: Copy>(
         states.iter_mut().zip(copies).for_each(|(state, own)| *state = own.into_iter().fold(*state, &combine));
         done = COPIES * rows.len();
     }
-    for (&id, &value) in ids[done..].iter().zip(&values[done..]) {
-        states[id as usize] = combine(states[id as usize], lift(value));
-    }
+    let mut take_in = |id: u32, value: T| states[id as usize] = combine(states[id as usize], lift(value));
+    let ((eights, rest), values) = (ids[done..].as_chunks::<8>(), values[done..ids.len()].as_chunks::<8>());
+    eights.iter().zip(values.0).for_each(|(&ids, values)| (0..8).for_each(|at| take_in(ids[at], values[at])));
+    rest.iter().zip(values.1).for_each(|(&id, &value)| take_in(id, value));
 }
 
 /// The rows that count, unless all do.
@@ -136,7 +138,7 @@ pub(super) fn sum(input: &DataType) -> Box<dyn Accumulator> {
     }
 }
 
-fn exact_sum<Input: ArrowNativeType + Into<i128>, State: ArrowNativeType>(
+fn exact_sum<Input: ArrowNativeType + Into<i128> + BitOr<Output = Input>, State: ArrowNativeType>(
     state_type: DataType,
     widen: impl Fn(i128) -> State + Copy + Send + 'static,
     add: impl Fn(State, State) -> State + Copy + Send + 'static,
@@ -174,7 +176,7 @@ where
 
 impl<Input, State, Widen, Lift, Add> Accumulator for ExactSum<Widen, Fold<Input, State, Lift, Add>>
 where
-    Input: ArrowNativeType + Into<i128>,
+    Input: ArrowNativeType + Into<i128> + BitOr<Output = Input>,
     State: ArrowNativeType,
     Widen: Fn(i128) -> State + Send,
     Lift: Fn(Input) -> State + Copy + Send + 'static,
@@ -212,13 +214,12 @@ where
 }
 
 /// A bound on how far from zero any sum of some of the `values` is, if that fits 64 bits.
-fn reach_of_sum<T: Copy + Into<i128>>(values: &[T]) -> Option<i64> {
-    // The bits that are not copies of the sign, in any value. A high half must hold nothing else.
-    let significant = |value: i128| {
-        let sign = value as i64 >> 63;
-        (value as i64 ^ sign) as u64 | if (value >> 64) as i64 == sign { 0 } else { u64::MAX }
-    };
-    let any = dispatch!(Level::new(), _ => values.iter().fold(0, |any, &value| any | significant(value.into())));
+fn reach_of_sum<T: ArrowNativeType + Into<i128> + BitOr<Output = T>>(values: &[T]) -> Option<i64> {
+    // The bits that are not copies of the sign, in any value. Without negative ones, those are simply all its bits.
+    let all = dispatch!(Level::new(), _ => values.iter().fold(T::default(), |any, &value| any | value)).into();
+    let significant = |value: i128| value ^ (value >> 127);
+    let any = if all >= 0 { all } else { values.iter().fold(0, |any, &value| any | significant(value.into())) };
+    let any = u64::try_from(any).ok()?;
     any.checked_add(1)?.checked_mul(values.len() as u64)?.try_into().ok()
 }
 

@@ -10,10 +10,11 @@ use std::mem::discriminant;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Int32Type};
+use cursorx_expr::bitmap_of;
 use fearless_simd::{Level, dispatch};
 
 use super::recoder::Recoder;
-use crate::batch::{integer_bounds, same_entries};
+use crate::batch::{integer_bounds, same_entries, set_places};
 use crate::encoding::native_values;
 use crate::error::Result;
 
@@ -103,19 +104,21 @@ impl DirectIndex {
         let Some(places) = places else { return Ok(None) };
         let slots = &mut self.slots[..];
         let mut groups: Vec<u32> = places.iter().map(|&place| slots[place as usize]).collect();
-        if groups.contains(&UNKNOWN) {
+        let unknown = set_places(&bitmap_of(&groups, |group| group == UNKNOWN));
+        if !unknown.is_empty() {
             // Until its group is known, a new slot holds a mark that it has been asked about.
-            let is_first = |&row: &u32| {
-                groups[row as usize] == UNKNOWN
-                    && std::mem::replace(&mut slots[places[row as usize] as usize], 0) == UNKNOWN
-            };
-            let firsts: Vec<u32> = (0..rows as u32).filter(is_first).collect();
+            let (mut firsts, mut count) = (unknown.clone(), 0);
+            for &row in &unknown {
+                firsts[count] = row;
+                count += usize::from(std::mem::replace(&mut slots[places[row as usize] as usize], 0) == UNKNOWN);
+            }
+            firsts.truncate(count);
             let found = look_up(firsts.clone());
             for (at, &row) in firsts.iter().enumerate() {
                 slots[places[row as usize] as usize] = found.as_ref().map_or(UNKNOWN, |found| found[at]);
             }
             found?;
-            groups.iter_mut().zip(places).for_each(|(group, place)| *group = slots[place as usize]);
+            unknown.into_iter().for_each(|row| groups[row as usize] = slots[places[row as usize] as usize]);
         }
         Ok(Some(groups))
     }

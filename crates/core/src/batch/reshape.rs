@@ -12,7 +12,7 @@ use arrow::compute::{concat, filter_record_batch, take};
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use cursorx_expr::types;
 
-use super::size::bytes_at;
+use super::size::{bytes_at, widest_row};
 use super::{column_bytes, new_batch, same_entries, schema_of};
 use crate::encoding::dictionary_array;
 use crate::error::{Error, Result};
@@ -87,7 +87,12 @@ pub fn keep_rows(batch: &RecordBatch, schema: &SchemaRef, kept: BooleanBuffer) -
 /// The `rows` of `batch`, which may repeat or be null, unless they would take more than `max_bytes`.
 pub fn take_within(batch: &RecordBatch, rows: &UInt32Array, max_bytes: usize) -> Result<RecordBatch> {
     let bytes = || batch.columns().iter().map(|column| bytes_at(column, rows.values())).sum();
-    if let Some(bytes) = (max_bytes < usize::MAX).then(bytes).filter(|&bytes| bytes > max_bytes) {
+    // A bound from the longest rows is quicker to find than the size, unless there are many more of them than are taken.
+    let is_surely_small = || {
+        let widest = || batch.columns().iter().map(|column| widest_row(column)).sum::<usize>();
+        batch.num_rows() <= 4 * rows.len() && widest().saturating_mul(rows.len()) <= max_bytes
+    };
+    if let Some(bytes) = (max_bytes < usize::MAX && !is_surely_small()).then(bytes).filter(|&bytes| bytes > max_bytes) {
         return Err(Error::too_large(bytes));
     }
     let columns = batch.columns().iter().map(|column| match column.is_empty() {

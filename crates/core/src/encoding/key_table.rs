@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
@@ -46,6 +47,8 @@ pub struct KeyTable {
     slots: Vec<u64>,
     keys: RowsBuilder,
     hasher: KeyHasher,
+    /// Whether so many of the latest keys were new that guessing does not pay.
+    is_filling: bool,
 }
 
 /// Some keys that are being looked up.
@@ -80,6 +83,7 @@ impl KeyTable {
             slots,
             keys: RowsBuilder::new(width, capacity, capacity * width.unwrap_or(0)),
             hasher: KeyHasher::default(),
+            is_filling: true,
         }
     }
 
@@ -103,10 +107,17 @@ impl KeyTable {
         let mut numbers = vec![0; keys.len()];
         let mut chunk = Chunk::default();
         for (numbers, start) in numbers.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
-            self.guess(keys, start, numbers, &mut chunk);
-            for (row, key, hash) in chunk.unconfirmed() {
-                numbers[row] = self.probe(key, hash).unwrap_or_else(|slot| self.add(key, hash, slot));
+            let before = self.len();
+            self.hash(keys, start..start + numbers.len(), &mut chunk);
+            if self.is_filling {
+                for ((number, &key), &hash) in numbers.iter_mut().zip(&chunk.keys).zip(&chunk.hashes) {
+                    *number = self.find_or_add(key, hash);
+                }
+            } else {
+                self.guess(numbers, &mut chunk);
+                chunk.unconfirmed().for_each(|(row, key, hash)| numbers[row] = self.find_or_add(key, hash));
             }
+            self.is_filling = 3 * (self.len() - before) > numbers.len();
         }
         numbers
     }
@@ -116,7 +127,8 @@ impl KeyTable {
         let mut numbers = vec![0; keys.len()];
         let mut chunk = Chunk::default();
         for (numbers, start) in numbers.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
-            self.guess(keys, start, numbers, &mut chunk);
+            self.hash(keys, start..start + numbers.len(), &mut chunk);
+            self.guess(numbers, &mut chunk);
             for (row, key, hash) in chunk.unconfirmed() {
                 numbers[row] = self.probe(key, hash).unwrap_or(Self::MISSING);
             }
@@ -129,16 +141,22 @@ impl KeyTable {
         self.keys.finish()
     }
 
-    /// Sets the `numbers` of the keys from `start` on, and notes in `chunk` those for which that may be wrong.
-    fn guess<'a>(&self, keys: &'a Rows, start: usize, numbers: &mut [u32], chunk: &mut Chunk<'a>) {
+    /// Makes `chunk` of some `rows` of `keys`, and asks for their slots.
+    fn hash<'a>(&self, keys: &'a Rows, rows: Range<usize>, chunk: &mut Chunk<'a>) {
         chunk.keys.clear();
-        keys.list_into(start..start + numbers.len(), &mut chunk.keys);
+        keys.list_into(rows, &mut chunk.keys);
         let mask = self.slots.len() - 1;
         let slots = &self.slots[..=mask];
         for (hash, &key) in chunk.hashes.iter_mut().zip(&chunk.keys) {
             *hash = self.hasher.hash(key);
             prefetch(&slots[*hash as usize & mask]);
         }
+    }
+
+    /// Sets the `numbers` of the keys of `chunk`, and notes there those for which that may be wrong.
+    fn guess(&self, numbers: &mut [u32], chunk: &mut Chunk<'_>) {
+        let mask = self.slots.len() - 1;
+        let slots = &self.slots[..=mask];
         for (number, &hash) in numbers.iter_mut().zip(&chunk.hashes) {
             // A key whose hash is in neither slot is compared with the first key of all, which is in cache.
             let or_in = |other: u32, at: usize| {
@@ -156,6 +174,11 @@ impl KeyTable {
             count += usize::from(self.is_empty() || key != self.keys.row(number as usize));
         }
         chunk.count = count;
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, key: Row<'_>, hash: u32) -> u32 {
+        self.probe(key, hash).unwrap_or_else(|slot| self.add(key, hash, slot))
     }
 
     /// The key's number, or the empty slot where it belongs.
@@ -190,7 +213,13 @@ impl KeyTable {
     fn grow(&mut self) {
         let mut slots = vec![EMPTY; 2 * self.slots.len()];
         let mask = slots.len() - 1;
-        for &slot in self.slots.iter().filter(|&&slot| slot != EMPTY) {
+        // Closing up the full slots first saves a branch that would be mispredicted half the time.
+        let mut count = 0;
+        for at in 0..self.slots.len() {
+            self.slots[count] = self.slots[at];
+            count += usize::from(self.slots[at] != EMPTY);
+        }
+        for &slot in &self.slots[..count] {
             let mut at = (slot >> 32) as usize & mask;
             while slots[at] != EMPTY {
                 at = (at + 1) & mask;

@@ -205,21 +205,6 @@ impl Rows {
         }
     }
 
-    /// Calls `visit` with each row and the one of `others` in its place.
-    #[inline(always)]
-    pub fn zip_each<'a, T>(&'a self, others: &[T], mut visit: impl FnMut(Row<'a>, &T)) {
-        match self.bounds {
-            Bounds::Fixed { width, len } => {
-                (0..len).zip(others).for_each(|(at, other)| visit(self.between(at * width, (at + 1) * width), other));
-            }
-            Bounds::Offsets(ref offsets) => {
-                for (&[start, end], other) in offsets.array_windows().zip(others) {
-                    visit(self.between(start as usize, end as usize), other);
-                }
-            }
-        }
-    }
-
     /// All the rows.
     pub fn list(&self) -> Vec<Row<'_>> {
         let mut list = Vec::new();
@@ -394,6 +379,8 @@ pub struct RowsBuilder {
     /// Never decreasing. Only the leading zero, when the width is fixed.
     offsets: Vec<i32>,
     width: Option<usize>,
+    /// The length that all rows so far have, as codes and identifiers often do. They are then found without `offsets`.
+    common_len: Option<usize>,
     len: usize,
 }
 
@@ -404,7 +391,7 @@ impl RowsBuilder {
         offsets.push(0);
         let mut padding = Vec::with_capacity(bytes + 2 * PADDING);
         padding.resize(PADDING, 0);
-        Self { bytes: padding, offsets, width, len: 0 }
+        Self { bytes: padding, offsets, width, common_len: width, len: 0 }
     }
 
     /// How many rows it holds.
@@ -449,8 +436,34 @@ impl RowsBuilder {
         }
         if self.width.is_none() {
             self.offsets.push(end as i32);
+            self.common_len = Some(row.len).filter(|_| self.len == 0 || self.common_len == Some(row.len));
         }
         self.len += 1;
+    }
+
+    /// Adds copies of the `rows` at these `indices`.
+    pub fn extend(&mut self, rows: &Rows, indices: &[u32]) {
+        let (Some(width @ ..=PADDING), Some(row)) = (self.width, rows.by_index()) else {
+            return indices.iter().for_each(|&index| self.push(rows.row(index as usize)));
+        };
+        assert_eq!(rows.width(), Some(width));
+        if width == 0 {
+            self.len += indices.len();
+            return;
+        }
+        self.bytes.reserve(width * indices.len());
+        // SAFETY: there is room for the rows and their padding, which are all written. `PADDING` bytes can be read from
+        // the start of any row.
+        unsafe {
+            let mut to = self.bytes.as_mut_ptr().add(self.bytes.len() - PADDING);
+            for &index in indices {
+                std::ptr::copy_nonoverlapping(row(index as usize).start, to, PADDING);
+                to = to.add(width);
+            }
+            to.write_bytes(0, PADDING);
+            self.bytes.set_len(self.bytes.len() + width * indices.len());
+        }
+        self.len += indices.len();
     }
 
     /// Gives up its rows in memory of their own size, and keeps its room for more.
@@ -466,7 +479,7 @@ impl RowsBuilder {
     #[inline]
     pub fn row(&self, index: usize) -> Row<'_> {
         assert!(index < self.len);
-        let (start, len) = match self.width {
+        let (start, len) = match self.common_len {
             Some(width) => (index * width, width),
             None => (self.offsets[index] as usize, (self.offsets[index + 1] - self.offsets[index]) as usize),
         };

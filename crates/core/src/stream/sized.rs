@@ -15,8 +15,8 @@ use super::morsel::{Content, Morsel, Pull, Source};
 use crate::batch::column_bytes;
 use crate::error::Result;
 
-/// A stage whose output is measured gets this many rows at first, and twice as many each time that they prove to fit.
-const FIRST_ROWS: usize = 256;
+/// A stage whose output is measured gets up to this many rows at first, and twice as many each time that they prove to fit.
+const FIRST_ROWS: usize = 512;
 
 /// Rows that a stage can be given a few at a time.
 pub trait Divisible: Send + Sized + 'static {
@@ -99,8 +99,8 @@ impl<T: Divisible, U> Sizer<T, U> {
         let mut most = self.max_rows.load(Relaxed).min(fitting(item.rows(), item.bytes()));
         loop {
             let all = item.rows();
-            // Pieces of equal size, so that none is a crumb.
-            let rows = all.div_ceil(all.div_ceil(most));
+            // Pieces are of equal size, so that none is a crumb, and aim well below the limit, which is for exceptions.
+            let rows = if all <= most { all } else { all.div_ceil(all.div_ceil(most.div_ceil(2))) };
             if rows < all {
                 let rest = span.start + rows as u64..span.end;
                 span.end = rest.start;
@@ -112,8 +112,8 @@ impl<T: Divisible, U> Sizer<T, U> {
                 Ok(output) => {
                     let bytes = self.measure.map_or(0, |measure| measure(&output));
                     context.note_row(bytes / rows);
-                    let doubled = self.max_rows.load(Relaxed).max(2 * rows);
-                    self.max_rows.store(doubled.min(fitting(rows, bytes)), Relaxed);
+                    let raised = self.max_rows.load(Relaxed).max(4 * rows);
+                    self.max_rows.store(raised.min(fitting(rows, bytes)), Relaxed);
                     return Ok(output);
                 }
                 Err(error) => error,

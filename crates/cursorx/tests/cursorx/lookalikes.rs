@@ -105,6 +105,8 @@ fn the_guard_follows_the_values() {
         stored("t.btx", rows()),
         stored("r.btx", rows().project(["~:r"]).unwrap()).and_then(|rows| rows.project(["r.x"])),
         stored("t.ctx", rows()),
+        stored("t.parquet", rows()),
+        stored("t.arrow", rows()),
         stored("r.ctx", rows().project(["~:r"]).unwrap()).and_then(|rows| rows.project(["r.x"])),
         folder.write("t.jsonl", "{\"x\":8}\n{\"x\":\"?\"}\n").cursor(),
         folder.write("n.jsonl", "{\"r\":{\"x\":\"8.5\"}}\n").cursor().and_then(|rows| rows.project(["r.x"])),

@@ -23,7 +23,7 @@ const HELD_BATCHES: usize = 16;
 const LEAST_BLOCK_BYTES: usize = 16 << 10;
 
 const FEWEST_PARTITIONS: usize = 4;
-const MOST_PARTITIONS: usize = 256;
+const MOST_PARTITIONS: usize = 1 << u8::BITS;
 
 /// About what a table and a state take for each key, beyond the key.
 const GROUP_OVERHEAD: usize = 64;
@@ -142,10 +142,15 @@ impl Partitions {
         };
         self.dealers.with(new_dealer, |Dealer { hands, reservation }| {
             let mut choices = Vec::new();
-            let choose = |key| ((u64::from(self.hasher.hash(key)) * partitions.len() as u64) >> 32) as u16;
+            let choose = |key| ((u64::from(self.hasher.hash(key)) * partitions.len() as u64) >> 32) as u8;
             block.keys.map_into(0..block.keys.len(), &mut choices, choose);
-            block.keys.zip_each(&choices, |key, &choice| hands[usize::from(choice)].keys.push(key));
-            block.payload.zip_each(&choices, |row, &choice| hands[usize::from(choice)].payload.push(row));
+            // Rows are copied a partition at a time, which keeps the place that is written to in cache.
+            let (rows, ends) = by_choice(&choices, hands.len());
+            for (hand, &[start, end]) in hands.iter_mut().zip(ends.array_windows()) {
+                let own = &rows[start as usize..end as usize];
+                hand.keys.extend(&block.keys, own);
+                hand.payload.extend(&block.payload, own);
+            }
 
             let block_bytes = (held_bytes / partitions.len()).min(self.context.batch_bytes());
             let fits = reservation.try_resize(hands.iter().map(Hand::memory).sum())?;
@@ -180,6 +185,23 @@ impl Partitions {
         let room = room.min(context.available_memory()) / (2 * context.threads() + 2);
         Ok(Reducer { context, records, layer, room }.reduce_all(self.finish()?))
     }
+}
+
+/// The rows in the order of their `choices` among so many, and after a zero where those of each choice end.
+fn by_choice(choices: &[u8], count: usize) -> (Vec<u32>, Vec<u32>) {
+    let mut next = [0; MOST_PARTITIONS];
+    choices.iter().for_each(|&choice| next[usize::from(choice)] += 1);
+    let mut total = 0;
+    for place in &mut next {
+        total += std::mem::replace(place, total);
+    }
+    let mut rows = vec![0; choices.len()];
+    for (&choice, row) in choices.iter().zip(0..) {
+        let place = &mut next[usize::from(choice)];
+        rows[*place as usize] = row;
+        *place += 1;
+    }
+    (rows, [&[0], &next[..count]].concat())
 }
 
 #[derive(Clone)]

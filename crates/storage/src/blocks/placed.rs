@@ -8,11 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ByteView, MAX_INLINE_VIEW_LEN};
-use arrow::buffer::Buffer;
+use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use arrow::ipc::reader::read_record_batch;
 use arrow::ipc::{self, CompressionType, MetadataVersion};
-use cursorx_core::internal::InputFile;
+use cursorx_core::internal::{InputFile, text_array};
 use cursorx_core::{Error, Result};
 use flatbuffers::FlatBufferBuilder;
 
@@ -69,7 +69,9 @@ impl FieldReader {
         let start = at_whole_byte(rows.start);
         let mut batch = Batch::new(&self.file);
         batch.add_rows(array, start..rows.end)?;
-        Ok(self.decode(batch, None)?.slice(rows.start - start, rows.len()))
+        let values =
+            if array.data_type == DataType::Utf8View { batch.into_texts()? } else { self.decode(batch, None)? };
+        Ok(values.slice(rows.start - start, rows.len()))
     }
 
     fn decode(&self, batch: Batch<'_>, codec: Option<CompressionType>) -> Result<ArrayRef> {
@@ -207,6 +209,32 @@ impl<'a> Batch<'a> {
         self.buffers.push(ipc::Buffer::new(start as i64, total as i64));
         self.data_buffer_counts.push(1);
         Ok(())
+    }
+
+    /// The one array of text views that it holds, as plain text. That is validated at once, and not view by view.
+    fn into_texts(self) -> Result<ArrayRef> {
+        let [validity, views, long] = [0, 1, 2].map(|at| {
+            let buffer = self.buffers[at];
+            &self.body[buffer.offset() as usize..][..buffer.length() as usize]
+        });
+        let views = views.as_chunks::<VIEW_BYTES>().0;
+        let nulls = (!validity.is_empty()).then(|| BooleanBuffer::new(validity.to_vec().into(), 0, views.len()).into());
+        let mut bytes = Vec::with_capacity(long.len() + views.len() * MAX_INLINE_VIEW_LEN as usize);
+        let mut offsets = Vec::with_capacity(views.len() + 1);
+        offsets.push(0);
+        for stored in views {
+            let view = ByteView::from(u128::from_le_bytes(*stored));
+            let end = bytes.len() + view.length as usize;
+            if view.length <= MAX_INLINE_VIEW_LEN {
+                bytes.extend_from_slice(&stored[size_of::<u32>()..]);
+                bytes.truncate(end);
+            } else {
+                bytes.extend_from_slice(&long[view.offset as usize..][..view.length as usize]);
+            }
+            offsets.push(i32::try_from(end).map_err(|_| self.damaged())?);
+        }
+        let texts = text_array(offsets, bytes, nulls).map_err(|problem| Error::bad_file(self.file.path(), problem))?;
+        Ok(Arc::new(texts))
     }
 
     /// Adds this `part` of `buffer` as a buffer of its own.

@@ -53,20 +53,19 @@ fn bounds(values: &dyn Array) -> ArrayRef {
 
 /// The least and the greatest text. Most are told from both by their first eight bytes, as one number.
 fn extreme_texts(texts: &StringArray) -> Option<(&str, &str)> {
-    let start = |row: usize| {
-        let bytes = &texts.value_data()[texts.value_offsets()[row] as usize..];
-        let own = u64::MAX.checked_shr(8 * texts.value_length(row).min(8) as u32).map_or(u64::MAX, |rest| !rest);
-        let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
-        u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded)) & own
-    };
-    let mut rows = (0..texts.len()).filter(|&row| texts.is_valid(row)).map(|row| (start(row), row));
-    let mut least = rows.next()?;
-    let mut greatest = least;
-    for (start, row) in rows {
-        if start <= least.0 && texts.value(row) < texts.value(least.1) {
-            least = (start, row);
-        } else if start >= greatest.0 && texts.value(row) > texts.value(greatest.1) {
-            greatest = (start, row);
+    let (offsets, bytes) = (texts.value_offsets(), texts.value_data());
+    let first = (0..texts.len()).find(|&row| texts.is_valid(row))?;
+    let (mut least, mut greatest) = ((u64::MAX, first), (0, first));
+    for (row, &[start, end]) in offsets.array_windows().enumerate() {
+        let text = &bytes[start as usize..];
+        let padded = || std::array::from_fn(|at| text.get(at).copied().unwrap_or(0));
+        let rest = u64::MAX.unbounded_shr(8 * (end - start).min(8) as u32);
+        let word = u64::from_be_bytes(text.first_chunk().copied().unwrap_or_else(padded)) & !rest;
+        if word <= least.0 && texts.is_valid(row) && texts.value(row) <= texts.value(least.1) {
+            least = (word, row);
+        }
+        if word >= greatest.0 && texts.is_valid(row) && texts.value(row) >= texts.value(greatest.1) {
+            greatest = (word, row);
         }
     }
     Some((texts.value(least.1), texts.value(greatest.1)))
@@ -80,5 +79,26 @@ fn upper_bound(text: &str) -> Option<String> {
     match text.split_at(text.floor_char_boundary(BOUND_BYTES)) {
         (all, "") => Some(all.into()),
         (start, rest) => (!rest.starts_with(char::MAX)).then(|| format!("{start}{}", char::MAX)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::compute::{max_string, min_string};
+
+    use super::*;
+
+    #[test]
+    fn the_extreme_texts_are_those_that_arrow_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let (count, prefix) = (random.usize(..12), "x".repeat(random.usize(..10)));
+            let mut text = || {
+                let letters: String = (0..random.usize(..4)).map(|_| ['\0', 'a', 'é'][random.usize(..3)]).collect();
+                (random.u8(..5) > 0).then(|| prefix.clone() + &letters)
+            };
+            let texts: StringArray = (0..count).map(|_| text()).collect();
+            assert_eq!(extreme_texts(&texts), min_string(&texts).zip(max_string(&texts)));
+        }
     }
 }

@@ -12,6 +12,10 @@ pub(crate) const MAX_DICTIONARY_BYTES: usize = 256 << 10;
 /// So many values are hashed before it is asked whether there are too many.
 const STEP: usize = 1024;
 
+/// So many values are sampled, if the column has at least so many times as many.
+const SAMPLED: usize = 2048;
+const SAMPLED_ONE_IN: usize = 16;
+
 /// The distinct values in the order they are met, and each value's place among them.
 pub(crate) type Distinct = (ArrayRef, Vec<u16>);
 
@@ -32,6 +36,9 @@ pub(crate) fn without_nulls(column: &ArrayRef) -> Result<ArrayRef> {
 /// Of plain text or values of a fixed width, none of them null, unless more than `most` are distinct.
 pub(crate) fn distinct(values: &ArrayRef, most: usize) -> Result<Option<Distinct>> {
     let most = most.min(MAX_DICTIONARY_VALUES);
+    if values.len() >= SAMPLED * SAMPLED_ONE_IN && sample_rules_out(values, most)? {
+        return Ok(None);
+    }
     let numbered = match (values.as_string_opt::<i32>(), values.data_type().primitive_width()) {
         (Some(texts), _) => by_hash(None, texts.len(), most, |at, len| {
             Rows::varying(texts.values().clone(), texts.offsets().slice(at, len))
@@ -44,6 +51,20 @@ pub(crate) fn distinct(values: &ArrayRef, most: usize) -> Result<Option<Distinct
     let found = take(values, &UInt32Array::from(firsts), None)?;
     let is_small = found.as_string_opt::<i32>().is_none_or(|texts| texts.values().len() <= MAX_DICTIONARY_BYTES);
     Ok(is_small.then_some((found, places)))
+}
+
+/// Whether a sample of `values` repeats so little that more than `most` of them are sure enough to be distinct.
+///
+/// Among n values drawn from d distinct ones, about n² / 2d repeat an earlier one, and more if some are common. The sample
+/// is in short stretches, so that it also sees values that repeat only next to each other.
+fn sample_rules_out(values: &ArrayRef, most: usize) -> Result<bool> {
+    const STRETCH: u32 = 8;
+    let gap = (values.len() / SAMPLED) as u32 * STRETCH;
+    // Uneven steps keep it from falling in with a cycle.
+    let start = |stretch: u32| stretch * gap + stretch.wrapping_mul(0x9E37_79B9) % (gap - STRETCH);
+    let rows = (0..SAMPLED as u32).map(|at| start(at / STRETCH) + at % STRETCH);
+    let repeats = SAMPLED.min(SAMPLED * SAMPLED / (2 * most.max(1))) / 8;
+    Ok(distinct(&take(values, &UInt32Array::from_iter_values(rows), None)?, SAMPLED - repeats)?.is_none())
 }
 
 /// As [`distinct`], for the rows of `parts` that are not null, if all are dictionaries. Only their entries are hashed.
@@ -105,7 +126,7 @@ fn by_bytes(values: &ArrayRef, width: usize, most: usize) -> Option<Numbered> {
 /// For `len` values, of which `rows` gives some as bytes, given where they start and how many they are.
 fn by_hash(width: Option<usize>, len: usize, most: usize, rows: impl Fn(usize, usize) -> Rows) -> Option<Numbered> {
     let (mut known, mut firsts, mut places) =
-        (KeyTable::new(width, STEP.min(len)), Vec::new(), Vec::with_capacity(len));
+        (KeyTable::new(width, (2 * STEP).min(len)), Vec::new(), Vec::with_capacity(len));
     for start in (0..len).step_by(STEP) {
         let numbers = known.insert(&rows(start, STEP.min(len - start)));
         if known.len() > most {
@@ -122,4 +143,36 @@ fn by_hash(width: Option<usize>, len: usize, most: usize, rows: impl Fn(usize, u
         places.extend(numbers.into_iter().map(|number| number as u16));
     }
     Some(Numbered { firsts, places })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int64Array, StringArray};
+
+    use super::*;
+
+    #[test]
+    fn few_values_are_numbered_in_any_arrangement_and_many_are_not() {
+        const ROWS: i64 = 40_000;
+        type Arrangement = fn(i64, i64) -> i64;
+        let arrangements: [Arrangement; 3] =
+            [|row, count| row % count, |row, count| row * count / ROWS, |row, count| row * 7919 % 39_989 % count];
+        for (count, arrange) in [3, 5000, 30_000].into_iter().flat_map(|count| arrangements.map(|how| (count, how))) {
+            let numbers = || (0..ROWS).map(|row| arrange(row, count));
+            let columns: [ArrayRef; 3] = [
+                Arc::new(Int64Array::from_iter_values(numbers())),
+                Arc::new(Int64Array::from_iter_values(numbers().map(|number| number << 40))),
+                Arc::new(StringArray::from_iter_values(numbers().map(|number| number.to_string()))),
+            ];
+            for column in columns {
+                let found = distinct(&column, 10_000).unwrap();
+                assert_eq!(found.as_ref().map(|(values, _)| values.len()), (count < 10_000).then_some(count as usize));
+                if let Some((values, places)) = found {
+                    assert_eq!(&take(&values, &arrow::array::UInt16Array::from(places), None).unwrap(), &column);
+                }
+            }
+        }
+    }
 }

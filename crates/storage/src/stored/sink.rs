@@ -169,9 +169,15 @@ fn check_recordable(keys: &[SortKey]) -> Result<()> {
     unfit.map_or(Ok(()), |text| Err(Error::usage(format!("the key {text} cannot be recorded in a file"))))
 }
 
-/// `fields` as another tool's file holds them: plain, and without their provenance.
+/// `fields` as a file for other tools holds them. Text that looks like numbers is still marked, but not with its own
+/// advice, which quotes a value that may not be among the rows.
 pub(crate) fn written_fields(fields: &Schema) -> SchemaRef {
-    schema_of(fields.fields().iter().map(|field| written_field(field, |_| TextKind::Plain)))
+    const ADVICE: &str = "it was read as text that looks like numbers, dates or times: convert it where it is first read, or write string(x) for the order of text";
+    let kind = |field: &Field| match Provenance::of(field).text {
+        TextKind::Lookalike { has_codes, .. } => TextKind::Lookalike { advice: ADVICE.into(), has_codes },
+        _ => TextKind::Plain,
+    };
+    schema_of(fields.fields().iter().map(|field| written_field(field, kind)))
 }
 
 /// `fields` as a btx or ctx holds them. No type is a guess there, but text that looks like numbers still does.

@@ -33,7 +33,9 @@ pub(super) fn gather<T>(places: &[u32], value: impl Fn(u32) -> T + Copy) -> Vec<
 /// The `values` at some ascending `places`, where the first value has the place `first`.
 pub(super) fn pick(values: &[u32], places: &[u32], first: u32) -> Vec<u32> {
     let value = move |place: u32| values[(place - first) as usize];
-    if !has_shuffles() || 4 * places.len() < values.len() {
+    if is_nearly_all(places.len(), values.len()) {
+        return pick_stretches(values, places, first);
+    } else if !has_shuffles() || 4 * places.len() < values.len() {
         return gather(places, value);
     }
     let (groups, rest) = places.as_chunks::<LANES>();
@@ -54,6 +56,26 @@ pub(super) fn pick(values: &[u32], places: &[u32], first: u32) -> Vec<u32> {
     });
     let mut picked = picked.into_flattened();
     picked.truncate(groups.len() * LANES);
+    picked.extend(rest.iter().map(|&place| value(place)));
+    picked
+}
+
+/// Whether so many of `all` rows mostly lie in long stretches.
+pub(super) fn is_nearly_all(some: usize, all: usize) -> bool {
+    some > all - all / 32
+}
+
+/// As [`pick`], copying eight values at once wherever their places follow one another.
+fn pick_stretches(values: &[u32], places: &[u32], first: u32) -> Vec<u32> {
+    let value = move |place: u32| values[(place - first) as usize];
+    let (groups, rest) = places.as_chunks::<8>();
+    let group = |places: &[u32; 8]| match values[(places[0] - first) as usize..].first_chunk() {
+        Some(&stretch) if places[7] - places[0] == 7 => stretch,
+        _ => places.map(value),
+    };
+    let mut picked = Vec::with_capacity(groups.len() + 1);
+    picked.extend(groups.iter().map(group));
+    let mut picked = picked.into_flattened();
     picked.extend(rest.iter().map(|&place| value(place)));
     picked
 }
@@ -134,7 +156,7 @@ mod tests {
     fn vectors_find_what_indexing_finds() {
         let mut random = fastrand::Rng::with_seed(1);
         for (len, percent) in
-            [1, 40, 64, 70, 1024, 3000, 5000].into_iter().flat_map(|len| [2, 30, 95].map(|percent| (len, percent)))
+            [1, 40, 64, 70, 1024, 3000, 5000].into_iter().flat_map(|len| [2, 30, 95, 99].map(|percent| (len, percent)))
         {
             let flags: Vec<_> = (0..len).map(|_| random.u8(..100) < percent).collect();
             let places: Vec<_> = (0..len).filter(|&place| flags[place as usize]).collect();

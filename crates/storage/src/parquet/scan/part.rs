@@ -1,7 +1,7 @@
 //! Some rows on their way through a scan's filters, with the columns that have been read for them so far.
 
-use arrow::buffer::ScalarBuffer;
-use cursorx_core::internal::column_bytes;
+use arrow::buffer::BooleanBuffer;
+use cursorx_core::internal::{column_bytes, set_places};
 
 use super::selection::Selection;
 use super::values::Values;
@@ -34,10 +34,11 @@ impl Part {
         tail
     }
 
-    /// Keeps only the rows at these `places`.
-    pub fn keep(&mut self, places: ScalarBuffer<u32>) -> Decoded<()> {
+    /// Keeps only the rows that are `kept`.
+    pub fn keep(&mut self, kept: &BooleanBuffer) -> Decoded<()> {
+        let places = set_places(kept).into();
         for values in self.columns.iter_mut().flatten() {
-            *values = values.pick(&places)?;
+            *values = values.pick(kept, &places)?;
         }
         self.rows = self.rows.pick(&places);
         Ok(())

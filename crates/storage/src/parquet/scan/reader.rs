@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use cursorx_core::Result;
-use cursorx_core::internal::{column_bytes, new_batch, rows_per_batch, set_places};
+use cursorx_core::internal::{column_bytes, new_batch, rows_per_batch};
 use cursorx_expr::types;
 
 use super::column::{ColumnReader, Decoder};
@@ -148,7 +148,7 @@ impl SplitReader {
         }
         if passed > 0 {
             if passed < passes.len() {
-                part.keep(set_places(&passes).into())?;
+                part.keep(&passes)?;
             }
             self.parts.push(Part { next: Next::Stage(index + 1), ..part });
         }

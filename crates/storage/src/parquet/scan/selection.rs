@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow::buffer::ScalarBuffer;
+use fearless_simd::{Level, dispatch};
 
 use super::gather::pick;
 
@@ -60,16 +61,14 @@ impl Selection {
         match self {
             Self::Range(range) => Self::Range(range.start - origin..range.end - origin),
             Self::Sparse(_) if origin == 0 => self.clone(),
-            Self::Sparse(positions) => {
-                Self::Sparse(positions.iter().map(|position| position - origin as u32).collect())
-            }
+            Self::Sparse(positions) => Self::Sparse(shifted(positions, (origin as u32).wrapping_neg())),
         }
     }
 
     /// The positions at these `places` among ours.
     pub fn pick(&self, places: &[u32]) -> Self {
         Self::Sparse(match self {
-            Self::Range(range) => places.iter().map(|place| range.start as u32 + place).collect(),
+            Self::Range(range) => shifted(places, range.start as u32),
             Self::Sparse(positions) => pick(positions, places, 0).into(),
         })
     }
@@ -84,4 +83,9 @@ impl Selection {
         }
         Self::Sparse(all.into())
     }
+}
+
+fn shifted(positions: &[u32], by: u32) -> ScalarBuffer<u32> {
+    dispatch!(Level::new(), _ => positions.iter().map(move |position| position.wrapping_add(by)).collect::<Vec<_>>())
+        .into()
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt32Array};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::compute::{concat, take};
+use arrow::compute::{concat, filter, take};
 
 use super::dictionary::Dictionary;
-use super::gather::pick;
+use super::gather::{is_nearly_all, pick};
 use crate::parquet::fault::Decoded;
 
 #[derive(Clone)]
@@ -58,7 +58,8 @@ impl Values {
         }
     }
 
-    pub fn pick(&self, places: &ScalarBuffer<u32>) -> Decoded<Self> {
+    /// The rows that are `kept`, which are at these `places`.
+    pub fn pick(&self, kept: &BooleanBuffer, places: &ScalarBuffer<u32>) -> Decoded<Self> {
         let pick_nulls = |nulls: &NullBuffer| {
             NullBuffer::new(BooleanBuffer::collect_bool(places.len(), |at| nulls.is_valid(places[at] as usize)))
         };
@@ -68,6 +69,10 @@ impl Values {
                 nulls: nulls.as_ref().map(pick_nulls),
                 dictionary: dictionary.clone(),
             }),
+            // Where nearly all are kept, long stretches are copied at once.
+            Self::Array(array) if is_nearly_all(places.len(), kept.len()) => {
+                Self::Array(filter(array, &BooleanArray::new(kept.clone(), None))?)
+            }
             Self::Array(array) => Self::Array(take(array, &UInt32Array::new(places.clone(), None), None)?),
         })
     }
