@@ -131,7 +131,16 @@ impl KeyCodec {
                 columns.push(part.decode(&rest, ends_key)?);
             }
             if index + 1 < reached {
-                rest.iter_mut().for_each(|key| *key = &key[part.len(key)..]);
+                match (
+                    part.width(),
+                    columns.last().filter(|_| wanted[index]).and_then(|last| last.as_string_opt::<i32>()),
+                ) {
+                    (Some(width), _) => rest.iter_mut().for_each(|key| *key = &key[width..]),
+                    (_, Some(texts)) => {
+                        rest.iter_mut().zip(texts.offsets().lengths()).for_each(|(key, len)| *key = &key[len + 1..]);
+                    }
+                    _ => rest.iter_mut().for_each(|key| *key = &key[part.len(key)..]),
+                }
             }
         }
         Ok(columns)
@@ -163,8 +172,7 @@ impl Part {
     /// The length of this part at the start of `key`.
     #[inline]
     fn len(&self, key: &[u8]) -> usize {
-        let text_len = || if key[0] == self.null { 0 } else { memchr::memchr(TEXT_END ^ self.flip, key).unwrap_or(0) };
-        self.width().unwrap_or_else(|| text_len() + 1)
+        self.width().unwrap_or_else(|| if key[0] == self.null { 1 } else { find(TEXT_END ^ self.flip, key) + 1 })
     }
 
     fn prepare(&self, column: &ArrayRef) -> Result<ArrayRef> {
@@ -245,8 +253,9 @@ impl Part {
     }
 
     fn decode(&self, keys: &[&[u8]], ends_key: bool) -> Result<ArrayRef> {
-        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| keys[row][0] != self.null));
-        let nulls = (nulls.null_count() > 0).then_some(nulls);
+        let has_nulls = keys.iter().fold(false, |any, key| any | (key[0] == self.null));
+        let nulls = has_nulls
+            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| keys[row][0] != self.null)));
         let data_type = &self.data_type;
         match &self.form {
             Form::Null | Form::Mixed(_) => Ok(Arc::new(NullArray::new(keys.len()))),
@@ -302,6 +311,17 @@ impl Part {
         bytes.iter_mut().for_each(|byte| *byte = (*byte ^ self.flip).wrapping_sub(TEXT_SHIFT as u8));
         (offsets, bytes)
     }
+}
+
+/// Where `byte` first is in `bytes`. Most texts end within two words, which is sooner than a call would return.
+#[inline(always)]
+fn find(byte: u8, bytes: &[u8]) -> usize {
+    const ONES: u128 = u128::MAX / 0xFF;
+    let zeros = bytes.first_chunk().map_or(0, |&start| {
+        let others = u128::from_le_bytes(start) ^ (ONES * u128::from(byte));
+        others.wrapping_sub(ONES) & !others & ONES << 7
+    });
+    if zeros == 0 { memchr::memchr(byte, bytes).unwrap_or(0) } else { zeros.trailing_zeros() as usize / 8 }
 }
 
 impl Form {

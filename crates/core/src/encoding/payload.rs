@@ -159,6 +159,9 @@ impl PayloadCodec {
         if self.is_line {
             return Ok(vec![Arc::new(payloads.to_binary())]);
         }
+        if self.columns.is_empty() {
+            return Ok(Vec::new());
+        }
         let (bytes, rows) = (payloads.buffer(), payloads.len());
         let starts: Vec<usize> = (0..rows).map(|row| payloads.offset(row)).collect();
         let any_missing: Vec<u8> = (0..self.columns.len().div_ceil(8))

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use arrow::array::{ArrayRef, BooleanArray, Int32Array, RecordBatch};
-use arrow::buffer::BooleanBuffer;
 use cursorx_core::engine::{Reservation, Stream, Task};
 use cursorx_core::internal::{Block, GroupTable, Groups, Partial, Pool, Share, equal_runs, keys_at};
 use cursorx_core::{Context, Result};
+use cursorx_expr::bitmap_of;
 use parking_lot::RwLock;
 
 use super::combine::combine;
@@ -44,9 +44,8 @@ struct Table {
     groups: GroupTable,
     states: States,
     reservation: Reservation,
-    /// The groups there were at the last review, and the lookups until then.
-    reviewed: usize,
-    reviewed_lookups: usize,
+    /// How many groups it must have for its next review.
+    next_review: usize,
     /// Batches for which it is still left out, and for how many it will be next time.
     paused: usize,
     next_pause: usize,
@@ -59,23 +58,47 @@ impl Table {
         self.groups.memory() + self.states.memory()
     }
 
-    /// Whether it should go on, judging by how many lookups found their group since it was last asked.
+    /// What should become of it, judging by its `latest` batch.
     ///
-    /// If a share h of them did, there are about 1/h times as many groups in all as there were meanwhile, and those might yet fit in `room`.
-    fn still_pays(&mut self, room: usize) -> bool {
+    /// If a share h of that batch's groups were known, there are about 1/h times as many in all as were known, and those
+    /// might yet fit in `room`.
+    fn review(&mut self, latest: Latest<'_>, room: usize) -> Verdict {
         let groups = self.groups.groups();
-        if groups < FIRST_REVIEW.max(2 * self.reviewed) {
-            return true;
+        if groups < self.next_review || latest.known == 0 {
+            return Verdict::Grow;
         }
-        let hit_rate = 1.0 - (groups - self.reviewed) as f64 / (self.groups.lookups() - self.reviewed_lookups) as f64;
-        let (meanwhile, group_bytes) =
-            ((self.reviewed + groups) / 2, (self.memory() - self.groups.index_memory()) / groups);
-        self.reviewed = groups;
-        self.reviewed_lookups = self.groups.lookups();
+        self.next_review = 2 * groups;
+        let mut is_met = vec![false; groups];
+        latest.ids.iter().for_each(|&id| is_met[id as usize] = true);
+        let met_again = is_met[..latest.known].iter().filter(|&&is_met| is_met).count();
+        let met = met_again + groups - latest.known;
+        let known_bytes = latest.known * ((self.memory() - self.groups.index_memory()) / groups);
         // The first estimates are rough, and giving up too soon costs more than going on a little longer.
-        let doubt = if groups < 8 * FIRST_REVIEW { 3 } else { 1 };
-        hit_rate > 0.5 || (meanwhile * group_bytes) as f64 <= hit_rate * (doubt * room) as f64
+        let doubt = if groups < 8 * FIRST_REVIEW { 2 } else { 1 };
+        if 2 * met_again > met || known_bytes * met <= met_again * doubt * room {
+            Verdict::Grow
+        } else if 3 * met < 2 * latest.lookups {
+            Verdict::StartAfresh
+        } else {
+            Verdict::Pause
+        }
     }
+}
+
+/// The batch that a table has just taken in.
+struct Latest<'a> {
+    /// Each row's group, and how many groups there were before.
+    ids: &'a [u32],
+    known: usize,
+    lookups: usize,
+}
+
+enum Verdict {
+    Grow,
+    /// Rows meet those near them, for which a table that stays in cache is enough.
+    StartAfresh,
+    /// Too few rows meet.
+    Pause,
 }
 
 impl Collecting {
@@ -103,8 +126,7 @@ impl Collecting {
             groups: layer.group_table(),
             states: States::new(&self.records, number),
             reservation: self.context.reservation(),
-            reviewed: 0,
-            reviewed_lookups: 0,
+            next_review: FIRST_REVIEW,
             paused: 0,
             next_pause: FIRST_PAUSE,
             held: layer.word_codecs().map(|codecs| Held::new(&self.context, codecs)),
@@ -182,16 +204,22 @@ impl Collecting {
         }
         let layers = &self.records.layers;
         let room = (self.sorter.room() / self.context.threads() / layers.len()).min(1 << 30);
+        let (known, earlier_lookups) = (table.groups.groups(), table.groups.lookups());
         let ids = table.groups.assign(&layers[layer].codec, keys, rows, room / 4)?;
         table.states.update(Groups { ids: &ids, count: table.groups.groups() }, update)?;
 
         // Growing a vector, and turning states into columns, take more for a moment.
         let reserved = table.memory() * 4 / 3;
         let is_partitioned = self.partitions[layer].read().is_some();
-        if !table.still_pays(room.min(if is_partitioned { LARGEST_BEFORE_PARTITIONS } else { LARGEST_BEFORE_SORT })) {
-            (table.paused, table.next_pause) = (table.next_pause, (2 * table.next_pause).min(64 * FIRST_PAUSE));
-        } else if table.memory() <= room && table.reservation.try_resize(reserved)? {
-            return Ok(());
+        let largest = if is_partitioned { LARGEST_BEFORE_PARTITIONS } else { LARGEST_BEFORE_SORT };
+        let latest = Latest { ids: &ids, known, lookups: table.groups.lookups() - earlier_lookups };
+        match table.review(latest, room.min(largest)) {
+            Verdict::Grow if table.memory() <= room && table.reservation.try_resize(reserved)? => return Ok(()),
+            Verdict::Grow | Verdict::StartAfresh => {}
+            Verdict::Pause => {
+                table.paused = table.next_pause;
+                table.next_pause = (2 * table.next_pause).min(64 * FIRST_PAUSE);
+            }
         }
         self.flush(table, layer)
     }
@@ -201,8 +229,7 @@ impl Collecting {
         let own = &self.records.layers[layer];
         let keys = std::mem::replace(&mut table.groups, own.group_table()).into_keys();
         let reservation = std::mem::replace(&mut table.reservation, self.context.reservation());
-        table.reviewed = 0;
-        table.reviewed_lookups = 0;
+        table.next_review = FIRST_REVIEW;
         let mut slices = Reduced::new(keys, &mut table.states, reservation)?.slices(self.context.batch_bytes());
         slices.try_for_each(|slice| self.send(layer, slice.to_block(&own.payload)?))
     }
@@ -263,11 +290,12 @@ impl Collecting {
         Stream::deferred(&self.context.clone(), move || {
             Ok(self.reduce(layer)?.map_items(move |slice| {
                 let (records, keys) = (&*self.records, slice.keys());
-                let marker = |row: usize| {
-                    keys[row].bytes()[records.layers[layer].codec.prefix_len(keys[row], records.group_parts)]
+                let codec = &records.layers[layer].codec;
+                let markers: Vec<u8> = match records.group_parts {
+                    0 => keys.iter().map(|key| key.bytes()[0]).collect(),
+                    parts => keys.iter().map(|&key| key.bytes()[codec.prefix_len(key, parts)]).collect(),
                 };
-                let has_value =
-                    BooleanArray::new(BooleanBuffer::collect_bool(keys.len(), |row| marker(row) != 0), None);
+                let has_value = BooleanArray::new(bitmap_of(&markers, |marker| marker != 0), None);
                 let groups = self.layer_keys(0, &records.groups_of(&keys, layer)?, None, keys.len());
                 let update = Update::Distinct(count, &has_value);
                 self.tables

@@ -22,6 +22,9 @@ const HELD_BATCHES: usize = 16;
 /// A block of a partition may be a write of its own, which should not be smaller than this.
 const LEAST_BLOCK_BYTES: usize = 16 << 10;
 
+/// Setting up a table costs about as much as a few hundred rows, so small partitions share one up to this many.
+const BUNDLED_ROWS: usize = 4096;
+
 const FEWEST_PARTITIONS: usize = 4;
 const MOST_PARTITIONS: usize = 1 << u8::BITS;
 
@@ -183,8 +186,25 @@ impl Partitions {
         let context = self.context.clone();
         // Every worker fills a table, and as many again may be waiting to be read.
         let room = room.min(context.available_memory()) / (2 * context.threads() + 2);
-        Ok(Reducer { context, records, layer, room }.reduce_all(self.finish()?))
+        Ok(Reducer { context, records, layer, room }.reduce_all(self.finish()?, BUNDLED_ROWS))
     }
+}
+
+/// The `partitions`, with small ones put together up to so many `rows`.
+fn bundles(partitions: Vec<Arc<Partition>>, rows: usize) -> Vec<Vec<Arc<Partition>>> {
+    let (mut bundles, mut room) = (Vec::<Vec<_>>::new(), 0usize);
+    for partition in partitions {
+        let own = partition.rows.load(Relaxed);
+        match bundles.last_mut().filter(|_| own <= room) {
+            Some(bundle) => bundle.push(partition),
+            None => {
+                bundles.push(vec![partition]);
+                room = rows;
+            }
+        }
+        room = room.saturating_sub(own);
+    }
+    bundles
 }
 
 /// The rows in the order of their `choices` among so many, and after a zero where those of each choice end.
@@ -215,29 +235,29 @@ struct Reducer {
 
 impl Reducer {
     /// The groups of `partitions`: first of those that fit, and then of the parts that the others were dealt into.
-    fn reduce_all(self, partitions: Vec<Arc<Partition>>) -> Stream<Slice> {
+    fn reduce_all(self, partitions: Vec<Arc<Partition>>, bundled_rows: usize) -> Stream<Slice> {
         let context = self.context.clone();
         if partitions.is_empty() {
             return Stream::from_iter(&context, []);
         }
         let postponed = Arc::new(Mutex::new(Vec::new()));
-        let fitting = Stream::from_iter(&context, partitions.into_iter().map(Ok)).map_items({
+        let fitting = Stream::from_iter(&context, bundles(partitions, bundled_rows).into_iter().map(Ok)).map_items({
             let (this, postponed) = (self.clone(), postponed.clone());
-            move |partition| this.reduce(&partition, &postponed)
+            move |bundle| this.reduce(&bundle, &postponed)
         });
-        let rest = Stream::deferred(&context, move || Ok(self.reduce_all(std::mem::take(&mut postponed.lock()))));
+        let rest = Stream::deferred(&context, move || Ok(self.reduce_all(std::mem::take(&mut postponed.lock()), 0)));
         Stream::chain(&context, vec![fitting.flatten(), rest], 1)
     }
 
-    /// The groups of one `partition`. If they do not fit it gives none, and adds its parts to `postponed`.
-    fn reduce(&self, partition: &Partition, postponed: &Mutex<Vec<Arc<Partition>>>) -> Result<Items<Slice>> {
+    /// The groups of one `bundle`. If they do not fit it gives none, and adds its parts to `postponed`.
+    fn reduce(&self, bundle: &[Arc<Partition>], postponed: &Mutex<Vec<Arc<Partition>>>) -> Result<Items<Slice>> {
         let Layer { codec, payload, .. } = &self.records.layers[self.layer];
-        let rows = partition.rows.load(Relaxed);
+        let rows: usize = bundle.iter().map(|partition| partition.rows.load(Relaxed)).sum();
         let expected = rows.min(self.room / (GROUP_OVERHEAD + 2 * codec.width().unwrap_or(0)));
         let mut keys = KeyTable::new(codec.width(), expected);
         let mut states = States::new(&self.records, self.layer);
         let mut reservation = self.context.reservation();
-        let mut blocks = partition.run.clone().replay();
+        let mut blocks = bundle.iter().flat_map(|partition| partition.run.clone().replay());
         let mut rows_read = 0;
         let mut fits = true;
         while fits && let Some(block) = blocks.next().transpose()? {

@@ -89,6 +89,12 @@ fn shuffle<S: Simd>(simd: S, table: &[u32], places: u32x16<S>) -> u32x16<S> {
     low.concat_swizzle_dyn(high, bytes).bitcast()
 }
 
+/// Of each of `words`, the bit at the lowest five bits of its place.
+#[inline(always)]
+fn bits_at<S: Simd>(words: u32x16<S>, places: u32x16<S>) -> u64 {
+    (words >> (places & 31) & 1).simd_eq(1).to_bitmask()
+}
+
 /// Flags to be looked up by their places.
 pub(super) struct Flags {
     /// Filled up to a power of two, so that a mask can stand in for the check of a place.
@@ -125,7 +131,6 @@ impl Flags {
         match self.words.split_first() {
             None => pairs.for_each(|(found, group)| *found = group.iter().rfold(0, add) as u16),
             Some((first, others)) => dispatch!(Level::new(), simd => {
-                let bits_at = |words: u32x16<_>, places: u32x16<_>| (words >> (places & 31) & 1).simd_eq(1).to_bitmask();
                 if self.len <= SHIFTED_FLAGS {
                     let (low, high) = (u32x16::splat(simd, first[0]), u32x16::splat(simd, first[1]));
                     for (found, group) in pairs {

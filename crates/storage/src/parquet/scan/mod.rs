@@ -52,7 +52,7 @@ use crate::blocks::required_values;
 use crate::foreign::convert;
 
 /// The most rows that are decoded at a time.
-const MAX_ROWS: usize = 8192;
+const MAX_ROWS: usize = 1 << 14;
 
 /// What the workers of one scan share.
 struct Scanner {

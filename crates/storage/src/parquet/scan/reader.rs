@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use cursorx_core::Result;
-use cursorx_core::internal::{column_bytes, new_batch, rows_per_batch};
+use cursorx_core::internal::{column_bytes, new_batch};
 use cursorx_expr::types;
 
 use super::column::{ColumnReader, Decoder};
@@ -317,7 +317,7 @@ impl SplitReader {
             bytes = bytes.saturating_add(self.row_bytes(place)?);
         }
         // Decoding has more to gain from long batches than the steps after it have to lose.
-        Ok(rows_per_batch(2 * self.split.scanner().batch_bytes, bytes).min(super::MAX_ROWS))
+        Ok((2 * self.split.scanner().batch_bytes / bytes.max(1)).clamp(1, super::MAX_ROWS))
     }
 
     fn row_bytes(&mut self, place: usize) -> Decoded<usize> {
