@@ -10,6 +10,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, Int64Type, i256};
 use fearless_simd::{Level, dispatch};
 
 use super::text_extreme::text_extreme;
+use crate::batch::set_places;
 use crate::encoding::{float_rank, native_values, primitive_array};
 use crate::error::Result;
 
@@ -63,7 +64,9 @@ impl Accumulator for Count {
             }),
             (None, counts) => fold_into(counts, groups.ids, groups.ids, 0, |_| 1, i64::wrapping_add),
             (Some(truths), [only]) => *only += truths.count_set_bits() as i64,
-            (Some(truths), counts) => truths.set_indices().for_each(|row| counts[groups.ids[row] as usize] += 1),
+            (Some(truths), counts) => {
+                set_places(&truths).into_iter().for_each(|row| counts[groups.ids[row as usize] as usize] += 1);
+            }
         }
         Ok(())
     }
@@ -102,7 +105,13 @@ fn fold_into<T: Copy, State: Copy>(
         let (mut copies, rows) = ([[identity; COPIES]; FEW], values.as_chunks::<COPIES>().0);
         let take_in = |state: &mut State, value: T| *state = combine(*state, lift(value));
         if states.len() == 1 {
-            rows.iter().for_each(|values| (0..COPIES).for_each(|at| take_in(&mut copies[0][at], values[at])));
+            dispatch!(Level::new(), _ => {
+                let mut own = [identity; COPIES];
+                for values in rows {
+                    (0..COPIES).for_each(|at| take_in(&mut own[at], values[at]));
+                }
+                copies[0] = own;
+            });
         } else {
             for (ids, values) in ids.as_chunks::<COPIES>().0.iter().zip(rows) {
                 (0..COPIES).for_each(|at| take_in(&mut copies[ids[at] as usize % FEW][at], values[at]));
@@ -356,7 +365,7 @@ where
             (states[id], seen[id]) = (combine(states[id], lift(values[row])), true);
         };
         match nulls {
-            Some(nulls) => nulls.valid_indices().for_each(take_in),
+            Some(nulls) => set_places(nulls.inner()).into_iter().map(|row| row as usize).for_each(take_in),
             None => (0..values.len()).for_each(take_in),
         }
     }

@@ -40,6 +40,16 @@ impl Grouping {
         self.outputs.iter().any(|output| Aggregate::any_in(&output.expr, &|aggregate| aggregate.is_holistic()))
     }
 
+    /// Whether it has one group, and asks only for the count of rows and for the extremes of whole fields.
+    pub fn reads_only_extremes(&self, input: &Properties) -> bool {
+        let is_field = |value: &Expr| input.fields.fields().iter().any(|field| *value == col(field.name()));
+        let needs_more = |aggregate: Aggregate<'_>| match aggregate.function {
+            Function::Min | Function::Max => !aggregate.call.args.exprs().all(is_field),
+            _ => !aggregate.counts_rows(),
+        };
+        self.keys.is_empty() && !self.outputs.iter().any(|output| Aggregate::any_in(&output.expr, &needs_more))
+    }
+
     /// The fields of the groups, and the order that they have if those of `input` are taken as they come.
     pub fn properties(&self, input: &Properties) -> Result<Properties> {
         let fields = Aggregation::bind(self, input, &input.fields, &Needs::All)?.schema().clone();

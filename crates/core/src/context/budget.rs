@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::Context;
-use super::shares::{budget_for, set_aside};
+use super::shares::{Share, budget_for, set_aside};
 use crate::error::{ErrorKind, Purpose, Result};
 
 pub(crate) struct Budget {
@@ -125,6 +125,17 @@ impl Reservation {
             }
         }
         Ok(true)
+    }
+
+    /// As [`try_resize`](Self::try_resize), for a holder that could do with less but cannot be made to.
+    ///
+    /// It leaves four times what it takes, up to the shares of reading and writing, for those who cannot do without.
+    pub fn try_resize_sparingly(&mut self, bytes: usize) -> Result<bool> {
+        let Budget { limit, used, .. } = &*self.budget;
+        let wanted = bytes.saturating_sub(self.bytes)
+            + bytes.saturating_mul(4).min(Share::Reading.of(*limit) + Share::Writing.of(*limit));
+        let has_room = limit - used.load(Relaxed) >= wanted || self.budget.available() >= wanted;
+        Ok((has_room || bytes <= self.bytes) && self.try_resize(bytes)?)
     }
 
     /// As [`try_resize`](Self::try_resize), but not fitting is an error.

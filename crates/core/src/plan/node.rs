@@ -42,6 +42,8 @@ pub struct Pushdown {
     pub runtime_filters: Vec<RuntimeFilter>,
     /// Only so many rows will be read.
     pub limit: Option<u64>,
+    /// Whether all that matters is how many rows there are, and the least and the greatest value of each field.
+    pub only_extremes: bool,
     /// The size that batches should aim for.
     pub batch_bytes: usize,
 }
@@ -54,6 +56,7 @@ impl Pushdown {
             filters: Vec::new(),
             runtime_filters: Vec::new(),
             limit: None,
+            only_extremes: false,
             batch_bytes: context.batch_bytes(),
         }
     }
@@ -206,6 +209,8 @@ pub struct Traits {
     pub matched_keys: Vec<Vec<Expr>>,
     /// A condition on its first input. It does not want the rows that fail it, but need not be spared them.
     pub hint: Option<Expr>,
+    /// Whether its input could be replaced as [`Pushdown::only_extremes`] allows.
+    pub reads_only_extremes: bool,
     /// An input and a key of it, on which the operator will [publish](Output::filter) a condition.
     pub runtime_filter: Option<(usize, Expr)>,
 }

@@ -65,6 +65,7 @@ pub(super) fn rewrite(mut plan: &Plan, mut wanted: Pushdown, mut predicates: Vec
     let above = wanted.clone();
     wanted.needs.merge(&needs_of(&conditions, &plan.properties().fields));
     wanted.limit = None;
+    wanted.only_extremes = false;
     let input = deeper(|| rewrite_node(plan, traits, wanted, moving))?;
     let filter = Kind::Operator(Arc::new(Filter(conditions)));
     let filter = Plan::node(plan.context(), filter, vec![plan.clone()], plan.0.name.clone(), plan.properties().clone());
@@ -104,13 +105,15 @@ fn rewrite_node(plan: &Plan, traits: Traits, mut wanted: Pushdown, predicates: V
     match &plan.0.kind {
         Kind::Operator(operator) => rewrite_operator(plan, &**operator, traits, wanted, predicates),
         Kind::Tap(branch) => {
-            let mut of_source = Pushdown { runtime_filters: Vec::new(), limit: None, ..wanted.clone() };
+            let mut of_source =
+                Pushdown { runtime_filters: Vec::new(), limit: None, only_extremes: false, ..wanted.clone() };
             of_source.needs.merge(&plan.branch_needs());
             let source = rewrite(&inputs[0], of_source, Vec::new())?;
             let branch = rewrite(&inputs[1], Pushdown::new(plan.context(), branch.needs()), Vec::new())?;
             Ok(Step::new(plan, wanted, vec![source, branch]))
         }
         Kind::Scan(_) | Kind::Pushed(_) | Kind::Resumed(_) => {
+            wanted.only_extremes &= predicates.is_empty();
             wanted.filters = predicates.into_iter().map(|predicate| predicate.condition).collect();
             Ok(Step::new(plan, wanted, Vec::new()))
         }
@@ -144,6 +147,8 @@ fn rewrite_operator(
         if index == 0 || traits.is_union {
             of_input.runtime_filters.clone_from(&passing_filters);
             of_input.limit = limit;
+            let is_chain = traits.is_union && traits.rows == RowEffect::Kept;
+            of_input.only_extremes = traits.reads_only_extremes || wanted.only_extremes && is_chain;
             own_predicates.clone_from(&predicates);
         }
         of_input

@@ -9,6 +9,8 @@ mod joins;
 mod lookalikes;
 mod model;
 mod names;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod pipelines;
 #[cfg(feature = "serde")]
 mod serde_rows;

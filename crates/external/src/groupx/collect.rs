@@ -214,7 +214,9 @@ impl Collecting {
         let largest = if is_partitioned { LARGEST_BEFORE_PARTITIONS } else { LARGEST_BEFORE_SORT };
         let latest = Latest { ids: &ids, known, lookups: table.groups.lookups() - earlier_lookups };
         match table.review(latest, room.min(largest)) {
-            Verdict::Grow if table.memory() <= room && table.reservation.try_resize(reserved)? => return Ok(()),
+            Verdict::Grow if table.memory() <= room && table.reservation.try_resize_sparingly(reserved)? => {
+                return Ok(());
+            }
             Verdict::Grow | Verdict::StartAfresh => {}
             Verdict::Pause => {
                 table.paused = table.next_pause;

@@ -68,7 +68,11 @@ impl Stage for Groupx {
 
     fn traits(&self, input: &Properties) -> Traits {
         let streams = !self.grouping.keys.is_empty() && self.can_stream(input).unwrap_or(false);
-        Traits { drained_inputs: if streams { &[] } else { &[0] }, ..Traits::default() }
+        Traits {
+            drained_inputs: if streams { &[] } else { &[0] },
+            reads_only_extremes: !self.grouping.is_of_runs && self.grouping.reads_only_extremes(input),
+            ..Traits::default()
+        }
     }
 
     fn open(&self, input: Input, output: &Output) -> Result<Stream> {

@@ -116,7 +116,7 @@ impl Partitions {
         let mut waiting = self.waiting.lock();
         let bytes = waiting.reservation.bytes() + block.bytes;
         waiting.blocks.push(block);
-        if bytes < self.held_bytes() && waiting.reservation.try_resize(bytes)? {
+        if bytes < self.held_bytes() && waiting.reservation.try_resize_sparingly(bytes)? {
             return Ok(());
         }
         drop(waiting);
@@ -156,7 +156,7 @@ impl Partitions {
             }
 
             let block_bytes = (held_bytes / partitions.len()).min(self.context.batch_bytes());
-            let fits = reservation.try_resize(hands.iter().map(Hand::memory).sum())?;
+            let fits = reservation.try_resize_sparingly(hands.iter().map(Hand::memory).sum())?;
             for (hand, partition) in hands.iter_mut().zip(partitions) {
                 if !fits || hand.keys.bytes() + hand.payload.bytes() >= block_bytes {
                     hand.give_to(partition)?;
@@ -164,6 +164,9 @@ impl Partitions {
                         *hand = Hand::for_rows_of(block);
                     }
                 }
+            }
+            if !fits {
+                reservation.shrink(reservation.bytes());
             }
             Ok(())
         })

@@ -139,7 +139,7 @@ impl Sorter {
         let is_full = bytes >= run_bytes.min(self.room() / (self.context.threads() + 1));
         // Twice as many rows as are wanted halve the threshold's rank, unless they keep coming in the wrong order.
         let would_tighten = doublings == 0 && self.limit.is_some_and(|limit| state.filling_rows / 2 >= limit);
-        let fits = state.reservation.try_resize(bytes)?;
+        let fits = state.reservation.try_resize_sparingly(bytes)?;
         Ok((is_full || would_tighten || !fits).then(|| self.close_run(state)))
     }
 

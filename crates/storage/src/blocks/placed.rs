@@ -64,7 +64,7 @@ impl FieldReader {
         self.decode(batch, codec)
     }
 
-    /// Some `rows` of an uncompressed array that [can be cut](Placed::can_be_cut).
+    /// Some `rows` of an uncompressed array that [can be cut](Placed::can_be_cut). Text views come as plain text.
     pub fn read_rows(&self, array: &Placed, rows: Range<usize>) -> Result<ArrayRef> {
         let start = at_whole_byte(rows.start);
         let mut batch = Batch::new(&self.file);

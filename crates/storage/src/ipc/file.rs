@@ -5,12 +5,13 @@ use std::sync::{Arc, Weak};
 
 use arrow::array::ArrayRef;
 use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_footer_length};
 use arrow::ipc::{Block, MetadataVersion, root_as_footer};
 use cursorx_core::engine::{Purpose, Reservation};
-use cursorx_core::internal::{InputFile, Properties, column_bytes};
+use cursorx_core::internal::{InputFile, Properties, column_bytes, schema_of};
 use cursorx_core::{Error, Result};
 use parking_lot::Mutex;
 
@@ -28,7 +29,7 @@ const WHOLE_COLUMN: Purpose = Purpose {
     advice: "write the file without compression or in smaller batches",
 };
 
-/// Gives columns in the file's own types.
+/// Gives columns in the file's own types, but text views as plain text.
 pub(crate) struct ArrowFile {
     file: InputFile,
     schema: SchemaRef,
@@ -65,7 +66,7 @@ impl ArrowFile {
             return Err(Error::bad_file(path, "its footer is damaged"));
         }
         Ok(Self {
-            properties: foreign_properties(path, &schema)?,
+            properties: foreign_properties(path, &schema_of(schema.fields().iter().map(without_views)))?,
             schema,
             version: footer.version(),
             dictionaries,
@@ -103,6 +104,13 @@ impl ArrowFile {
             read?.map_err(|problem| Error::bad_file(self.file.path(), problem))?;
         }
         Ok(Dictionaries { by_id: dictionaries, _held: held })
+    }
+}
+
+fn without_views(field: &FieldRef) -> FieldRef {
+    match field.data_type() {
+        DataType::Utf8View => Arc::new(Field::clone(field).with_data_type(DataType::Utf8)),
+        _ => field.clone(),
     }
 }
 
@@ -172,7 +180,10 @@ impl Column for ArrowColumn {
         held.shrink(bytes.saturating_sub(column_bytes(&whole)));
         Ok(Values::OnDemand(Box::new(move |rows| {
             let _held = &held;
-            copy_rows(&whole, rows)
+            match whole.data_type() {
+                DataType::Utf8View => Ok(cast(&whole.slice(rows.start, rows.len()), &DataType::Utf8)?),
+                _ => copy_rows(&whole, rows),
+            }
         })))
     }
 }

@@ -232,3 +232,9 @@ fn any_jumble_gives_the_same_rows_at_any_batch_size() {
         assert_eq!(whole, cut, "{name}, seed {seed}: {text:?}");
     }
 }
+
+#[test]
+fn the_space_after_a_separator_may_be_missing_before_a_quote() {
+    assert_eq!(csv("bin, part\n7, bolt\n12,\"nut, hex\"\n"), csv("bin,part\n7,bolt\n12,\"nut, hex\"\n"));
+    assert_eq!(csv("\"bin\",\"part\"\n7, bolt\n"), csv("bin,part\n7,\" bolt\"\n"));
+}

@@ -3,7 +3,9 @@
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use cursorx_core::Context;
-use cursorx_core::internal::Reservation;
+use cursorx_core::internal::{Reservation, set_places};
+use cursorx_expr::bitmap_of;
+use fearless_simd::{Level, dispatch};
 
 use super::buffers::{PAGES, Padded};
 use super::hybrid::{Run, Runs};
@@ -51,7 +53,7 @@ impl Validity {
     }
 
     /// How many values the rows before `row` hold.
-    #[inline]
+    #[inline(always)]
     fn rank(&self, row: usize) -> u32 {
         let (word, before) = self.words[row / 64];
         before + (word & ((1 << (row % 64)) - 1)).count_ones()
@@ -61,7 +63,10 @@ impl Validity {
     pub fn nulls(&self, rows: &Selection) -> NullBuffer {
         NullBuffer::new(match rows {
             Selection::Range(range) => self.bits.slice(range.start, range.len()),
-            Selection::Sparse(rows) => BooleanBuffer::collect_bool(rows.len(), |at| self.bits.value(rows[at] as usize)),
+            Selection::Sparse(rows) => {
+                let words = &self.words[..];
+                bitmap_of(rows, |row| words[row as usize / 64].0 >> (row % 64) & 1 == 1)
+            }
         })
     }
 
@@ -70,7 +75,13 @@ impl Validity {
         match rows {
             Selection::Range(range) => Selection::Range(self.rank(range.start) as usize..self.rank(range.end) as usize),
             Selection::Sparse(rows) => {
-                Selection::Sparse(nulls.valid_indices().map(|at| self.rank(rows[at] as usize)).collect())
+                let mut places = set_places(nulls.inner());
+                dispatch!(Level::new(), _ => {
+                    for place in &mut places {
+                        *place = self.rank(rows[*place as usize] as usize);
+                    }
+                });
+                Selection::Sparse(places.into())
             }
         }
     }
@@ -80,6 +91,6 @@ impl Validity {
 pub(super) fn spread<T: Copy + Default>(values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
     let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return values };
     let mut rows = vec![T::default(); nulls.len()];
-    nulls.valid_indices().zip(values).for_each(|(row, value)| rows[row] = value);
+    set_places(nulls.inner()).into_iter().zip(values).for_each(|(row, value)| rows[row as usize] = value);
     rows
 }

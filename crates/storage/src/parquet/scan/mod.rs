@@ -10,6 +10,7 @@ mod buffers;
 mod chunk;
 mod column;
 mod dictionary;
+mod extremes;
 mod fallback;
 mod filter;
 mod fixed;
@@ -36,7 +37,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Schema, SchemaRef};
 use cursorx_core::Result;
 use cursorx_core::internal::{InputFile, Pushdown, Source, Stream, schema_of};
-use cursorx_expr::{Expr, Needs};
+use cursorx_expr::{Expr, Needs, Provenance};
 use parquet::file::metadata::FileMetaData;
 
 use self::buffers::Pool;
@@ -136,6 +137,15 @@ pub(super) fn scan(footer: &Arc<Footer>, fields: &Schema, rows: Range<u64>, want
         split_rows: split_rows(wanted.batch_bytes),
         is_frugal: AtomicBool::new(false),
     });
+    // A type that is a guess could prove wrong in any row.
+    let are_certain = || scanner.columns.iter().all(|column| !Provenance::of(&column.field).is_guess);
+    if wanted.only_extremes
+        && rows == (0..footer.rows)
+        && are_certain()
+        && let Some(extremes) = scanner.extremes(RowGroups::new(footer, &roots)?)?
+    {
+        return Ok(extremes);
+    }
     let is_small = footer.file.size() < wanted.batch_bytes as u64 && footer.rows <= MAX_ROWS as u64;
     let splits = Splits::new(scanner.clone(), groups, rows);
     let source = SplitSource::new(scanner, splits);

@@ -33,7 +33,7 @@ impl Scanner {
         })
     }
 
-    fn statistics<'a>(&'a self, place: usize, groups: &'a [RowGroupMetaData]) -> Option<ColumnStatistics<'a>> {
+    pub fn statistics<'a>(&'a self, place: usize, groups: &'a [RowGroupMetaData]) -> Option<ColumnStatistics<'a>> {
         let column = Some(&self.columns[place]).filter(|column| column.is_flat && column.with_intervals.is_none())?;
         ColumnStatistics::new(&self.metadata, groups, column.leaves.start, &column.stored)
     }

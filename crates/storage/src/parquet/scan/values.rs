@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{concat, filter, take};
+use arrow::util::bit_util::get_bit;
+use cursorx_expr::bitmap_of;
 
 use super::dictionary::Dictionary;
 use super::gather::{is_nearly_all, pick};
@@ -61,7 +63,8 @@ impl Values {
     /// The rows that are `kept`, which are at these `places`.
     pub fn pick(&self, kept: &BooleanBuffer, places: &ScalarBuffer<u32>) -> Decoded<Self> {
         let pick_nulls = |nulls: &NullBuffer| {
-            NullBuffer::new(BooleanBuffer::collect_bool(places.len(), |at| nulls.is_valid(places[at] as usize)))
+            let (bytes, first) = (nulls.validity(), nulls.offset());
+            NullBuffer::new(bitmap_of(places, |place| get_bit(bytes, first + place as usize)))
         };
         Ok(match self {
             Self::Keys(Keys { keys, nulls, dictionary }) => Self::Keys(Keys {

@@ -30,6 +30,7 @@ pub(super) struct SampleRow {
     pub extent: usize,
     pub is_malformed: bool,
     is_spaced: bool,
+    has_space: bool,
 }
 
 /// How well a syntax fits, worst first.
@@ -125,6 +126,7 @@ impl<'a> Trial<'a> {
                 extent: fields.iter().rposition(is_filled).map_or(0, |last| last + 1),
                 is_malformed: row.has_text_after_quote,
                 is_spaced: row.is_spaced,
+                has_space: row.has_space,
             });
             // More would tell nothing new, and short rows would take far more memory here than their text does.
             if rows.len() >= header::MOST_ROWS {
@@ -176,7 +178,7 @@ impl<'a> Trial<'a> {
     }
 
     fn is_spaced(&self) -> bool {
-        self.width() > 1 && self.table().all(|row| row.is_spaced)
+        self.table().next().is_some_and(|first| first.has_space) && self.table().all(|row| row.is_spaced)
     }
 
     fn lacks_names(&self, options: &TextOptions) -> bool {

@@ -122,8 +122,9 @@ pub(super) struct RawRow {
     /// How many lines come before it.
     pub line: u64,
     pub has_text_after_quote: bool,
-    /// Whether a space follows each of its separators, but for one at its end.
+    /// Whether a space follows each of its separators, but for one at its end or before a quote, and whether any does.
     pub is_spaced: bool,
+    pub has_space: bool,
 }
 
 impl<'a> Splitter<'a> {
@@ -140,12 +141,21 @@ impl<'a> Splitter<'a> {
             self.lines += 1;
         }
         fields.clear();
-        let mut row = RawRow { text: self.at..self.at, line: self.lines, has_text_after_quote: false, is_spaced: true };
+        let mut row = RawRow {
+            text: self.at..self.at,
+            line: self.lines,
+            has_text_after_quote: false,
+            is_spaced: true,
+            has_space: false,
+        };
         let mut may_span_lines = syntax.escape.is_some();
         let mut at = self.at;
         loop {
             let spaces = text[at..].iter().take_while(|&&byte| byte == b' ');
-            row.is_spaced &= fields.is_empty() || matches!(text.get(at)?, b' ' | b'\r' | b'\n');
+            if !fields.is_empty() {
+                row.is_spaced &= matches!(text.get(at)?, b' ' | b'\r' | b'\n') || syntax.is_quoted(&text[at..]);
+                row.has_space |= text[at] == b' ';
+            }
             let start = at
                 + match syntax.spacing {
                     Spacing::None => 0,
