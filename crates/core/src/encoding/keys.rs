@@ -114,6 +114,25 @@ impl KeyCodec {
         Ok(layout.finish())
     }
 
+    /// The eight bytes after each key's marker, as a number. There must be one part, and those of nulls mean nothing.
+    pub fn words(&self, column: &ArrayRef) -> Result<Vec<u64>> {
+        let (part, mut words) = (&self.parts[0], Vec::new());
+        let word = |rank: i64| (rank ^ i64::MIN) as u64;
+        match part.form {
+            Form::Int64 if part.flip == 0 => {
+                words.extend(native_values(&part.prepare(column)?).iter().copied().map(word))
+            }
+            Form::Float if part.flip == 0 => {
+                words.extend(native_values(&part.prepare(column)?).iter().map(|&value| word(float_rank(value))));
+            }
+            _ => {
+                self.encode(std::slice::from_ref(column), column.len())?
+                    .map_into(0..column.len(), &mut words, |key| key.word(1))
+            }
+        }
+        Ok(words)
+    }
+
     /// The length of the first `parts` parts of `key`.
     #[inline]
     pub fn prefix_len(&self, key: Row<'_>, parts: usize) -> usize {

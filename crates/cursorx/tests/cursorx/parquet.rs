@@ -30,9 +30,9 @@ fn extremes_come_from_the_footer_only_where_that_is_proof() {
         Setup::plain().cursor(&sample).export(&path).unwrap();
         for (aggregates, way, is_proof) in cases.into_iter().filter(|_| sample.rows.len() > 2) {
             let setup = Setup::plain();
-            let found = way(setup.job.file(&path).cursor().unwrap()).unwrap().total(aggregates).unwrap();
+            let found = way(setup.job.file(&path).cursor().unwrap()).unwrap().total(aggregates.to_vec()).unwrap();
             assert_eq!(setup.job.stats().bytes_read == 0, is_proof, "seed {seed}: {aggregates:?}");
-            assert_eq!(found, way(setup.cursor(&sample)).unwrap().total(aggregates).unwrap(), "seed {seed}");
+            assert_eq!(found, way(setup.cursor(&sample)).unwrap().total(aggregates.to_vec()).unwrap(), "seed {seed}");
         }
     }
 }

@@ -82,9 +82,8 @@ impl Held {
         total: &AtomicUsize,
         room: usize,
     ) -> Result<bool> {
-        let (rows, mut words) = (values.len(), Vec::new());
-        let mut ids = self.groups.assign(&codecs.group, keys, rows, room / 32)?;
-        codecs.value.encode(std::slice::from_ref(values), rows)?.map_into(0..rows, &mut words, |key| key.word(1));
+        let mut words = codecs.value.words(values)?;
+        let mut ids = self.groups.assign(&codecs.group, keys, values.len(), room / 32)?;
         if let Some(nulls) = values.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
             (ids, words) = nulls.valid_indices().map(|row| (ids[row], words[row])).unzip();
         }

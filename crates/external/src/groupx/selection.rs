@@ -44,25 +44,42 @@ pub(super) fn middles(context: &Context, batches: &mut [Words], groups: usize) -
     if pieces.len() > 1 {
         let numbered = pieces.iter().zip(0..);
         let piece_of: Vec<u32> = numbered.flat_map(|(piece, at)| piece.clone().map(move |_| at)).collect();
-        in_parallel(context, batches.iter_mut(), |batch| batch.order_by(&piece_of, pieces.len()));
+        in_parallel(context.workers(), batches.iter_mut(), |batch| batch.order_by(&piece_of, pieces.len()));
     }
     let mut rest = &mut all[..];
     let work: Vec<_> = pieces.iter().filter_map(|piece| Some((piece, rest.split_off_mut(..piece.len())?))).collect();
-    in_parallel(context, work.into_iter(), |(piece, groups)| {
+    in_parallel(context.workers(), work.into_iter(), |(piece, groups)| {
         let parts: Vec<_> = batches.iter().map(|batch| batch.of_piece(piece)).collect();
         match groups {
-            [only] => only.narrow_down(&parts.iter().map(|(_, words)| *words).collect::<Vec<_>>(), most),
+            [only] => {
+                let parts: Vec<_> = parts.iter().map(|(_, words)| *words).collect();
+                only.narrow_down(&parts, most, (context.workers() / pieces.len()).max(1));
+            }
             groups => select_each(groups, piece.start, &parts),
         }
     });
     all
 }
 
-fn in_parallel<T>(context: &Context, items: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
-    let workers = context.workers().min(items.len()).max(1);
+fn in_parallel<T>(workers: usize, items: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let workers = workers.min(items.len()).max(1);
     let items = Mutex::new(items);
     let next = || items.lock().next();
     on_workers(workers, || std::iter::from_fn(next).for_each(&work));
+}
+
+/// What each of so many `workers` makes of its share of `parts`.
+fn by_share<T: Send>(workers: usize, parts: &[&[u64]], make: impl Fn(&[&[u64]]) -> T + Sync) -> Vec<T> {
+    let made = Mutex::new(Vec::new());
+    in_parallel(workers, parts.chunks(parts.len().div_ceil(workers).max(1)), |share| {
+        let own = make(share);
+        made.lock().push(own);
+    });
+    made.into_inner()
+}
+
+fn words<'a>(parts: &'a [&[u64]]) -> impl Iterator<Item = u64> + 'a {
+    parts.iter().copied().flatten().copied()
 }
 
 /// Ranges of `groups` that have at `most` so many words, or are one group.
@@ -138,36 +155,44 @@ impl Middles {
     }
 
     /// Selects among all words of `parts`, copying at `most` so many.
-    fn narrow_down(&mut self, parts: &[&[u64]], most: usize) {
+    fn narrow_down(&mut self, parts: &[&[u64]], most: usize, workers: usize) {
         let Some(last) = self.count.checked_sub(1) else { return };
-        let words = || parts.iter().copied().flatten().copied();
-        let (mut low, mut high) = words().fold((u64::MAX, 0), |(low, high), word| (word.min(low), word.max(high)));
+        let widen = |(low, high): (u64, u64), (least, most): (u64, u64)| (low.min(least), high.max(most));
+        let bounds = by_share(workers, parts, |share| words(share).map(|word| (word, word)).fold((u64::MAX, 0), widen));
+        let (mut low, mut high) = bounds.into_iter().fold((u64::MAX, 0), widen);
         // The lower middle is among the `within` words from `low` to `high`.
         let (mut below, mut within) = (0, self.count);
         while within > most && low < high {
             let shift = ((high - low).ilog2() + 1).saturating_sub(HISTOGRAM_BITS);
-            let mut counts = vec![0usize; ((high - low) >> shift) as usize + 1];
-            let offsets = words().map(|word| word.wrapping_sub(low)).filter(|&offset| offset <= high - low);
-            offsets.for_each(|offset| counts[(offset >> shift) as usize] += 1);
+            let histograms = by_share(workers, parts, move |share| {
+                let mut counts = vec![0usize; ((high - low) >> shift) as usize + 1];
+                let offsets = words(share).map(|word| word.wrapping_sub(low)).filter(|&offset| offset <= high - low);
+                offsets.for_each(|offset| counts[(offset >> shift) as usize] += 1);
+                counts
+            });
+            let count = |bucket: usize| histograms.iter().map(|counts| counts[bucket]).sum::<usize>();
             let mut bucket = 0;
-            while below + counts[bucket] <= last / 2 {
-                below += counts[bucket];
+            while below + count(bucket) <= last / 2 {
+                below += count(bucket);
                 bucket += 1;
             }
-            within = counts[bucket];
+            within = count(bucket);
             low += (bucket as u64) << shift;
             high = high.min(low.saturating_add((1 << shift) - 1));
         }
         // The upper middle lies beyond them only if the lower one is their last.
         let ends_them = below + within == last / 2 + 1;
-        let next = ends_them.then(|| words().filter(|&word| word > high).min()).flatten().unwrap_or(u64::MAX);
+        let next = ends_them.then(|| words(parts).filter(|&word| word > high).min()).flatten().unwrap_or(u64::MAX);
         if low == high {
             self.lower = low;
             self.upper = if ends_them && last % 2 == 1 { next } else { low };
         } else {
-            let mut near = Vec::with_capacity(within);
-            words().filter(|word| word.wrapping_sub(low) <= high - low).for_each(|word| near.push(word));
-            self.select(&mut near, below, next);
+            let near = by_share(workers, parts, move |share| {
+                let mut near = Vec::new();
+                words(share).filter(|word| word.wrapping_sub(low) <= high - low).for_each(|word| near.push(word));
+                near
+            });
+            self.select(&mut near.concat(), below, next);
         }
     }
 }

@@ -57,7 +57,7 @@ impl Elements {
     /// An empty list, if the processor can fill it.
     pub fn new() -> Option<Self> {
         let is_supported = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt");
-        is_supported.then(|| Self { exits: [0; _], halves: [[0; _]; 2], words: [0; _], len: 0 })
+        is_supported.then_some(Self { exits: [0; _], halves: [[0; _]; 2], words: [0; _], len: 0 })
     }
 
     /// Decodes up to shortly before the end of `input` or `out`, or before an element that is rare or damaged.

@@ -101,7 +101,7 @@ fn syntaxes(text: &[u8], separator: &[u8], options: &TextOptions) -> Vec<Syntax>
     if options.quote.is_none() && options.escape.is_none() {
         let backslash = Some(Escape { byte: b'\\', is_stated: false });
         all.extend(has(b"\\\"").then(|| Syntax { escape: backslash, ..usual.clone() }));
-        all.extend((separator == b"\t" && has(b"\"")).then(|| Syntax { quote: None, ..usual }));
+        all.extend((separator == b"\t" && has(b"\"")).then_some(Syntax { quote: None, ..usual }));
     }
     let spacing = if separator == b" " { Spacing::Aligned } else { Spacing::One };
     if spacing == Spacing::Aligned || has(&[separator, b" "].concat()) {
