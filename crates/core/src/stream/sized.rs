@@ -18,6 +18,9 @@ use crate::error::Result;
 /// A stage whose output is measured gets up to this many rows at first, and twice as many each time that they prove to fit.
 const FIRST_ROWS: usize = 512;
 
+/// A batch holds too few rows of this many bytes for their number to matter to speed.
+const LONG_ROW: usize = 4 << 10;
+
 /// Rows that a stage can be given a few at a time.
 pub trait Divisible: Send + Sized + 'static {
     /// How many there are.
@@ -113,7 +116,9 @@ impl<T: Divisible, U> Sizer<T, U> {
                     let bytes = self.measure.map_or(0, |measure| measure(&output));
                     context.note_row(bytes / rows);
                     let raised = self.max_rows.load(Relaxed).max(4 * rows);
-                    self.max_rows.store(raised.min(fitting(rows, bytes)), Relaxed);
+                    // A batch may be oversized to spare short rows a cut, which long rows do not need.
+                    let weight = if bytes / rows > LONG_ROW { 2 * bytes } else { bytes };
+                    self.max_rows.store(raised.min(fitting(rows, weight)), Relaxed);
                     return Ok(output);
                 }
                 Err(error) => error,

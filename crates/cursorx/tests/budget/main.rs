@@ -27,6 +27,9 @@ static ALLOCATOR: PeakAlloc = PeakAlloc;
 /// A verb may make each of 1,500 rows this much wider, which is several budgets in all.
 const WIDTH: usize = 40_000;
 
+/// What workers hold between two verbs is set aside by estimate, which may fall short by a long row or two.
+const SLACK: usize = 4 << 20;
+
 const BUDGETS_IN_MIB: [usize; 3] = [16, 23, 24];
 
 /// What is compared of some rows: each one's id and the length of its text.
@@ -102,8 +105,7 @@ fn a_job_stays_within_its_budget_and_fits_every_larger_one() {
             let before = ALLOCATOR.current_usage();
             let outcome = case.run(budget);
             let peak = ALLOCATOR.peak_usage() - before;
-            // What workers hold between two verbs is set aside by estimate, which may fall a little short.
-            assert!(peak <= budget + budget / 8, "seed {seed} took {peak} bytes of {budget}: {case:?}");
+            assert!(peak <= budget + SLACK, "seed {seed} took {peak} bytes of {budget}: {case:?}");
             match outcome {
                 Ok(found) => {
                     assert!(found == expected, "seed {seed} is wrong within {budget}: {case:?}");

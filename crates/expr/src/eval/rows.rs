@@ -116,6 +116,8 @@ impl Rows {
     ) -> Result<ArrayRef> {
         let mut bytes = Vec::with_capacity(capacity);
         let offsets = self.offsets(1, |row| write(row, &mut bytes).map(|()| bytes.len()))?;
+        // A batch is measured by its values, so it must not keep the room that doubling left.
+        bytes.shrink_to_fit();
         text_column(offsets, bytes, self.nulls)
     }
 

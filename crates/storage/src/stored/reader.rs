@@ -218,6 +218,9 @@ impl Column for StoredColumn {
 
     fn read(&self, block: usize, rows: usize, has_room: bool) -> Result<Values> {
         let piece = &self.stored.piece(self.column, block)?;
+        // A piece is verified whole even where its block is not held, so others make way for it meanwhile.
+        let mut passing = self.stored.file.context().reservation();
+        passing.try_resize(if has_room { 0 } else { piece.values.len as usize })?;
         let bytes = self.stored.read(piece.values)?;
         let dictionary = piece.has_dictionary().then(|| self.dictionary(piece)).transpose()?;
         let array = match self.stored.encoding {
