@@ -3,5 +3,7 @@
 mod read;
 mod write;
 
-pub(crate) use self::read::{Sample, TextInput, TextScan, max_row_bytes};
+#[cfg(feature = "json")]
+pub(crate) use self::read::Sample;
+pub(crate) use self::read::{TextInput, TextScan, max_row_bytes};
 pub(crate) use self::write::TextSink;

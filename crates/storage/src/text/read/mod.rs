@@ -28,4 +28,6 @@ mod tail;
 mod text_file;
 
 pub(crate) use self::file_scan::TextScan;
-pub(crate) use self::input::{Sample, TextInput, max_row_bytes};
+#[cfg(feature = "json")]
+pub(crate) use self::input::Sample;
+pub(crate) use self::input::{TextInput, max_row_bytes};
