@@ -75,7 +75,7 @@ pub fn short_scaled(text: &[u8], len: usize, point: u8, scale: usize) -> Option<
     Some(i128::from(if is_negative { -digits } else { digits }) * i128::from(*POWERS.get(scale.checked_sub(places)?)?))
 }
 
-/// A float with a `point` and up to 19 digits, as programs print them, if it [`rounds_to`] those digits.
+/// A float with a `point` and up to 19 digits, as programs print them, if it rounds to those digits.
 #[inline(always)]
 pub fn long_float(text: &[u8], len: usize, point: u8) -> Option<f64> {
     let sign = usize::from(text[0] == b'-');
