@@ -8,22 +8,22 @@ use anyhow::{Context, Result};
 use crate::tools;
 
 const ROW_HEIGHT: usize = 20;
-const LABEL_WIDTH: f64 = 150.0;
-const PIXELS_PER_TIMES: f64 = 60.0;
+const LABEL_WIDTH: f64 = 70.0;
+const PIXELS_PER_TIMES: f64 = 120.0;
 
 /// A longer bar is cut here, and still shows its figure.
-const MOST_TIMES: f64 = 8.0;
+const MOST_TIMES: f64 = 4.0;
 
 pub fn run() -> Result<()> {
     Ok(fs::write(tools::root().join("docs/race.svg"), draw()?)?)
 }
 
-/// Each job of the first table, and the figure in its row that ends in `×`.
+/// Each suite of the first table, and the figure in its row that ends in `×`.
 fn ratios(page: &str) -> Result<Vec<(&str, f64)>> {
     let table = page.lines().skip_while(|line| !line.starts_with("| `"));
     let rows = table.map_while(|line| line.strip_prefix("| `")?.split_once('`'));
     let ratio = |cells: &str| cells.split('|').find_map(|cell| cell.trim().strip_suffix('×')?.parse().ok());
-    rows.map(|(job, cells)| Ok((job, ratio(cells).with_context(|| format!("{job} has no ratio"))?))).collect()
+    rows.map(|(suite, cells)| Ok((suite, ratio(cells).with_context(|| format!("{suite} has no ratio"))?))).collect()
 }
 
 fn draw() -> Result<String> {
@@ -34,9 +34,9 @@ fn draw() -> Result<String> {
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="12">"#
     );
     writeln!(svg, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
-    for (row, (job, times)) in ratios.iter().enumerate() {
+    for (row, (suite, times)) in ratios.iter().enumerate() {
         let (y, end) = (ROW_HEIGHT * (row + 2), x_of(*times));
-        writeln!(svg, r#"<text x="{}" y="{y}" text-anchor="end">{job}</text>"#, LABEL_WIDTH - 6.0)?;
+        writeln!(svg, r#"<text x="{}" y="{y}" text-anchor="end">{suite}</text>"#, LABEL_WIDTH - 6.0)?;
         writeln!(
             svg,
             r#"<rect x="{LABEL_WIDTH}" y="{}" width="{:.0}" height="14" fill="steelblue"/>"#,
