@@ -34,6 +34,16 @@ impl KeyHasher {
             17..=PADDING => self.0.hash_one((key.chunk(0), key.chunk(1))),
             _ => self.0.hash_one(key.bytes()),
         };
+        Self::fold(hash)
+    }
+
+    /// A hash of the first `len` bytes of `key`.
+    pub fn hash_prefix(&self, key: Row<'_>, len: usize) -> u32 {
+        Self::fold(self.0.hash_one(&key.bytes()[..len]))
+    }
+
+    #[inline(always)]
+    fn fold(hash: u64) -> u32 {
         (hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
     }
 }

@@ -104,6 +104,18 @@ fn partitions_that_outgrow_their_room_are_divided_again() {
 }
 
 #[test]
+fn distinct_values_are_counted_where_many_small_groups_precede_a_huge_one() {
+    const SMALL: i64 = 40_000;
+    const HUGE: i64 = 100_000;
+    let small = (0..3 * SMALL).map(|row| vec![Value::from(row % SMALL), (row / SMALL % 2).into()]);
+    let huge = (0..HUGE).map(|row| vec![Value::from(-1), row.into()]);
+    let sample = Sample { names: vec!["k".into(), "i".into()], rows: small.chain(huge).collect() };
+    let groups = Setup::new(2, 64 << 10, Some(2 << 20)).cursor(&sample).groupx(["k"], ["icount(i):n"]);
+    let expected = (-1..SMALL).map(|key| vec![Value::Int(key), Value::Int(if key < 0 { HUGE } else { 2 })]);
+    assert!(read(groups.unwrap()).unwrap().into_iter().eq(expected));
+}
+
+#[test]
 fn spreads_and_correlations_equal_two_passes_however_large_the_mean() {
     /// The sum of the products of deviations from the means.
     fn moment(pairs: &[(f64, f64)]) -> f64 {

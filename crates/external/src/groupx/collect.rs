@@ -108,12 +108,14 @@ impl Collecting {
             Role::Distinct { .. } => true,
             Role::Median { .. } => false,
         };
-        let layers = records.layers.iter();
+        let layers = records.layers.iter().enumerate();
         Self {
             context: context.clone(),
             sorter: Sorter::new(context, None),
             partitions: layers
-                .map(|layer| is_partitioned(&layer.role).then(|| Partitions::new(context)).into())
+                .map(|(number, layer)| {
+                    is_partitioned(&layer.role).then(|| Partitions::new(context, &records, number)).into()
+                })
                 .collect(),
             held_bytes: AtomicUsize::new(0),
             tables: Pool::default(),

@@ -3,18 +3,22 @@
 //! Rows are dealt by the hash of their key into runs, which spill like any other. A key lies in one partition only, so
 //! each is reduced on its own, in a table that is small enough to stay in cache. A partition whose table outgrows its
 //! room is dealt again by another hash.
+//!
+//! An `icount`'s keys are a group and a value. Where groups are many, the group alone picks the partition, so that its
+//! values come out together and are counted at once. Otherwise each would travel on as a record of its own.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cursorx_core::engine::{Purpose, Reservation, Stream};
-use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, RowsBuilder, Run, Share, items};
+use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, Row, RowsBuilder, Run, Share, items};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
 use super::states::{Reduced, Slice, States};
-use super::{Layer, Records};
+use super::{Layer, Records, Role};
 
 /// Each worker holds up to so many batches of rows that are dealt but not yet in their partitions.
 const HELD_BATCHES: usize = 16;
@@ -24,6 +28,9 @@ const LEAST_BLOCK_BYTES: usize = 16 << 10;
 
 /// Setting up a table costs about as much as a few hundred rows, so small partitions share one up to this many.
 const BUNDLED_ROWS: usize = 4096;
+
+/// Groups are many if so many keys hold three quarters as many of them.
+const SAMPLED_KEYS: usize = 1024;
 
 const FEWEST_PARTITIONS: usize = 4;
 const MOST_PARTITIONS: usize = 1 << u8::BITS;
@@ -38,6 +45,10 @@ pub(super) struct Partitions {
     context: Context,
     hasher: KeyHasher,
     most: usize,
+    /// The layer of the keys, if they could be dealt by their group.
+    distinct_layer: Option<(Arc<Records>, usize)>,
+    /// Whether they are, as the first block decides.
+    is_by_group: OnceLock<bool>,
     /// The first blocks, for as long as they are too few to be worth dealing.
     waiting: Mutex<Waiting>,
     partitions: OnceLock<Vec<Arc<Partition>>>,
@@ -87,8 +98,11 @@ impl Hand {
 }
 
 impl Partitions {
-    pub fn new(context: &Context) -> Self {
-        Self::at_most(context, MOST_PARTITIONS)
+    /// For the keys and states of one `layer`.
+    pub fn new(context: &Context, records: &Arc<Records>, layer: usize) -> Self {
+        let is_distinct = matches!(records.layers[layer].role, Role::Distinct { .. });
+        let distinct_layer = is_distinct.then(|| (records.clone(), layer));
+        Self { distinct_layer, ..Self::at_most(context, MOST_PARTITIONS) }
     }
 
     fn at_most(context: &Context, most: usize) -> Self {
@@ -96,6 +110,8 @@ impl Partitions {
             context: context.clone(),
             hasher: KeyHasher::default(),
             most,
+            distinct_layer: None,
+            is_by_group: OnceLock::new(),
             waiting: Waiting { blocks: Vec::new(), reservation: context.reservation() }.into(),
             partitions: OnceLock::new(),
             dealers: Pool::default(),
@@ -133,6 +149,27 @@ impl Partitions {
         std::mem::replace(&mut *self.waiting.lock(), none)
     }
 
+    /// Each row's partition among `count`.
+    fn choices(&self, block: &Block, count: usize) -> Vec<u8> {
+        let (keys, mut choices) = (&block.keys, Vec::new());
+        let choose = |hash: u32| ((u64::from(hash) * count as u64) >> 32) as u8;
+        if let Some((records, layer)) = &self.distinct_layer {
+            let codec = &records.layers[*layer].codec;
+            let group_hash = |key: Row<'_>| self.hasher.hash_prefix(key, codec.prefix_len(key, records.group_parts));
+            let has_many_groups = || {
+                let mut hashes = Vec::new();
+                keys.map_into(0..keys.len().min(SAMPLED_KEYS), &mut hashes, group_hash);
+                HashSet::<u32>::from_iter(hashes).len() > SAMPLED_KEYS / 4 * 3
+            };
+            if *self.is_by_group.get_or_init(has_many_groups) {
+                keys.map_into(0..keys.len(), &mut choices, |key| choose(group_hash(key)));
+                return choices;
+            }
+        }
+        keys.map_into(0..keys.len(), &mut choices, |key| choose(self.hasher.hash(key)));
+        choices
+    }
+
     /// Sends each row on its way to its partition. The first call makes as many as suit `held_bytes`.
     fn deal(&self, block: &Block, held_bytes: usize) -> Result<()> {
         let partitions = self.partitions.get_or_init(|| {
@@ -144,9 +181,7 @@ impl Partitions {
             reservation: self.context.reservation(),
         };
         self.dealers.with(new_dealer, |Dealer { hands, reservation }| {
-            let mut choices = Vec::new();
-            let choose = |key| ((u64::from(self.hasher.hash(key)) * partitions.len() as u64) >> 32) as u8;
-            block.keys.map_into(0..block.keys.len(), &mut choices, choose);
+            let choices = self.choices(block, partitions.len());
             // Rows are copied a partition at a time, which keeps the place that is written to in cache.
             let (rows, ends) = by_choice(&choices, hands.len());
             for (hand, &[start, end]) in hands.iter_mut().zip(ends.array_windows()) {
