@@ -68,6 +68,9 @@ impl<'a> Texts<'a> {
         if self.keys.is_none() && self.nulls.is_none() {
             let bounds = self.offsets.iter().zip(&self.offsets[1..]);
             lengths.iter_mut().zip(bounds).for_each(|(length, (start, end))| *length += (end - start) as usize);
+        } else if let (Some(keys), None) = (self.keys, self.nulls) {
+            let len = |key: i32| (self.offsets[key as usize + 1] - self.offsets[key as usize]) as usize;
+            lengths.iter_mut().zip(keys).for_each(|(length, &key)| *length += len(key));
         } else {
             lengths.iter_mut().enumerate().for_each(|(row, length)| *length += self.get(row).map_or(0, <[u8]>::len));
         }

@@ -11,6 +11,7 @@
 //! The marker is 1 for a value, and 0 or 255 for a null that goes first or last. Descending parts
 //! are inverted, markers aside.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray};
@@ -19,14 +20,14 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use cursorx_expr::types;
 
-use super::layout::{Layout, copy_mapped};
+use super::layout::{Layout, gather_texts};
 use super::numbers::{MIXED_WIDTH, float_of_rank, float_rank, mixed_exact, mixed_float};
 use super::{Row, Rows, Texts, native_values, primitive_array, text_array};
 use crate::error::{Error, Result};
 
 const VALUE: u8 = 1;
 const TEXT_END: u8 = 1;
-const TEXT_SHIFT: u64 = 0x0202_0202_0202_0202;
+const TEXT_SHIFT: u8 = 2;
 
 /// What one part of a key holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,8 +109,14 @@ impl KeyCodec {
     pub fn encode(&self, columns: &[ArrayRef], rows: usize) -> Result<Rows> {
         let columns = self.parts.iter().zip(columns).map(|(part, column)| part.prepare(column));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        let texts: Vec<_> = columns.iter().filter_map(|column| Texts::of(column)).collect();
-        let mut layout = Layout::new(rows, self.parts.iter().map(|part| part.width().unwrap_or(1)).sum(), &texts)?;
+        let (mut texts, mut gap) = (Vec::new(), 0);
+        for (part, column) in self.parts.iter().zip(&columns) {
+            texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, part.flip)));
+            gap += part.width().unwrap_or(1);
+        }
+        let fixed = self.parts.iter().map(|part| part.width().unwrap_or(1)).sum();
+        let mut layout = Layout::new(rows, fixed, texts.iter().map(|&(_, texts, _)| texts))?;
+        layout.copy_texts(&texts, |byte, flip| byte.wrapping_add(TEXT_SHIFT) ^ flip);
         self.parts.iter().zip(&columns).for_each(|(part, column)| part.encode(column, &mut layout));
         Ok(layout.finish())
     }
@@ -136,12 +143,12 @@ impl KeyCodec {
     /// The length of the first `parts` parts of `key`.
     #[inline]
     pub fn prefix_len(&self, key: Row<'_>, parts: usize) -> usize {
-        self.parts[..parts].iter().fold(0, |at, part| at + part.len(&key.bytes()[at..]))
+        self.parts[..parts].iter().fold(0, |at, part| at + part.len(key.after(at)))
     }
 
     /// The columns of the parts that are `wanted`, which may stop short of the last part.
     pub fn decode(&self, keys: &[Row<'_>], wanted: &[bool]) -> Result<Vec<ArrayRef>> {
-        let mut rest: Vec<&[u8]> = keys.iter().map(|key| key.bytes()).collect();
+        let mut rest = Cow::Borrowed(keys);
         let mut columns = Vec::new();
         let reached = wanted.iter().rposition(|&wanted| wanted).map_or(0, |last| last + 1);
         for (index, part) in self.parts[..reached].iter().enumerate() {
@@ -150,15 +157,16 @@ impl KeyCodec {
                 columns.push(part.decode(&rest, ends_key)?);
             }
             if index + 1 < reached {
+                let rest = rest.to_mut();
                 match (
                     part.width(),
                     columns.last().filter(|_| wanted[index]).and_then(|last| last.as_string_opt::<i32>()),
                 ) {
-                    (Some(width), _) => rest.iter_mut().for_each(|key| *key = &key[width..]),
+                    (Some(width), _) => rest.iter_mut().for_each(|key| *key = key.after(width)),
                     (_, Some(texts)) => {
-                        rest.iter_mut().zip(texts.offsets().lengths()).for_each(|(key, len)| *key = &key[len + 1..]);
+                        rest.iter_mut().zip(texts.offsets().lengths()).for_each(|(key, len)| *key = key.after(len + 1));
                     }
-                    _ => rest.iter_mut().for_each(|key| *key = &key[part.len(key)..]),
+                    _ => rest.iter_mut().for_each(|key| *key = key.after(part.len(*key))),
                 }
             }
         }
@@ -190,8 +198,13 @@ impl Part {
 
     /// The length of this part at the start of `key`.
     #[inline]
-    fn len(&self, key: &[u8]) -> usize {
-        self.width().unwrap_or_else(|| if key[0] == self.null { 1 } else { find(TEXT_END ^ self.flip, key) + 1 })
+    fn len(&self, key: Row<'_>) -> usize {
+        self.width().unwrap_or_else(|| if self.is_null(key) { 1 } else { find(TEXT_END ^ self.flip, key) + 1 })
+    }
+
+    #[inline(always)]
+    fn is_null(&self, key: Row<'_>) -> bool {
+        key.padded()[0] == self.null
     }
 
     fn prepare(&self, column: &ArrayRef) -> Result<ArrayRef> {
@@ -216,16 +229,12 @@ impl Part {
         let rows = column.len();
         match (&self.form, Texts::of(column)) {
             (_, Some(texts)) => {
-                let flip = u64::from_le_bytes([self.flip; 8]);
-                layout.put_varying(|row, space| {
-                    let text = texts.get(row);
-                    let len = text.map_or(0, <[u8]>::len);
-                    copy_mapped(text.unwrap_or_default(), &mut space[..len], |word| {
-                        word.wrapping_add(TEXT_SHIFT) ^ flip
-                    });
-                    space[len] = if text.is_some() { TEXT_END ^ self.flip } else { self.null };
-                    len + 1
-                });
+                layout.skip(&texts);
+                let end = TEXT_END ^ self.flip;
+                match column.nulls() {
+                    None => layout.put(std::iter::repeat([end])),
+                    Some(nulls) => layout.put(nulls.iter().map(|is_valid| [if is_valid { end } else { self.null }])),
+                }
             }
             (Form::Bool, _) => self.put(column, layout, column.as_boolean().values().iter().map(|bit| [bit.into()])),
             (Form::Int32, _) => {
@@ -271,10 +280,10 @@ impl Part {
         }
     }
 
-    fn decode(&self, keys: &[&[u8]], ends_key: bool) -> Result<ArrayRef> {
-        let has_nulls = keys.iter().fold(false, |any, key| any | (key[0] == self.null));
+    fn decode(&self, keys: &[Row<'_>], ends_key: bool) -> Result<ArrayRef> {
+        let has_nulls = keys.iter().fold(false, |any, &key| any | self.is_null(key));
         let nulls = has_nulls
-            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| keys[row][0] != self.null)));
+            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| !self.is_null(keys[row]))));
         let data_type = &self.data_type;
         match &self.form {
             Form::Null | Form::Mixed(_) => Ok(Arc::new(NullArray::new(keys.len()))),
@@ -307,40 +316,36 @@ impl Part {
     }
 
     #[inline(always)]
-    fn values<const N: usize, T>(&self, keys: &[&[u8]], read: impl Fn([u8; N]) -> T) -> Vec<T> {
-        let bytes = |key: &[u8]| *key[1..].first_chunk::<N>().expect("the key holds this part");
+    fn values<const N: usize, T>(&self, keys: &[Row<'_>], read: impl Fn([u8; N]) -> T) -> Vec<T> {
+        let bytes = |key: &Row<'_>| *key.padded()[1..].first_chunk::<N>().expect("the key holds this part");
         match self.flip {
             0 => keys.iter().map(|key| read(bytes(key))).collect(),
             _ => keys.iter().map(|key| read(bytes(key).map(|byte| !byte))).collect(),
         }
     }
 
-    fn texts(&self, keys: &[&[u8]], ends_key: bool) -> (Vec<i32>, Vec<u8>) {
+    fn texts(&self, keys: &[Row<'_>], ends_key: bool) -> (Vec<i32>, Vec<u8>) {
         let mut end = 0;
         let ends = keys.iter().map(|key| {
-            end += if ends_key { key.len() } else { self.len(key) } - 1;
+            end += if ends_key { key.len() } else { self.len(*key) } - 1;
             end as i32
         });
         let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
-        let mut bytes = vec![0; end];
-        for (key, pair) in keys.iter().zip(offsets.windows(2)) {
-            let space = &mut bytes[pair[0] as usize..pair[1] as usize];
-            copy_mapped(&key[..space.len()], space, |word| word);
-        }
-        bytes.iter_mut().for_each(|byte| *byte = (*byte ^ self.flip).wrapping_sub(TEXT_SHIFT as u8));
+        let flip = self.flip;
+        let bytes = gather_texts(&offsets, |row, _| keys[row].padded(), move |byte| (byte ^ flip).wrapping_sub(TEXT_SHIFT));
         (offsets, bytes)
     }
 }
 
-/// Where `byte` first is in `bytes`. Most texts end within two words, which is sooner than a call would return.
+/// Where `byte` first is in `key`, which has it. Most texts end within two words, which is sooner than a call would return.
 #[inline(always)]
-fn find(byte: u8, bytes: &[u8]) -> usize {
+fn find(byte: u8, key: Row<'_>) -> usize {
     const ONES: u128 = u128::MAX / 0xFF;
-    let zeros = bytes.first_chunk().map_or(0, |&start| {
+    let zeros = key.padded().first_chunk().map_or(0, |&start| {
         let others = u128::from_le_bytes(start) ^ (ONES * u128::from(byte));
         others.wrapping_sub(ONES) & !others & ONES << 7
     });
-    if zeros == 0 { memchr::memchr(byte, bytes).unwrap_or(0) } else { zeros.trailing_zeros() as usize / 8 }
+    if zeros == 0 { memchr::memchr(byte, key.bytes()).unwrap_or(0) } else { zeros.trailing_zeros() as usize / 8 }
 }
 
 impl Form {

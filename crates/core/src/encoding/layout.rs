@@ -5,7 +5,7 @@ use arrow::buffer::OffsetBuffer;
 use super::{PADDING, Rows, Texts};
 use crate::error::{Error, Result};
 
-/// Zeroed rows of known lengths.
+/// Rows of known lengths.
 pub(super) struct Layout {
     pub bytes: Vec<u8>,
     rows: usize,
@@ -20,8 +20,8 @@ enum Places {
 
 impl Layout {
     /// Each row gets `fixed` bytes and the lengths of its `texts`.
-    pub fn new(rows: usize, fixed: usize, texts: &[Texts<'_>]) -> Result<Self> {
-        if texts.is_empty() {
+    pub fn new<'a>(rows: usize, fixed: usize, texts: impl ExactSizeIterator<Item = Texts<'a>>) -> Result<Self> {
+        if texts.len() == 0 {
             return Ok(Self {
                 bytes: vec![0; rows * fixed + PADDING],
                 rows,
@@ -29,7 +29,7 @@ impl Layout {
             });
         }
         let mut next = vec![fixed; rows];
-        texts.iter().for_each(|texts| texts.add_lengths(&mut next));
+        texts.for_each(|texts| texts.add_lengths(&mut next));
         let mut total = 0;
         for place in &mut next {
             total += std::mem::replace(place, total);
@@ -67,12 +67,29 @@ impl Layout {
         }
     }
 
-    /// Writes one of the text columns: `write` fills the start of the space it is given, and says how much.
+    /// Copies the values of all `texts`, passing their bytes through `map`. Each has so many bytes of other columns
+    /// between it and the text before. This comes before any other writing, since it spoils what follows a text.
     #[inline(always)]
-    pub fn put_varying(&mut self, mut write: impl FnMut(usize, &mut [u8]) -> usize) {
-        let Places::Varying { next, .. } = &mut self.places else { unreachable!("the layout has no text column") };
-        for (row, place) in next.iter_mut().enumerate() {
-            *place += write(row, &mut self.bytes[*place..]);
+    pub fn copy_texts<T: Copy>(&mut self, texts: &[(usize, Texts<'_>, T)], map: impl Fn(u8, T) -> u8) {
+        let Places::Varying { next, .. } = &self.places else { return };
+        let bytes = &mut self.bytes[..];
+        let mut copy = |row: usize, place: usize, &(gap, texts, own): &(usize, Texts<'_>, T)| {
+            let (from, len) = texts.get_padded(row).unwrap_or((&[0; PADDING], 0));
+            copy_padded(from, len, &mut bytes[place + gap..], |byte| map(byte, own));
+            place + gap + len
+        };
+        match *texts {
+            [only] => next.iter().enumerate().for_each(|(row, &start)| _ = copy(row, start, &only)),
+            _ => next.iter().enumerate().for_each(|(row, &start)| {
+                texts.iter().fold(start, |place, texts| copy(row, place, texts));
+            }),
+        }
+    }
+
+    /// Moves past a column of `texts` that have been copied.
+    pub fn skip(&mut self, texts: &Texts<'_>) {
+        if let Places::Varying { next, .. } = &mut self.places {
+            texts.add_lengths(next);
         }
     }
 
@@ -84,28 +101,35 @@ impl Layout {
     }
 }
 
-/// Copies `from` to `to`, which has its length, passing the bytes through `map` up to eight at a time.
+/// Copies `len` bytes through `map`, in whole blocks, so that most texts take no call and no unpredictable branch.
 ///
-/// Overlapping words cover any length with no call and few branches. `map` must treat each byte alone.
+/// Up to [`PADDING`] bytes after them in `to` are overwritten. `from` needs no padding, but is slower without.
 #[inline(always)]
-pub(super) fn copy_mapped(from: &[u8], to: &mut [u8], map: impl Fn(u64) -> u64) {
-    #[inline(always)]
-    fn piece<const N: usize>(from: &[u8], to: &mut [u8], at: usize, map: &impl Fn(u64) -> u64) {
-        let mut word = [0; 8];
-        word[..N].copy_from_slice(&from[at..at + N]);
-        to[at..at + N].copy_from_slice(&map(u64::from_le_bytes(word)).to_le_bytes()[..N]);
-    }
-    let len = from.len();
-    match len {
-        0 => {}
-        1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| piece::<1>(from, to, at, &map)),
-        4..8 => [0, len - 4].into_iter().for_each(|at| piece::<4>(from, to, at, &map)),
-        8..=16 => [0, len - 8].into_iter().for_each(|at| piece::<8>(from, to, at, &map)),
-        _ => {
-            for at in (0..len - 16).step_by(16).chain([len - 16]) {
-                piece::<8>(from, to, at, &map);
-                piece::<8>(from, to, at + 8, &map);
-            }
+pub(super) fn copy_padded(from: &[u8], len: usize, to: &mut [u8], map: impl Fn(u8) -> u8) {
+    let mut at = 0;
+    while let Some(block) = from[at..].first_chunk::<PADDING>() {
+        to[at..at + PADDING].copy_from_slice(&std::array::from_fn::<_, PADDING, _>(|index| map(block[index])));
+        at += PADDING;
+        if at >= len {
+            return;
         }
     }
+    (at..len).for_each(|at| to[at] = map(from[at]));
+}
+
+/// Back to back, the padded bytes that `source` gives for each of the rows between `offsets`, through `map`.
+#[inline(always)]
+pub(super) fn gather_texts<'a>(
+    offsets: &[i32],
+    mut source: impl FnMut(usize, usize) -> &'a [u8],
+    map: impl Fn(u8) -> u8 + Copy,
+) -> Vec<u8> {
+    let total = offsets[offsets.len() - 1] as usize;
+    let mut bytes = vec![0; total + PADDING];
+    for (row, &[start, end]) in offsets.array_windows().enumerate() {
+        let len = (end - start) as usize;
+        copy_padded(source(row, len), len, &mut bytes[start as usize..], map);
+    }
+    bytes.truncate(total);
+    bytes
 }

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray, StructArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Fields, i256};
 use arrow::row::{RowConverter, SortField};
-use cursorx_expr::types;
+use cursorx_expr::{bitmap_of, types};
 
-use super::layout::{Layout, copy_mapped};
+use super::layout::{Layout, gather_texts};
 use super::{Rows, Texts, native_values, primitive_array, text_array};
 use crate::error::Result;
 
@@ -32,6 +32,17 @@ enum Form {
     Fixed(usize),
     Bytes,
     Nested(RowConverter),
+}
+
+impl Form {
+    fn fixed_bytes(&self) -> usize {
+        match self {
+            Self::Null | Self::Record(_) => 0,
+            Self::Bool => 1,
+            Self::Fixed(width) => *width,
+            Self::Bytes | Self::Nested(_) => size_of::<u32>(),
+        }
+    }
 }
 
 /// Calls `$function::<T, N>` for the native type `T` of `N = $width` bytes.
@@ -101,13 +112,7 @@ impl PayloadCodec {
     }
 
     fn fixed_bytes(&self) -> usize {
-        let widths = self.columns.iter().map(|(_, form)| match form {
-            Form::Null | Form::Record(_) => 0,
-            Form::Bool => 1,
-            Form::Fixed(width) => *width,
-            Form::Bytes | Form::Nested(_) => 4,
-        });
-        self.columns.len().div_ceil(8) + widths.sum::<usize>()
+        self.columns.len().div_ceil(8) + self.columns.iter().map(|(_, form)| form.fixed_bytes()).sum::<usize>()
     }
 
     /// The payloads of `rows` rows.
@@ -129,8 +134,13 @@ impl PayloadCodec {
             _ => Ok(column.clone()),
         });
         let columns = flattened.collect::<Result<Vec<ArrayRef>>>()?;
-        let texts: Vec<_> = columns.iter().filter_map(|column| Texts::of(column)).collect();
-        let mut layout = Layout::new(rows, self.fixed_bytes(), &texts)?;
+        let (mut texts, mut gap) = (Vec::new(), self.columns.len().div_ceil(8));
+        for ((_, form), column) in self.columns.iter().zip(&columns) {
+            gap += form.fixed_bytes();
+            texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, ())));
+        }
+        let mut layout = Layout::new(rows, self.fixed_bytes(), texts.iter().map(|&(_, texts, ())| texts))?;
+        layout.copy_texts(&texts, |byte, ()| byte);
         for eight in columns.chunks(8) {
             let mut missing = vec![[0u8]; rows];
             for (bit, nulls) in eight.iter().enumerate().filter_map(|(bit, column)| Some((bit, column.nulls()?))) {
@@ -140,12 +150,10 @@ impl PayloadCodec {
         }
         for ((_, form), column) in self.columns.iter().zip(&columns) {
             match (form, Texts::of(column)) {
-                (_, Some(texts)) => layout.put_varying(|row, space| {
-                    let text = texts.get(row).unwrap_or_default();
-                    space[..4].copy_from_slice(&(text.len() as u32).to_le_bytes());
-                    copy_mapped(text, &mut space[4..4 + text.len()], |word| word);
-                    4 + text.len()
-                }),
+                (_, Some(texts)) => {
+                    layout.put((0..rows).map(|row| (texts.get(row).map_or(0, <[u8]>::len) as u32).to_le_bytes()));
+                    layout.skip(&texts);
+                }
                 (Form::Bool, _) => layout.put(column.as_boolean().values().iter().map(|bit| [bit.into()])),
                 (Form::Fixed(width), _) => by_width!(width, put_fixed(column, &mut layout)),
                 _ => {}
@@ -162,16 +170,13 @@ impl PayloadCodec {
         if self.columns.is_empty() {
             return Ok(Vec::new());
         }
-        let (bytes, rows) = (payloads.buffer(), payloads.len());
-        let starts: Vec<usize> = (0..rows).map(|row| payloads.offset(row)).collect();
-        let any_missing: Vec<u8> = (0..self.columns.len().div_ceil(8))
-            .map(|at| starts.iter().fold(0, |any, start| any | bytes[start + at]))
-            .collect();
-        let mut places = Places { bytes, after_text: starts.clone(), fixed: any_missing.len() };
+        let (rows, mut places) = (payloads.len(), Places::new(payloads));
+        let missing: Vec<_> = (0..self.columns.len().div_ceil(8)).map(|_| places.next(|[bits]| bits)).collect();
+        let any_missing: Vec<_> = missing.iter().map(|own| own.iter().fold(0, |any, bits| any | bits)).collect();
         let mut columns = Vec::new();
         for (index, (data_type, form)) in self.columns.iter().enumerate() {
             let (at, bit) = (index / 8, 1 << (index % 8));
-            let valid = || BooleanBuffer::collect_bool(rows, |row| bytes[starts[row] + at] & bit == 0);
+            let valid = || bitmap_of(&missing[at], |bits| bits & bit == 0);
             let nulls = (any_missing[at] & bit != 0).then(|| NullBuffer::new(valid()));
             let column = match form {
                 Form::Record(members) => {
@@ -179,7 +184,7 @@ impl PayloadCodec {
                     Arc::new(StructArray::try_new_with_length(members.clone(), own, nulls, rows)?) as ArrayRef
                 }
                 Form::Null => Arc::new(NullArray::new(rows)),
-                Form::Bool => Arc::new(BooleanArray::new(places.next::<1>().map(|[bit]| bit != 0).collect(), nulls)),
+                Form::Bool => Arc::new(BooleanArray::new(places.next(|[bit]| bit != 0).into(), nulls)),
                 Form::Fixed(width) => by_width!(width, take_fixed(data_type, &mut places, nulls))?,
                 Form::Bytes => {
                     let (offsets, values) = places.next_texts();
@@ -202,33 +207,45 @@ impl PayloadCodec {
 
 /// Where the next column lies in each row: `fixed` bytes after the end of the last text column.
 struct Places<'a> {
-    bytes: &'a [u8],
+    rows: &'a Rows,
+    /// Empty where rows have a fixed width.
     after_text: Vec<usize>,
     fixed: usize,
 }
 
-impl Places<'_> {
+impl<'a> Places<'a> {
+    fn new(rows: &'a Rows) -> Self {
+        let starts = rows.offsets().map_or(&[][..], |offsets| &offsets[..rows.len()]);
+        Self { rows, after_text: starts.iter().map(|&start| start as usize).collect(), fixed: 0 }
+    }
+
+    /// What `read` makes of the next `N` bytes of each row.
     #[inline(always)]
-    fn next<const N: usize>(&mut self) -> impl Iterator<Item = [u8; N]> {
-        let bytes = &self.bytes[self.fixed.min(self.bytes.len())..];
+    fn next<const N: usize, T>(&mut self, mut read: impl FnMut([u8; N]) -> T) -> Vec<T> {
+        let (bytes, at) = (self.rows.buffer(), self.fixed);
         self.fixed += N;
-        self.after_text.iter().map(move |&at| *bytes[at..].first_chunk().expect("the row holds this column"))
+        let mut read = |rest: &[u8]| read(*rest.first_chunk().expect("the row holds this column"));
+        match self.rows.width() {
+            Some(width) => bytes[..width * self.rows.len()].chunks_exact(width).map(|row| read(&row[at..])).collect(),
+            None => self.after_text.iter().map(|&start| read(&bytes[start + at..])).collect(),
+        }
     }
 
     fn next_texts(&mut self) -> (Vec<i32>, Vec<u8>) {
         let mut end = 0;
-        let ends = self.next::<4>().map(|len| {
+        let mut offsets = self.next(|len| {
+            let start = end;
             end += i32::from_le_bytes(len);
-            end
+            start
         });
-        let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
-        let mut values = vec![0; end as usize];
-        let fixed = std::mem::take(&mut self.fixed);
-        for (place, pair) in self.after_text.iter_mut().zip(offsets.windows(2)) {
-            let (start, space) = (*place + fixed, &mut values[pair[0] as usize..pair[1] as usize]);
-            *place = start + space.len();
-            copy_mapped(&self.bytes[start..*place], space, |word| word);
-        }
+        offsets.push(end);
+        let (bytes, fixed) = (self.rows.buffer(), std::mem::take(&mut self.fixed));
+        let source = |row: usize, len: usize| {
+            let start = self.after_text[row] + fixed;
+            self.after_text[row] = start + len;
+            &bytes[start..]
+        };
+        let values = gather_texts(&offsets, source, |byte| byte);
         (offsets, values)
     }
 }
@@ -242,5 +259,5 @@ fn take_fixed<T: Native<N>, const N: usize>(
     places: &mut Places<'_>,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    primitive_array(data_type, places.next::<N>().map(T::from_bytes).collect(), nulls)
+    primitive_array(data_type, places.next(T::from_bytes), nulls)
 }

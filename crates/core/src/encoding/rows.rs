@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use arrow::array::BinaryArray;
 use arrow::buffer::{Buffer, OffsetBuffer};
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u8x32};
 
 /// How many bytes may be read past the end of any row.
 pub const PADDING: usize = 32;
@@ -32,6 +34,26 @@ pub struct Row<'a> {
     start: *const u8,
     len: usize,
     rows: PhantomData<&'a [u8]>,
+}
+
+/// Rows that lie back to back and have one length, of at most [`PADDING`], as numbers and most codes do.
+#[derive(Clone, Copy)]
+pub(super) struct Uniform<'a> {
+    first: Row<'a>,
+    len: usize,
+}
+
+impl<'a> Uniform<'a> {
+    #[inline(always)]
+    pub fn width(self) -> usize {
+        self.first.len.min(PADDING)
+    }
+
+    #[inline(always)]
+    pub fn row(self, index: usize) -> Row<'a> {
+        assert!(index < self.len);
+        Row { start: self.first.start.wrapping_add(index * self.width()), len: self.width(), rows: PhantomData }
+    }
 }
 
 impl Rows {
@@ -161,6 +183,18 @@ impl Rows {
         &self.bytes
     }
 
+    /// The rows in `range`, if there are any and they are uniform.
+    pub(super) fn uniform(&self, range: Range<usize>) -> Option<Uniform<'_>> {
+        let width = self.row(range.clone().next()?).len;
+        let is_uniform = width <= PADDING
+            && self.bytes_in(range.clone()) == width * range.len()
+            && self.offsets().is_none_or(|offsets| {
+                let lengths = offsets[range.start..=range.end].array_windows().map(|[start, end]| end - start);
+                lengths.fold(true, |all, len| all & (len == width as i32))
+            });
+        is_uniform.then(|| Uniform { first: self.row(range.start), len: range.len() })
+    }
+
     /// The total length of the rows in `range`.
     pub fn bytes_in(&self, range: Range<usize>) -> usize {
         self.offset(range.end) - self.offset(range.start)
@@ -255,6 +289,13 @@ impl<'a> Row<'a> {
         unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }
 
+    /// Its bytes, and [`PADDING`] more of no meaning.
+    #[inline]
+    pub fn padded(self) -> &'a [u8] {
+        // SAFETY: by the invariant of `start`. No allocation is so long that the sum could wrap.
+        unsafe { std::slice::from_raw_parts(self.start, self.len.unchecked_add(PADDING)) }
+    }
+
     /// Its length.
     #[inline]
     pub fn len(self) -> usize {
@@ -271,6 +312,12 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn slice(self, range: Range<usize>) -> Self {
         Self { start: self.start.wrapping_add(range.start), len: self.bytes()[range].len(), rows: PhantomData }
+    }
+
+    /// Its bytes after the first `len`, as a row.
+    #[inline]
+    pub fn after(self, len: usize) -> Self {
+        self.slice(len..self.len)
     }
 
     /// Eight bytes from `at` as a big-endian number, with zeros for those past its end.
@@ -308,10 +355,23 @@ impl<'a> Row<'a> {
         mask.first_chunk().map_or(0, |&bytes| u128::from_ne_bytes(bytes))
     }
 
-    /// Asks the processor for its start.
+    /// Whether its bytes, of which there may be `N`, are the first of `other`. `N` is 16 or [`PADDING`].
     #[inline(always)]
-    pub(super) fn prefetch(self) {
-        prefetch(self.start);
+    pub(super) fn starts_like<const N: usize, S: Simd>(self, simd: S, other: Row<'_>) -> bool {
+        let (ours, theirs) = (&self.padded()[..N], &other.padded()[..N]);
+        let equal = match N {
+            16 => u8x16::from_slice(simd, ours).simd_eq(u8x16::from_slice(simd, theirs)).to_bitmask(),
+            _ => u8x32::from_slice(simd, ours).simd_eq(u8x32::from_slice(simd, theirs)).to_bitmask(),
+        };
+        !equal & !(u64::MAX << self.len.min(N)) == 0
+    }
+
+    /// As `==`, with vectors.
+    #[inline(always)]
+    pub(super) fn equals<S: Simd>(self, simd: S, other: Row<'_>) -> bool {
+        let rest = PADDING..self.len;
+        (self.len == other.len) & self.starts_like::<PADDING, S>(simd, other)
+            && (rest.is_empty() || self.bytes()[rest.clone()] == other.bytes()[rest])
     }
 
     /// Compares two keys that are known to agree before `at`.
@@ -441,37 +501,81 @@ impl RowsBuilder {
         self.len += 1;
     }
 
-    /// Adds copies of the `rows` at these `indices`.
-    pub fn extend(&mut self, rows: &Rows, indices: &[u32]) {
-        let (Some(width @ ..=PADDING), Some(row)) = (self.width, rows.by_index()) else {
-            return indices.iter().for_each(|&index| self.push(rows.row(index as usize)));
+    /// Adds copies of the `rows` that lie so many `places` after `start`. The places rise.
+    pub fn extend(&mut self, rows: &Rows, start: usize, places: &[u32]) {
+        let Some(&last) = places.last() else { return };
+        let fits = |rows: &Uniform<'_>| self.common_len == Some(rows.width());
+        let Some(rows) = rows.uniform(start..start + last as usize + 1).filter(fits) else {
+            return places.iter().for_each(|&place| self.push(rows.row(start + place as usize)));
         };
-        assert_eq!(rows.width(), Some(width));
-        if width == 0 {
-            self.len += indices.len();
-            return;
+        let (width, len) = (rows.width(), self.len + places.len());
+        if self.width.is_none() {
+            assert!(len * width <= i32::MAX as usize);
+            self.offsets.extend((self.len + 1..len + 1).map(|row| (row * width) as i32));
         }
-        self.bytes.reserve(width * indices.len());
+        self.bytes.reserve(width * places.len());
         // SAFETY: there is room for the rows and their padding, which are all written. `PADDING` bytes can be read from
         // the start of any row.
         unsafe {
             let mut to = self.bytes.as_mut_ptr().add(self.bytes.len() - PADDING);
-            for &index in indices {
-                std::ptr::copy_nonoverlapping(row(index as usize).start, to, PADDING);
+            for &place in places {
+                std::ptr::copy_nonoverlapping(rows.row(place as usize).start, to, PADDING);
                 to = to.add(width);
             }
             to.write_bytes(0, PADDING);
-            self.bytes.set_len(self.bytes.len() + width * indices.len());
+            self.bytes.set_len(self.bytes.len() + width * places.len());
         }
-        self.len += indices.len();
+        self.len = len;
+    }
+
+    /// Adds each of `rows` to the builder in that of `hands` which it has among the `choices`.
+    pub fn deal<Hand>(rows: &Rows, choices: &[u8], hands: &mut [Hand], builder: impl Fn(&mut Hand) -> &mut Self) {
+        #[inline(always)]
+        fn give(builder: &mut RowsBuilder, row: Row<'_>) {
+            // So many are written to in turn that the processor does not foresee it.
+            prefetch(builder.bytes.as_ptr().wrapping_add(builder.bytes.len() + row.len + 64));
+            builder.push(row);
+        }
+        let choices = choices.iter().map(|&choice| usize::from(choice)).enumerate();
+        match rows.uniform(0..rows.len()) {
+            Some(rows) => choices.for_each(|(row, choice)| give(builder(&mut hands[choice]), rows.row(row))),
+            None => choices.for_each(|(row, choice)| give(builder(&mut hands[choice]), rows.row(row))),
+        }
+    }
+
+    /// Keeps only the first `len` rows.
+    pub(super) fn truncate(&mut self, len: usize) {
+        assert!(len <= self.len);
+        self.bytes.truncate(self.width.map_or_else(|| self.offsets[len] as usize, |width| len * width) + PADDING);
+        self.offsets.truncate(len + 1);
+        self.len = len;
+    }
+
+    /// Its rows, if they are uniform.
+    pub(super) fn uniform(&self) -> Option<Uniform<'_>> {
+        let is_uniform = self.len > 0 && self.common_len.is_some_and(|width| width <= PADDING);
+        is_uniform.then(|| Uniform { first: self.row(0), len: self.len })
+    }
+
+    /// Asks the processor for the rows at these `indices`, or for its last where one is past that.
+    pub(super) fn prefetch(&self, indices: &[u32]) {
+        let indices = indices.iter().map(|&index| (index as usize).min(self.len - 1));
+        match self.uniform() {
+            Some(rows) => indices.for_each(|index| prefetch(rows.row(index).start)),
+            None => {
+                indices.clone().for_each(|index| prefetch(self.offsets.as_ptr().wrapping_add(index)));
+                for Row { start, len, .. } in indices.map(|index| self.row(index)) {
+                    prefetch(start);
+                    prefetch(start.wrapping_add(len));
+                }
+            }
+        }
     }
 
     /// Gives up its rows in memory of their own size, and keeps its room for more.
     pub fn take(&mut self) -> Rows {
         let rows = Self { bytes: self.bytes.clone(), offsets: self.offsets.clone(), ..*self }.finish();
-        self.bytes.truncate(PADDING);
-        self.offsets.truncate(1);
-        self.len = 0;
+        self.truncate(0);
         rows
     }
 

@@ -242,14 +242,13 @@ impl Collecting {
         let (records, rows) = (&*self.records, batch.num_rows());
         let keys = records.aggregation.key_columns(batch, task)?;
         let inputs = records.aggregation.input_columns(batch, task)?;
-        // If there is nothing but `icount`, its layer brings every group to layer 0 in the end.
-        let skipped = usize::from(records.layers.len() > 1 && !records.aggregation.is_fed_by_rows());
+        let skipped = usize::from(records.fed_layer != Some(0));
         let push = |(layer, table): (usize, &mut Table)| {
             let values = records.layers[layer].values.map(|input| &inputs[input]);
             let (Some(held), Some(codecs), Some(values)) =
                 (&mut table.held, records.layers[layer].word_codecs(), values)
             else {
-                let update = if layer == 0 { Update::Rows(&inputs, task.position) } else { Update::Values };
+                let update = if records.fed_layer == Some(layer) { Update::Rows(&inputs, task.position) } else { Update::Values };
                 return self.absorb(table, layer, &self.layer_keys(layer, &keys, values, rows), rows, update);
             };
             // They take the place of the runs as well as of a table, but leave a quarter of the budget free.
@@ -301,7 +300,7 @@ impl Collecting {
                 };
                 let has_value = BooleanArray::new(bitmap_of(&markers, |marker| marker != 0), None);
                 let groups = self.layer_keys(0, &records.groups_of(&keys, layer)?, None, keys.len());
-                let update = Update::Distinct(count, &has_value);
+                let update = Update::Distinct(count, &has_value, &slice.states());
                 self.tables
                     .with(|| self.new_tables(), |tables| self.absorb(&mut tables[0], 0, &groups, keys.len(), update))
             }))

@@ -7,29 +7,28 @@
 //! `icount` and `median` need every value of a group, which may not fit in memory. So each has a *layer* of its own,
 //! whose keys end in the value. Layer 0 carries the ordinary states.
 //!
-//! - An `icount`'s layer goes to partitions. Each distinct key that comes out is then counted in layer 0.
+//! - An `icount`'s layer goes to partitions. Each distinct key that comes out is then counted in layer 0. Where
+//!   groups are many, layer 0 would send most rows out a second time, so the states travel with those keys instead.
 //! - A median's layer shares the sorter with layer 0: a key is the group, then the layer's number, then the value.
 
 mod collect;
 mod combine;
 mod middles;
 mod partitions;
+mod records;
 mod selection;
 mod states;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Fields};
-use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Traits};
-use cursorx_core::internal::{
-    Adjacent, Aggregation, GroupTable, Grouping, Holistic, HolisticKind, KeyCodec, KeyPart, PayloadCodec, Row,
-    nullable_field,
-};
+use arrow::array::RecordBatch;
+use cursorx_core::engine::{Input, Output, Properties, Stage, Stream, Task, Traits};
+use cursorx_core::internal::{Adjacent, Aggregation, Grouping};
 use cursorx_core::{Result, SortKey, col};
 use cursorx_expr::Needs;
 
 use self::collect::Collecting;
+use self::records::{Layer, Records, Role};
 
 pub(crate) struct Groupx {
     pub grouping: Grouping,
@@ -80,93 +79,20 @@ impl Stage for Groupx {
             return Adjacent { grouping: self.grouping.clone(), starts_when: None }.open(input, output);
         }
         let aggregation = Aggregation::bind(&self.grouping, &input.properties, &input.schema, &output.needs)?;
-        let records = Arc::new(Records::new(Arc::new(aggregation))?);
-        let collecting = Arc::new(Collecting::new(input.context(), records, self.any_order));
+        let (context, aggregation, any_order) = (input.context().clone(), Arc::new(aggregation), self.any_order);
+        let started = OnceLock::<Result<_>>::new();
+        let collecting = Arc::new(move |first: Option<(&RecordBatch, Task)>| {
+            let start = || {
+                let records = Records::new(aggregation.clone(), first)?;
+                Ok(Arc::new(Collecting::new(&context, Arc::new(records), any_order)))
+            };
+            started.get_or_init(start).clone()
+        });
         let collected = input.stream.map({
             let collecting = collecting.clone();
-            move |batch, task| collecting.push(batch, task)
+            move |batch, task| collecting(Some((batch, task)))?.push(batch, task)
         });
-        Ok(collected.then(move || collecting.finish()))
+        Ok(collected.then(move || collecting(None)?.finish()))
     }
 }
 
-/// How groups look as keys and payloads.
-struct Records {
-    aggregation: Arc<Aggregation>,
-    /// How many parts of a key tell its group.
-    group_parts: usize,
-    layers: Vec<Layer>,
-    /// If so, the sorter's keys hold their layer's number, and its payloads end in how many rows they stand for.
-    has_median: bool,
-}
-
-struct Layer {
-    codec: KeyCodec,
-    payload: PayloadCodec,
-    /// Whether its number follows the group in its keys.
-    is_numbered: bool,
-    /// The input column that its keys end in.
-    values: Option<usize>,
-    role: Role,
-}
-
-/// The numbers are places among the accumulators.
-enum Role {
-    States,
-    Distinct {
-        count: usize,
-    },
-    Median {
-        count: usize,
-        middles: [usize; 2],
-        /// If its values can be held as words.
-        codecs: Option<middles::Codecs>,
-    },
-}
-
-impl Layer {
-    fn group_table(&self) -> GroupTable {
-        GroupTable::new(&self.codec, (self.is_numbered && self.values.is_none()).into())
-    }
-
-    fn word_codecs(&self) -> Option<&middles::Codecs> {
-        if let Role::Median { codecs, .. } = &self.role { codecs.as_ref() } else { None }
-    }
-}
-
-impl Records {
-    fn new(aggregation: Arc<Aggregation>) -> Result<Self> {
-        let holistic = aggregation.holistic();
-        let has_median = holistic.iter().any(|holistic| matches!(holistic.kind, HolisticKind::Median { .. }));
-        let group: Vec<_> = aggregation.key_types().collect();
-        let weight = has_median.then(|| nullable_field("", DataType::Int64));
-        let states: Fields = aggregation.state_fields()?.iter().cloned().chain(weight).collect();
-        let layer = |own: Option<&Holistic>| {
-            let value_type = own.map(|own| aggregation.input_type(own.input));
-            let role = match own.map(|own| own.kind).zip(value_type.as_ref()) {
-                None => Role::States,
-                Some((HolisticKind::Distinct(count), _)) => Role::Distinct { count },
-                Some((HolisticKind::Median { count, middles }, of)) => {
-                    Role::Median { count, middles, codecs: middles::Codecs::new(&group, of)? }
-                }
-            };
-            let is_distinct = matches!(role, Role::Distinct { .. });
-            let is_numbered = has_median && !is_distinct;
-            let parts = group.iter().cloned().chain(is_numbered.then_some(DataType::Int32)).chain(value_type);
-            Ok(Layer {
-                codec: KeyCodec::new(parts.map(|part| KeyPart::rising(&part)))?,
-                payload: PayloadCodec::new(&if is_distinct { Fields::empty() } else { states.clone() })?,
-                is_numbered,
-                values: own.map(|own| own.input),
-                role,
-            })
-        };
-        let layers = std::iter::once(None).chain(holistic.iter().map(Some)).map(layer).collect::<Result<_>>()?;
-        Ok(Self { group_parts: group.len(), layers, has_median, aggregation })
-    }
-
-    /// The groups of some `keys` of any layer, as columns.
-    fn groups_of(&self, keys: &[Row<'_>], layer: usize) -> Result<Vec<ArrayRef>> {
-        self.layers[layer].codec.decode(keys, &vec![true; self.group_parts])
-    }
-}

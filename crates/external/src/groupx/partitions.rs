@@ -7,13 +7,12 @@
 //! An `icount`'s keys are a group and a value. Where groups are many, the group alone picks the partition, so that its
 //! values come out together and are counted at once. Otherwise each would travel on as a record of its own.
 
-use std::collections::HashSet;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cursorx_core::engine::{Purpose, Reservation, Stream};
-use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, Row, RowsBuilder, Run, Share, items};
+use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, RowsBuilder, Run, Share, items};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
@@ -29,9 +28,6 @@ const LEAST_BLOCK_BYTES: usize = 16 << 10;
 /// Setting up a table costs about as much as a few hundred rows, so small partitions share one up to this many.
 const BUNDLED_ROWS: usize = 4096;
 
-/// Groups are many if so many keys hold three quarters as many of them.
-const SAMPLED_KEYS: usize = 1024;
-
 const FEWEST_PARTITIONS: usize = 4;
 const MOST_PARTITIONS: usize = 1 << u8::BITS;
 
@@ -45,10 +41,8 @@ pub(super) struct Partitions {
     context: Context,
     hasher: KeyHasher,
     most: usize,
-    /// The layer of the keys, if they could be dealt by their group.
-    distinct_layer: Option<(Arc<Records>, usize)>,
-    /// Whether they are, as the first block decides.
-    is_by_group: OnceLock<bool>,
+    /// The layer of the keys, if they are dealt by their group.
+    by_group: Option<(Arc<Records>, usize)>,
     /// The first blocks, for as long as they are too few to be worth dealing.
     waiting: Mutex<Waiting>,
     partitions: OnceLock<Vec<Arc<Partition>>>,
@@ -101,8 +95,8 @@ impl Partitions {
     /// For the keys and states of one `layer`.
     pub fn new(context: &Context, records: &Arc<Records>, layer: usize) -> Self {
         let is_distinct = matches!(records.layers[layer].role, Role::Distinct { .. });
-        let distinct_layer = is_distinct.then(|| (records.clone(), layer));
-        Self { distinct_layer, ..Self::at_most(context, MOST_PARTITIONS) }
+        let by_group = (is_distinct && records.has_many_groups).then(|| (records.clone(), layer));
+        Self { by_group, ..Self::at_most(context, MOST_PARTITIONS) }
     }
 
     fn at_most(context: &Context, most: usize) -> Self {
@@ -110,8 +104,7 @@ impl Partitions {
             context: context.clone(),
             hasher: KeyHasher::default(),
             most,
-            distinct_layer: None,
-            is_by_group: OnceLock::new(),
+            by_group: None,
             waiting: Waiting { blocks: Vec::new(), reservation: context.reservation() }.into(),
             partitions: OnceLock::new(),
             dealers: Pool::default(),
@@ -151,23 +144,18 @@ impl Partitions {
 
     /// Each row's partition among `count`.
     fn choices(&self, block: &Block, count: usize) -> Vec<u8> {
-        let (keys, mut choices) = (&block.keys, Vec::new());
-        let choose = |hash: u32| ((u64::from(hash) * count as u64) >> 32) as u8;
-        if let Some((records, layer)) = &self.distinct_layer {
-            let codec = &records.layers[*layer].codec;
-            let group_hash = |key: Row<'_>| self.hasher.hash_prefix(key, codec.prefix_len(key, records.group_parts));
-            let has_many_groups = || {
-                let mut hashes = Vec::new();
-                keys.map_into(0..keys.len().min(SAMPLED_KEYS), &mut hashes, group_hash);
-                HashSet::<u32>::from_iter(hashes).len() > SAMPLED_KEYS / 4 * 3
-            };
-            if *self.is_by_group.get_or_init(has_many_groups) {
-                keys.map_into(0..keys.len(), &mut choices, |key| choose(group_hash(key)));
-                return choices;
+        let (keys, mut hashes) = (&block.keys, Vec::new());
+        match &self.by_group {
+            Some((records, layer)) => {
+                let group_len = |key| records.layers[*layer].codec.prefix_len(key, records.group_parts);
+                keys.map_into(0..keys.len(), &mut hashes, |key| self.hasher.hash(key.slice(0..group_len(key))));
+            }
+            None => {
+                hashes.resize(keys.len(), 0);
+                self.hasher.hash_into(keys, 0, &mut hashes);
             }
         }
-        keys.map_into(0..keys.len(), &mut choices, |key| choose(self.hasher.hash(key)));
-        choices
+        hashes.into_iter().map(|hash| (((hash >> 16) * count as u32) >> 16) as u8).collect()
     }
 
     /// Sends each row on its way to its partition. The first call makes as many as suit `held_bytes`.
@@ -182,13 +170,8 @@ impl Partitions {
         };
         self.dealers.with(new_dealer, |Dealer { hands, reservation }| {
             let choices = self.choices(block, partitions.len());
-            // Rows are copied a partition at a time, which keeps the place that is written to in cache.
-            let (rows, ends) = by_choice(&choices, hands.len());
-            for (hand, &[start, end]) in hands.iter_mut().zip(ends.array_windows()) {
-                let own = &rows[start as usize..end as usize];
-                hand.keys.extend(&block.keys, own);
-                hand.payload.extend(&block.payload, own);
-            }
+            RowsBuilder::deal(&block.keys, &choices, hands, |hand| &mut hand.keys);
+            RowsBuilder::deal(&block.payload, &choices, hands, |hand| &mut hand.payload);
 
             let block_bytes = (held_bytes / partitions.len()).min(self.context.batch_bytes());
             let fits = reservation.try_resize_sparingly(hands.iter().map(Hand::memory).sum())?;
@@ -243,23 +226,6 @@ fn bundles(partitions: Vec<Arc<Partition>>, rows: usize) -> Vec<Vec<Arc<Partitio
         room = room.saturating_sub(own);
     }
     bundles
-}
-
-/// The rows in the order of their `choices` among so many, and after a zero where those of each choice end.
-fn by_choice(choices: &[u8], count: usize) -> (Vec<u32>, Vec<u32>) {
-    let mut next = [0; MOST_PARTITIONS];
-    choices.iter().for_each(|&choice| next[usize::from(choice)] += 1);
-    let mut total = 0;
-    for place in &mut next {
-        total += std::mem::replace(place, total);
-    }
-    let mut rows = vec![0; choices.len()];
-    for (&choice, row) in choices.iter().zip(0..) {
-        let place = &mut next[usize::from(choice)];
-        rows[*place as usize] = row;
-        *place += 1;
-    }
-    (rows, [&[0], &next[..count]].concat())
 }
 
 #[derive(Clone)]

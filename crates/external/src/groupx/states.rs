@@ -10,15 +10,15 @@ use cursorx_core::internal::{
     Accumulator, Aggregation, Block, Groups, PayloadCodec, Row, Rows, column_bytes, counter, rows_per_batch,
 };
 
-use super::{Records, Role};
+use super::Records;
 
 /// What a layer's states are given.
 #[derive(Clone, Copy)]
 pub(super) enum Update<'a> {
     /// The aggregates' inputs, and the position of their first row.
     Rows(&'a [ArrayRef], u64),
-    /// Rows that the accumulator at this place counts where they are true.
-    Distinct(usize, &'a BooleanArray),
+    /// Rows that the accumulator at this place counts where they are true, and any states that came with them.
+    Distinct(usize, &'a BooleanArray, &'a [ArrayRef]),
     /// A median's values, which each stand for one row.
     Values,
     /// A median's values, and how many rows each stands for.
@@ -35,7 +35,7 @@ pub(super) struct States {
 impl States {
     pub fn new(records: &Records, layer: usize) -> Self {
         let aggregation = records.aggregation.clone();
-        if matches!(records.layers[layer].role, Role::Distinct { .. }) {
+        if !records.layers[layer].has_states {
             return Self { aggregation, accumulators: Vec::new(), carried: Vec::new() };
         }
         let mut accumulators = aggregation.accumulators();
@@ -53,7 +53,10 @@ impl States {
         let Some((weights, accumulators)) = self.accumulators.split_last_mut() else { return Ok(()) };
         match update {
             Update::Rows(inputs, position) => self.aggregation.update(accumulators, groups, inputs, position),
-            Update::Distinct(at, counts) => accumulators[at].update(groups, &[Arc::new(counts.clone())], 0),
+            Update::Distinct(at, counts, states) => {
+                accumulators[at].update(groups, &[Arc::new(counts.clone())], 0)?;
+                self.merge(groups, states)
+            }
             Update::Values => weights.update(groups, &[], 0),
             Update::Weights(counts) => weights.merge(groups, counts),
         }
