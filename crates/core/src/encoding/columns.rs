@@ -63,6 +63,25 @@ impl<'a> Texts<'a> {
         Some((&self.bytes[start..], end - start))
     }
 
+    /// Calls `visit` with what [`get_padded`](Self::get_padded) gives for each of so many `rows`. A null has no bytes.
+    #[inline(always)]
+    pub fn for_each_padded(&self, rows: usize, mut visit: impl FnMut(usize, &'a [u8], usize)) {
+        let Self { offsets, bytes, .. } = *self;
+        match (self.keys, self.nulls) {
+            (None, None) => {
+                for (row, &[start, end]) in offsets[..=rows].array_windows().enumerate() {
+                    visit(row, &bytes[start as usize..], (end - start) as usize);
+                }
+            }
+            _ => {
+                for row in 0..rows {
+                    let (bytes, len) = self.get_padded(row).unwrap_or((bytes, 0));
+                    visit(row, bytes, len);
+                }
+            }
+        }
+    }
+
     /// Adds each value's length to `lengths`; a null has none.
     pub fn add_lengths(&self, lengths: &mut [usize]) {
         if self.keys.is_none() && self.nulls.is_none() {

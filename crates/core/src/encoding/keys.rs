@@ -14,15 +14,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullArray, StringArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use cursorx_expr::types;
 
-use super::layout::{Layout, gather_texts};
+use super::layout::{Layout, copy_padded, gather_texts};
 use super::numbers::{MIXED_WIDTH, float_of_rank, float_rank, mixed_exact, mixed_float};
-use super::{Row, Rows, Texts, native_values, primitive_array, text_array};
+use super::{PADDING, Row, Rows, Texts, native_values, primitive_array, text_array};
 use crate::error::{Error, Result};
 
 const VALUE: u8 = 1;
@@ -109,6 +109,12 @@ impl KeyCodec {
     pub fn encode(&self, columns: &[ArrayRef], rows: usize) -> Result<Rows> {
         let columns = self.parts.iter().zip(columns).map(|(part, column)| part.prepare(column));
         let columns = columns.collect::<Result<Vec<_>>>()?;
+        if let ([part], [column]) = (&self.parts[..], &columns[..])
+            && let Some(texts) = column.as_string_opt::<i32>().filter(|texts| texts.null_count() == 0)
+            && texts.values().len() + rows <= i32::MAX as usize
+        {
+            return Ok(part.encode_alone(texts));
+        }
         let (mut texts, mut gap) = (Vec::new(), 0);
         for (part, column) in self.parts.iter().zip(&columns) {
             texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, part.flip)));
@@ -264,6 +270,19 @@ impl Part {
             }
             _ => layout.put((0..rows).map(|_| [self.null])),
         }
+    }
+
+    /// Keys that are one text, which is never null. Their places follow from those of the `texts`, so one pass will do.
+    fn encode_alone(&self, texts: &StringArray) -> Rows {
+        let (flip, from, places) = (self.flip, texts.value_data(), texts.value_offsets());
+        let offsets: Vec<i32> = places.iter().enumerate().map(|(row, place)| place - places[0] + row as i32).collect();
+        let mut bytes = vec![0; offsets[texts.len()] as usize + PADDING];
+        for (&[start, end], &at) in places.array_windows().zip(&offsets) {
+            let (len, to) = ((end - start) as usize, &mut bytes[at as usize..]);
+            copy_padded(&from[start as usize..], len, to, move |byte| byte.wrapping_add(TEXT_SHIFT) ^ flip);
+            to[len] = TEXT_END ^ flip;
+        }
+        Rows::varying(bytes.into(), OffsetBuffer::new(offsets.into()))
     }
 
     /// Writes values of `N` bytes after their markers.

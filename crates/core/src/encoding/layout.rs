@@ -73,16 +73,20 @@ impl Layout {
     pub fn copy_texts<T: Copy>(&mut self, texts: &[(usize, Texts<'_>, T)], map: impl Fn(u8, T) -> u8) {
         let Places::Varying { next, .. } = &self.places else { return };
         let bytes = &mut self.bytes[..];
-        let mut copy = |row: usize, place: usize, &(gap, texts, own): &(usize, Texts<'_>, T)| {
-            let (from, len) = texts.get_padded(row).unwrap_or((&[0; PADDING], 0));
-            copy_padded(from, len, &mut bytes[place + gap..], |byte| map(byte, own));
-            place + gap + len
-        };
-        match *texts {
-            [only] => next.iter().enumerate().for_each(|(row, &start)| _ = copy(row, start, &only)),
-            _ => next.iter().enumerate().for_each(|(row, &start)| {
-                texts.iter().fold(start, |place, texts| copy(row, place, texts));
-            }),
+        if let [(gap, only, own)] = *texts {
+            return only.for_each_padded(
+                next.len(),
+                #[inline(always)]
+                move |row, from, len| copy_padded(from, len, &mut bytes[next[row] + gap..], |byte| map(byte, own)),
+            );
+        }
+        for (row, &start) in next.iter().enumerate() {
+            let mut place = start;
+            for (gap, texts, own) in texts {
+                let (from, len) = texts.get_padded(row).unwrap_or((&[0; PADDING], 0));
+                copy_padded(from, len, &mut bytes[place + gap..], |byte| map(byte, *own));
+                place += gap + len;
+            }
         }
     }
 
@@ -107,14 +111,19 @@ impl Layout {
 #[inline(always)]
 pub(super) fn copy_padded(from: &[u8], len: usize, to: &mut [u8], map: impl Fn(u8) -> u8) {
     let mut at = 0;
-    while let Some(block) = from[at..].first_chunk::<PADDING>() {
+    while let Some(block) = from.get(at..at + PADDING) {
         to[at..at + PADDING].copy_from_slice(&std::array::from_fn::<_, PADDING, _>(|index| map(block[index])));
         at += PADDING;
         if at >= len {
             return;
         }
     }
-    (at..len).for_each(|at| to[at] = map(from[at]));
+    copy_rest(&from[at..len], &mut to[at..], map);
+}
+
+#[cold]
+fn copy_rest(from: &[u8], to: &mut [u8], map: impl Fn(u8) -> u8) {
+    to.iter_mut().zip(from).for_each(|(to, &byte)| *to = map(byte));
 }
 
 /// Back to back, the padded bytes that `source` gives for each of the rows between `offsets`, through `map`.

@@ -15,5 +15,6 @@ pub use self::keys::{KeyCodec, KeyPart, KeyType};
 pub(crate) use self::numbers::float_rank;
 pub use self::payload::{LINE, PayloadCodec};
 pub(crate) use self::rows::prefetch;
-pub use self::rows::{PADDING, Row, Rows, RowsBuilder};
+use self::rows::RowsBuilder;
+pub use self::rows::{PADDING, Row, Rows};
 pub use self::validated::{dictionary_array, text_array};

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cursorx_core::engine::{Purpose, Reservation, Stream};
-use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, RowsBuilder, Run, Share, items};
+use cursorx_core::internal::{Block, Groups, Items, KeyHasher, KeyTable, Pool, Rows, Run, Share, items};
 use cursorx_core::{Context, Result};
 use parking_lot::Mutex;
 
@@ -59,35 +59,31 @@ struct Partition {
     rows: AtomicUsize,
 }
 
-/// One worker's unfinished block for each partition.
+/// The rows that one worker has yet to deal, each with its partition.
 struct Dealer {
-    hands: Vec<Hand>,
+    blocks: Vec<(Block, Vec<u8>)>,
+    bytes: usize,
     reservation: Reservation,
 }
 
-struct Hand {
-    keys: RowsBuilder,
-    payload: RowsBuilder,
-}
-
-impl Hand {
-    fn for_rows_of(block: &Block) -> Self {
-        Self {
-            keys: RowsBuilder::new(block.keys.width(), 0, 0),
-            payload: RowsBuilder::new(block.payload.width(), 0, 0),
+impl Dealer {
+    fn give_to(&mut self, partitions: &[Arc<Partition>]) -> Result<()> {
+        let blocks = std::mem::take(&mut self.blocks);
+        let deal = |side: fn(&Block) -> &Rows| {
+            let parts: Vec<_> = blocks.iter().map(|(block, choices)| (side(block), &choices[..])).collect();
+            Rows::deal(&parts, partitions.len())
+        };
+        let dealt = deal(|block| &block.keys).into_iter().zip(deal(|block| &block.payload));
+        drop(blocks);
+        self.reservation.shrink(self.reservation.bytes().saturating_sub(std::mem::take(&mut self.bytes)));
+        for ((keys, payload), partition) in dealt.zip(partitions).filter(|((keys, _), _)| !keys.is_empty()) {
+            partition.rows.fetch_add(keys.len(), Relaxed);
+            let block = Block::of(keys, payload);
+            self.reservation.shrink(block.bytes.min(self.reservation.bytes()));
+            partition.run.append([block])?;
         }
-    }
-
-    fn memory(&self) -> usize {
-        self.keys.memory() + self.payload.memory()
-    }
-
-    fn give_to(&mut self, partition: &Partition) -> Result<()> {
-        if self.keys.is_empty() {
-            return Ok(());
-        }
-        partition.rows.fetch_add(self.keys.len(), Relaxed);
-        partition.run.append([Block::of(self.keys.take(), self.payload.take())])
+        self.reservation.shrink(self.reservation.bytes());
+        Ok(())
     }
 }
 
@@ -111,7 +107,7 @@ impl Partitions {
         }
     }
 
-    /// How many bytes of rows a worker may hold. Its vectors take up to twice that.
+    /// How many bytes of rows a worker may hold. Dealing them takes twice that.
     fn held_bytes(&self) -> usize {
         let context = &self.context;
         (HELD_BATCHES * context.batch_bytes()).min(context.share(Share::Operators) / 8 / context.threads())
@@ -120,7 +116,7 @@ impl Partitions {
     pub fn push(&self, block: Block) -> Result<()> {
         self.context.note_row(block.bytes / block.keys.len().max(1));
         if self.partitions.get().is_some() {
-            return self.deal(&block, self.held_bytes());
+            return self.deal(block, self.held_bytes());
         }
         let mut waiting = self.waiting.lock();
         let bytes = waiting.reservation.bytes() + block.bytes;
@@ -129,7 +125,7 @@ impl Partitions {
             return Ok(());
         }
         drop(waiting);
-        self.take_waiting().blocks.iter().try_for_each(|block| self.deal(block, self.held_bytes()))
+        self.take_waiting().blocks.into_iter().try_for_each(|block| self.deal(block, self.held_bytes()))
     }
 
     /// All its blocks, if they are so few that none has been dealt.
@@ -159,45 +155,28 @@ impl Partitions {
     }
 
     /// Sends each row on its way to its partition. The first call makes as many as suit `held_bytes`.
-    fn deal(&self, block: &Block, held_bytes: usize) -> Result<()> {
+    fn deal(&self, block: Block, held_bytes: usize) -> Result<()> {
         let partitions = self.partitions.get_or_init(|| {
             let count = (held_bytes / LEAST_BLOCK_BYTES).min(self.most).max(FEWEST_PARTITIONS);
             (0..count).map(|_| Arc::new(Partition { run: Run::new(&self.context, None), rows: 0.into() })).collect()
         });
-        let new_dealer = || Dealer {
-            hands: partitions.iter().map(|_| Hand::for_rows_of(block)).collect(),
-            reservation: self.context.reservation(),
-        };
-        self.dealers.with(new_dealer, |Dealer { hands, reservation }| {
-            let choices = self.choices(block, partitions.len());
-            RowsBuilder::deal(&block.keys, &choices, hands, |hand| &mut hand.keys);
-            RowsBuilder::deal(&block.payload, &choices, hands, |hand| &mut hand.payload);
-
-            let block_bytes = (held_bytes / partitions.len()).min(self.context.batch_bytes());
-            let fits = reservation.try_resize_sparingly(hands.iter().map(Hand::memory).sum())?;
-            for (hand, partition) in hands.iter_mut().zip(partitions) {
-                if !fits || hand.keys.bytes() + hand.payload.bytes() >= block_bytes {
-                    hand.give_to(partition)?;
-                    if !fits || hand.memory() > 4 * block_bytes {
-                        *hand = Hand::for_rows_of(block);
-                    }
-                }
-            }
-            if !fits {
-                reservation.shrink(reservation.bytes());
-            }
-            Ok(())
+        let new_dealer = || Dealer { blocks: Vec::new(), bytes: 0, reservation: self.context.reservation() };
+        self.dealers.with(new_dealer, |dealer| {
+            let choices = self.choices(&block, partitions.len());
+            dealer.bytes += block.bytes + choices.len();
+            dealer.blocks.push((block, choices));
+            let is_full = dealer.bytes >= held_bytes.min(partitions.len() * self.context.batch_bytes());
+            let fits = dealer.reservation.try_resize_sparingly(2 * dealer.bytes)?;
+            if is_full || !fits { dealer.give_to(partitions) } else { Ok(()) }
         })
     }
 
     /// Gives up the partitions that have rows.
     fn finish(self) -> Result<Vec<Arc<Partition>>> {
         let last = self.take_waiting();
-        last.blocks.iter().try_for_each(|block| self.deal(block, last.reservation.bytes()))?;
+        last.blocks.into_iter().try_for_each(|block| self.deal(block, last.reservation.bytes()))?;
         let mut partitions = self.partitions.into_inner().unwrap_or_default();
-        for Dealer { hands, .. } in self.dealers.take_all() {
-            hands.into_iter().zip(&partitions).try_for_each(|(mut hand, partition)| hand.give_to(partition))?;
-        }
+        self.dealers.take_all().into_iter().try_for_each(|mut dealer| dealer.give_to(&partitions))?;
         partitions.retain(|partition| partition.rows.load(Relaxed) > 0);
         Ok(partitions)
     }

@@ -11,11 +11,14 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod compress;
 
 use std::hint::select_unpredictable;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
+
+pub(super) use self::compress::Compressor;
 
 /// The most bytes that a copy yields, and that any element but a long literal does.
 const LONGEST: usize = 64;
@@ -25,6 +28,15 @@ pub(super) const SLACK: usize = LONGEST;
 
 /// How far back the usual compressors refer, since they compress blocks of this size one by one.
 pub(super) const HISTORY: usize = 64 << 10;
+
+/// So many elements are decoded alone in search of [similar integers](Decoder::similar_integers).
+const PATIENCE: usize = 8;
+
+/// The three bytes that say: copy from 4 to 7 bytes, those that are `kept`, from eight back, and then take the rest of
+/// eight literally.
+fn pair_head(kept: usize) -> u64 {
+    ((kept - 4) << 2 | 1 | 8 << 8 | (7 - kept) << 18) as u64
+}
 
 /// A copy from before the start of the output.
 #[derive(Debug)]
@@ -97,6 +109,7 @@ impl Decoder {
         let mut wide = simd.level().as_avx512().and_then(|_| avx512::Elements::new());
         #[cfg(target_arch = "x86_64")]
         let mut narrow = wide.is_none().then(avx2::Elements::new).flatten();
+        let mut patience = PATIENCE;
         while self.written < goal && self.read < input.len() {
             if self.literal_left > 0 {
                 let len = self.literal_left.min(input.len() - self.read).min(goal - self.written);
@@ -106,18 +119,48 @@ impl Decoder {
                 self.literal_left -= len;
                 continue;
             }
-            #[cfg(target_arch = "x86_64")]
-            if let Some(elements) = &mut wide {
-                elements.decode(self, input, &mut out[..goal + SLACK]);
-            } else if let Some(elements) = &mut narrow {
-                elements.decode(self, input, &mut out[..goal + SLACK]);
+            if patience > 0 {
+                patience = if self.similar_integers(input, &mut out[..goal]) >= PATIENCE { PATIENCE } else { patience - 1 };
+            } else {
+                #[cfg(target_arch = "x86_64")]
+                if let Some(elements) = &mut wide {
+                    elements.decode(self, input, &mut out[..goal + SLACK]);
+                } else if let Some(elements) = &mut narrow {
+                    elements.decode(self, input, &mut out[..goal + SLACK]);
+                }
+                self.usual_elements(simd, input, out, goal);
             }
-            self.usual_elements(simd, input, out, goal);
             if self.written < goal && !self.any_element(input, out)? {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Decodes pairs of elements for as long as they are alike, and tells how many: a copy from eight bytes back, and a
+    /// literal that makes it up to eight bytes. That is what 64-bit keys in order come to.
+    ///
+    /// As a copy like any other, each would wait for the two stores before it to reach the cache.
+    fn similar_integers(&mut self, input: &[u8], out: &mut [u8]) -> usize {
+        let (Some(&[tag, ..]), Some(&before)) = (input.get(self.read..), out[..self.written].last_chunk()) else {
+            return 0;
+        };
+        let kept = usize::from(tag >> 2 & 3) + 4;
+        let head = pair_head(kept);
+        let (mut word, mask) = (u64::from_le_bytes(before), !(u64::MAX << (8 * kept)));
+        let (mut read, mut count) = (self.read, 0);
+        for next in out[self.written..].as_chunks_mut().0 {
+            match input[read..].first_chunk().map(|&pair| u64::from_le_bytes(pair)) {
+                Some(pair) if pair & 0xff_ffff == head => word = word & mask | pair >> 24 << (8 * kept),
+                _ => break,
+            }
+            *next = word.to_le_bytes();
+            read += 3 + 8 - kept;
+            count += 1;
+        }
+        self.read = read;
+        self.written += 8 * count;
+        count
     }
 
     /// Decodes up to the goal, the last bytes of the input, or a rare element.
@@ -217,16 +260,20 @@ pub(super) fn after_length(stream: &[u8], len: usize) -> Option<&[u8]> {
 mod tests {
     use super::*;
 
-    /// Noise, runs, and repeats from near and far.
+    /// Noise, runs, rising integers, and repeats from near and far.
     fn sample(random: &mut fastrand::Rng) -> Vec<u8> {
         let mut bytes = vec![random.u8(..)];
         for _ in 0..random.usize(..300) {
             let longest = [4, 20, 100, 700][random.usize(..4)];
             let len = random.usize(..longest);
             let distance = random.usize(1..=bytes.len().min([3, 70, 70_000][len % 3]));
-            match random.bool() {
-                true => bytes.extend((0..len).map(|_| random.u8(..))),
-                false => (0..len).for_each(|_| bytes.push(bytes[bytes.len() - distance])),
+            match random.u8(..5) {
+                0 => {
+                    let (first, step) = (random.u64(..), [1, 0x0103, 0x01_0305][len % 3]);
+                    bytes.extend((0..len as u64).flat_map(|at| first.wrapping_add(at * step).to_le_bytes()));
+                }
+                1 | 2 => bytes.extend((0..len).map(|_| random.u8(..))),
+                _ => (0..len).for_each(|_| bytes.push(bytes[bytes.len() - distance])),
             }
         }
         bytes
