@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, NullBufferBuilder, StringArray};
+use arrow::compute::concat;
+use arrow::datatypes::Int32Type;
 use parking_lot::Mutex;
 
 use crate::encoding::dictionary_array;
@@ -28,6 +30,32 @@ pub fn as_dictionary(column: &ArrayRef) -> Result<ArrayRef> {
         None => column.clone(),
     };
     Ok(Arc::new(dictionary_array(keys, entries)?))
+}
+
+/// `parts` as one dictionary, if they all are, and share their entries or have few between them.
+pub(super) fn concat_dictionaries(parts: &[&ArrayRef]) -> Result<Option<ArrayRef>> {
+    const ROWS_PER_ENTRY: usize = 4;
+    let coded: Option<Vec<_>> = parts.iter().map(|part| part.as_dictionary_opt::<Int32Type>()).collect();
+    let Some(coded) = coded else { return Ok(None) };
+    let runs: Vec<_> = coded.chunk_by(|one, next| same_entries(one.values(), next.values())).collect();
+    let entries: Vec<_> = runs.iter().map(|run| run[0].values().as_ref()).collect();
+    let rows: usize = parts.iter().map(|part| part.len()).sum();
+    if entries.len() > 1 && ROWS_PER_ENTRY * entries.iter().map(|entries| entries.len()).sum::<usize>() > rows {
+        return Ok(None);
+    }
+    let (mut keys, mut nulls, mut first) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows), 0i32);
+    for (run, entries) in runs.iter().zip(&entries) {
+        for part in *run {
+            keys.extend(part.keys().values().iter().map(|key| key.wrapping_add(first)));
+            match part.nulls() {
+                Some(own) => nulls.append_buffer(own),
+                None => nulls.append_n_non_nulls(part.len()),
+            }
+        }
+        first += entries.len() as i32;
+    }
+    let entries = if let [only] = runs[..] { only[0].values().clone() } else { concat(&entries)? };
+    Ok(Some(Arc::new(dictionary_array(Int32Array::new(keys.into(), nulls.finish()), entries)?)))
 }
 
 /// What was worked out for the latest few dictionaries.

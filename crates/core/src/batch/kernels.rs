@@ -64,7 +64,16 @@ pub fn changes_of<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
 pub fn integer_bounds<T: Copy + Into<i64>>(values: &[T], nulls: Option<&NullBuffer>) -> (i64, i64) {
     let widen = |(least, greatest): (i64, i64), value: T| (least.min(value.into()), greatest.max(value.into()));
     match nulls.filter(|nulls| nulls.null_count() > 0) {
-        None => dispatch!(Level::new(), _ => values.iter().copied().fold((i64::MAX, i64::MIN), widen)),
+        None => dispatch!(Level::new(), _ => {
+            // Several vectors, so that no comparison waits for the one before.
+            let (groups, rest) = values.as_chunks::<16>();
+            let (mut least, mut greatest) = ([i64::MAX; 16], [i64::MIN; 16]);
+            for group in groups {
+                (0..16).for_each(|at| (least[at], greatest[at]) = widen((least[at], greatest[at]), group[at]));
+            }
+            let all = (least.into_iter().fold(i64::MAX, i64::min), greatest.into_iter().fold(i64::MIN, i64::max));
+            rest.iter().copied().fold(all, widen)
+        }),
         Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold((i64::MAX, i64::MIN), widen),
     }
 }

@@ -12,9 +12,9 @@ use arrow::compute::{concat, filter_record_batch, take};
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use cursorx_expr::types;
 
+use super::dictionaries::concat_dictionaries;
 use super::size::{bytes_at, widest_row};
-use super::{column_bytes, new_batch, same_entries, schema_of};
-use crate::encoding::dictionary_array;
+use super::{column_bytes, new_batch, schema_of};
 use crate::error::{Error, Result};
 
 /// Among more fields than this, a name is looked up in a map.
@@ -105,14 +105,10 @@ pub fn take_within(batch: &RecordBatch, rows: &UInt32Array, max_bytes: usize) ->
 /// One column after another. They have `data_type`, with text in either form.
 pub fn concat_columns<'a>(data_type: &DataType, parts: impl IntoIterator<Item = &'a ArrayRef>) -> Result<ArrayRef> {
     let parts: Vec<&ArrayRef> = parts.into_iter().collect();
-    let entries = |part: &ArrayRef| part.as_any_dictionary_opt().map(|dictionary| dictionary.values().clone());
-    match (&parts[..], parts.first().and_then(|first| entries(first))) {
-        ([], _) => Ok(new_empty_array(data_type)),
-        ([only], _) => Ok(Arc::clone(only)),
-        (_, Some(shared)) if parts.iter().all(|part| entries(part).is_some_and(|own| same_entries(&own, &shared))) => {
-            let keys = concat(&parts.iter().map(|part| part.as_any_dictionary().keys()).collect::<Vec<_>>())?;
-            Ok(Arc::new(dictionary_array(keys.as_primitive().clone(), shared)?))
-        }
+    match parts[..] {
+        [] => Ok(new_empty_array(data_type)),
+        [only] => Ok(Arc::clone(only)),
+        _ if let Some(coded) = concat_dictionaries(&parts)? => Ok(coded),
         _ => {
             let plain = parts.iter().map(|part| cast(part, data_type, Dictionaries::Decode));
             let plain = plain.collect::<Result<Vec<_>>>()?;

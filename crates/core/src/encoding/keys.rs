@@ -301,8 +301,8 @@ impl Part {
 
     fn decode(&self, keys: &[Row<'_>], ends_key: bool) -> Result<ArrayRef> {
         let has_nulls = keys.iter().fold(false, |any, &key| any | self.is_null(key));
-        let nulls = has_nulls
-            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| !self.is_null(keys[row]))));
+        let nulls =
+            has_nulls.then(|| NullBuffer::new(BooleanBuffer::collect_bool(keys.len(), |row| !self.is_null(keys[row]))));
         let data_type = &self.data_type;
         match &self.form {
             Form::Null | Form::Mixed(_) => Ok(Arc::new(NullArray::new(keys.len()))),
@@ -351,7 +351,8 @@ impl Part {
         });
         let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
         let flip = self.flip;
-        let bytes = gather_texts(&offsets, |row, _| keys[row].padded(), move |byte| (byte ^ flip).wrapping_sub(TEXT_SHIFT));
+        let bytes =
+            gather_texts(&offsets, |row, _| keys[row].padded(), move |byte| (byte ^ flip).wrapping_sub(TEXT_SHIFT));
         (offsets, bytes)
     }
 }

@@ -4,6 +4,7 @@
 use arrow::array::{Array, ArrayRef, Int32Array, Int32DictionaryArray, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::error::ArrowError;
+use cursorx_expr::bitmap_of;
 use fearless_simd::{Level, dispatch};
 
 use crate::error::{Error, Result};
@@ -19,6 +20,26 @@ pub fn text_array(offsets: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) 
     }
     // SAFETY: these are the conditions that `try_new` checks.
     Ok(unsafe { StringArray::new_unchecked(offsets, bytes.into(), nulls) })
+}
+
+/// The `texts` in these `rows`, which rise, if those that are left out have no bytes. The bytes are then not copied.
+pub fn without_empty_texts(texts: &StringArray, rows: &[u32]) -> Option<StringArray> {
+    let all = texts.value_offsets();
+    let (mut end, mut has_gap) = (all[0], false);
+    let ends = rows.iter().map(|&row| {
+        has_gap |= all[row as usize] != end;
+        end = all[row as usize + 1];
+        end
+    });
+    let offsets: Vec<_> = std::iter::once(all[0]).chain(ends).collect();
+    if has_gap {
+        return None;
+    }
+    let nulls = texts.nulls().map(|nulls| bitmap_of(rows, |row| nulls.is_valid(row as usize)).into());
+    // SAFETY: without a gap, each row has the offsets that it had.
+    Some(unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), texts.values().clone(), nulls)
+    })
 }
 
 /// A dictionary array.

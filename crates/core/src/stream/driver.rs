@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::feed::Feed;
 use super::morsel::{Content, NotYet};
+use super::processor::Processor;
 use crate::error::{ErrorKind, Result};
 
 /// Work usually turns up within a morsel's time, and sleeping and waking cost about as much again.
@@ -23,10 +24,17 @@ pub fn on_workers(workers: usize, work: impl Fn() + Sync) {
         return work();
     }
     let span = tracing::Span::current();
+    let taken = Processor::current();
+    let help = || {
+        taken.leave();
+        span.in_scope(&work);
+    };
     let outcome = crossbeam::scope(|scope| {
         // A thread that the system refuses only makes the job slower.
-        let spawn = |_| scope.builder().spawn(|_| span.in_scope(&work)).ok();
+        let spawn = |_| scope.builder().spawn(|_| help()).ok();
         let helpers: Vec<_> = (1..workers).filter_map(spawn).collect();
+        // A helper that is queued behind this thread can then move on.
+        std::thread::yield_now();
         work();
         helpers.into_iter().try_for_each(|helper| helper.join())
     });

@@ -10,6 +10,7 @@ mod morsel;
 mod ordered;
 mod phases;
 mod pool;
+mod processor;
 mod reader;
 mod sized;
 #[cfg(test)]

@@ -213,7 +213,13 @@ impl Pair<'_> {
                 Literal::new(right(0).as_bytes()).equal_rows(self.left.array.as_string())
             }
             Ordering::Equal => Literal::new(left(0).as_bytes()).equal_rows(self.right.array.as_string()),
-            _ => BooleanBuffer::collect_bool(self.len, |row| left(row) < right(row)),
+            _ if self.left.is_scalar() == self.right.is_scalar() => {
+                BooleanBuffer::collect_bool(self.len, |row| left(row) < right(row))
+            }
+            _ if self.right.is_scalar() => {
+                Literal::new(right(0).as_bytes()).ordered_rows(self.left.array.as_string(), Ordering::Less)
+            }
+            _ => Literal::new(left(0).as_bytes()).ordered_rows(self.right.array.as_string(), Ordering::Greater),
         }
     }
 

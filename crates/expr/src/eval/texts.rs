@@ -1,5 +1,6 @@
 //! Loops over the bytes and offsets of a whole text column.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, StringArray};
@@ -144,6 +145,19 @@ impl Literal {
     /// The rows that equal the literal.
     pub(crate) fn equal_rows(&self, texts: &StringArray) -> BooleanBuffer {
         self.starting_rows(texts, with_length(texts, |len| len == self.len() as i32))
+    }
+
+    /// The rows that are `wanted` of the literal. Most are told from it by their first eight bytes, as one number.
+    pub(crate) fn ordered_rows(&self, texts: &StringArray, wanted: Ordering) -> BooleanBuffer {
+        let (offsets, bytes, ours) = (texts.value_offsets(), texts.value_data(), self.head.to_be());
+        BooleanBuffer::collect_bool(texts.len(), |row| {
+            let (text, len) = (&bytes[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
+            let rest = u64::MAX.unbounded_shr(8 * len.min(8) as u32);
+            match text.first_chunk().map(|&head| u64::from_be_bytes(head) & !rest) {
+                Some(head) if head != ours => head.cmp(&ours) == wanted,
+                _ => text[..len].cmp(&self.bytes) == wanted,
+            }
+        })
     }
 
     /// Those among `rows`, which are all long enough, that start with the literal.

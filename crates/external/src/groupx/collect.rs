@@ -248,7 +248,11 @@ impl Collecting {
             let (Some(held), Some(codecs), Some(values)) =
                 (&mut table.held, records.layers[layer].word_codecs(), values)
             else {
-                let update = if records.fed_layer == Some(layer) { Update::Rows(&inputs, task.position) } else { Update::Values };
+                let update = if records.fed_layer == Some(layer) {
+                    Update::Rows(&inputs, task.position)
+                } else {
+                    Update::Values
+                };
                 return self.absorb(table, layer, &self.layer_keys(layer, &keys, values, rows), rows, update);
             };
             // They take the place of the runs as well as of a table, but leave a quarter of the budget free.

@@ -95,4 +95,3 @@ impl Stage for Groupx {
         Ok(collected.then(move || collecting(None)?.finish()))
     }
 }
-

@@ -70,8 +70,8 @@ impl Records {
         let has_median = holistic.iter().any(|holistic| matches!(holistic.kind, HolisticKind::Median { .. }));
         let has_icount = holistic.iter().any(|holistic| matches!(holistic.kind, HolisticKind::Distinct(_)));
         // An error in the keys is met again when the batch is pushed.
-        let has_many_groups =
-            has_icount && first.is_some_and(|(batch, task)| has_many_groups(&aggregation, batch, task).unwrap_or(false));
+        let has_many_groups = has_icount
+            && first.is_some_and(|(batch, task)| has_many_groups(&aggregation, batch, task).unwrap_or(false));
         // If there is nothing but `icount`, its layer brings every group to layer 0 in the end.
         let is_fed = holistic.is_empty() || aggregation.is_fed_by_rows();
         let fed_layer = is_fed.then_some(usize::from(has_many_groups && !has_median));
@@ -100,7 +100,8 @@ impl Records {
                 role,
             })
         };
-        let layers = std::iter::once(None).chain(holistic.iter().map(Some)).enumerate().map(layer).collect::<Result<_>>()?;
+        let layers =
+            std::iter::once(None).chain(holistic.iter().map(Some)).enumerate().map(layer).collect::<Result<_>>()?;
         Ok(Self { group_parts: group.len(), layers, has_median, has_many_groups, fed_layer, aggregation })
     }
 

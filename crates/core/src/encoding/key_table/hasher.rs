@@ -25,7 +25,10 @@ impl KeyHasher {
     pub fn hash_into(&self, keys: &Rows, start: usize, hashes: &mut [u32]) {
         match keys.uniform(start..start + hashes.len()) {
             Some(keys) if keys.width() <= 16 => {
-                hashes.iter_mut().enumerate().for_each(|(row, hash)| *hash = self.of_chunks([keys.row(row).chunk(0), 0]));
+                hashes
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(row, hash)| *hash = self.of_chunks([keys.row(row).chunk(0), 0]));
             }
             Some(keys) => hashes.iter_mut().enumerate().for_each(|(row, hash)| *hash = self.hash(keys.row(row))),
             None => hashes.iter_mut().zip(start..).for_each(|(hash, row)| *hash = self.hash(keys.row(row))),

@@ -118,7 +118,8 @@ mod tests {
                 let rows: Vec<_> = (0..len).map(|_| row()).collect();
                 let choices: Vec<_> = (0..len).map(|_| random.u8(..4)).collect();
                 rows.iter().zip(&choices).for_each(|(row, &choice)| expected[usize::from(choice)].push(row.clone()));
-                let varying = || Rows::varying(rows.concat().into(), OffsetBuffer::from_lengths(rows.iter().map(Vec::len)));
+                let varying =
+                    || Rows::varying(rows.concat().into(), OffsetBuffer::from_lengths(rows.iter().map(Vec::len)));
                 (width.map_or_else(varying, |width| Rows::fixed(rows.concat().into(), width, len)), choices)
             });
             let lists = Rows::deal(&parts.each_ref().map(|(rows, choices)| (rows, &choices[..])), 5);

@@ -294,4 +294,3 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
     let _ = address;
 }
-

@@ -148,4 +148,3 @@ impl Ord for Row<'_> {
         }
     }
 }
-

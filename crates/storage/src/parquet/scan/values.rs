@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, StringArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{concat, filter, take};
 use arrow::util::bit_util::get_bit;
+use cursorx_core::internal::without_empty_texts;
 use cursorx_expr::bitmap_of;
 
 use super::dictionary::Dictionary;
@@ -72,6 +73,12 @@ impl Values {
                 nulls: nulls.as_ref().map(pick_nulls),
                 dictionary: dictionary.clone(),
             }),
+            Self::Array(array)
+                if let Some(texts) = array.as_string_opt().filter(|texts| may_drop_only_empty(texts, kept))
+                    && let Some(texts) = without_empty_texts(texts, places) =>
+            {
+                Self::Array(Arc::new(texts))
+            }
             // Where nearly all are kept, long stretches are copied at once.
             Self::Array(array) if is_nearly_all(places.len(), kept.len()) => {
                 Self::Array(filter(array, &BooleanArray::new(kept.clone(), None))?)
@@ -102,4 +109,9 @@ impl Values {
         });
         Ok(Self::Keys(Keys { keys: keys.into(), nulls, dictionary: pieces[0].dictionary.clone() }))
     }
+}
+
+/// Whether the first few `texts` that are not `kept` are empty, as after the usual test for a missing one.
+fn may_drop_only_empty(texts: &StringArray, kept: &BooleanBuffer) -> bool {
+    (!kept).set_indices().take(8).all(|row| texts.value_length(row) == 0)
 }

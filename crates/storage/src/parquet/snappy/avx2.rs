@@ -1,4 +1,4 @@
-//! Snappy in two passes with AVX2: the elements of some input are listed, and then carried out eight at a time.
+//! Snappy in two passes with AVX2: the elements of some input are listed, and then carried out sixteen at a time.
 //!
 //! Read one by one, each tag waits about ten cycles for the one before to say where it is. Here every byte of a 16-byte
 //! block is taken for a tag at once, which gives a table of where the next tag would be. Looking that table up in itself
@@ -19,7 +19,7 @@ const SHORTEST_STRETCH: usize = 128;
 const LONGEST_STRETCH: usize = 1024;
 
 /// So many elements are carried out together.
-const GROUP: usize = 8;
+const GROUP: usize = 16;
 
 /// Added to places, so that those past their block have the high bit set, for which a shuffle gives 0.
 const BIAS: u8 = 128 - BLOCK as u8;
@@ -27,29 +27,36 @@ const BIAS: u8 = 128 - BLOCK as u8;
 /// Where the next tag is said to be after a rare element: past any that a usual one leads to.
 const NOWHERE: u8 = u8::MAX;
 
-/// For each set of tags within eight bytes, the shuffle that moves each tag and the bytes after it into a word.
-static TO_WORDS: [[u8; BLOCK]; 256] = {
+/// For each set of tags within eight bytes, the shuffle that makes four 16-bit lanes of the tags, and four of the two
+/// bytes after each.
+static TO_LANES: [[u8; BLOCK]; 256] = {
     let mut shuffles = [[0; BLOCK]; 256];
     let mut set = 0;
     while set < 256 {
         let (mut rest, mut at) = (set as u8, 0);
-        while rest != 0 && at < BLOCK {
-            shuffles[set][at] = rest.trailing_zeros() as u8 + at as u8 % 4;
-            at += 1;
-            rest &= if at % 4 == 0 { rest - 1 } else { rest };
+        while rest != 0 && at < BLOCK / 2 {
+            let tag = rest.trailing_zeros() as u8;
+            shuffles[set][at] = tag;
+            shuffles[set][BLOCK / 2 + at] = tag + 1;
+            shuffles[set][BLOCK / 2 + at + 1] = tag + 2;
+            rest &= rest - 1;
+            at += 2;
         }
         set += 1;
     }
     shuffles
 };
 
+type List = [u16; LONGEST_STRETCH / 2 + GROUP];
+
 /// The elements of some input, up to a rare one: a long literal, or a copy from far back.
 pub(super) struct Elements {
     /// For each byte, if it were a tag: the first tag after its block, and as bits the tags in the block's two halves.
     exits: [u8; LONGEST_STRETCH],
     halves: [[u8; LONGEST_STRETCH]; 2],
-    /// Each element's first four bytes.
-    words: [u32; LONGEST_STRETCH / 2 + GROUP],
+    /// Each element's tag, in the low byte, and the two bytes after it.
+    tags: List,
+    operands: List,
     len: usize,
 }
 
@@ -57,7 +64,7 @@ impl Elements {
     /// An empty list, if the processor can fill it.
     pub fn new() -> Option<Self> {
         let is_supported = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt");
-        is_supported.then_some(Self { exits: [0; _], halves: [[0; _]; 2], words: [0; _], len: 0 })
+        is_supported.then_some(Self { exits: [0; _], halves: [[0; _]; 2], tags: [0; _], operands: [0; _], len: 0 })
     }
 
     /// Decodes up to shortly before the end of `input` or `out`, or before an element that is rare or damaged.
@@ -84,9 +91,12 @@ impl Elements {
             let bytes = &input[block..block + BLOCK + BLOCK / 2];
             let at = place % LONGEST_STRETCH;
             for (half, tags) in self.halves.iter().enumerate() {
-                let words = _mm_shuffle_epi8(load(&bytes[half * BLOCK / 2..]), load(&TO_WORDS[usize::from(tags[at])]));
-                // SAFETY: each listed element takes two bytes of the stretch, and `words` has room for a group more.
-                unsafe { _mm_storeu_si128(self.words.as_mut_ptr().add(len).cast(), words) };
+                let both = _mm_shuffle_epi8(load(&bytes[half * BLOCK / 2..]), load(&TO_LANES[usize::from(tags[at])]));
+                // SAFETY: each listed element takes two bytes of the stretch, and the lists have room for a group more.
+                unsafe {
+                    _mm_storel_epi64(self.tags.as_mut_ptr().add(len).cast(), both);
+                    _mm_storel_epi64(self.operands.as_mut_ptr().add(len).cast(), _mm_unpackhi_epi64(both, both));
+                }
                 len += tags[at].count_ones() as usize;
             }
             exit = self.exits[at];
@@ -133,42 +143,43 @@ impl Elements {
     /// They must have been listed from `input`, which goes on for [`LONGEST`] bytes after the last tag.
     #[target_feature(enable = "avx2")]
     unsafe fn carry_out(&self, input: &[u8], out: &mut [u8], decoder: &mut Decoder) -> bool {
-        let splat = _mm256_set1_epi32;
-        let room = out.len().min(i32::MAX as usize).saturating_sub((GROUP + 1) * LONGEST);
+        let splat = _mm256_set1_epi16;
+        let room = out.len().saturating_sub((GROUP + 1) * LONGEST);
         let (mut read, mut written, mut count) = (0, decoder.written, 0);
-        let out = out.as_mut_ptr();
-        for words in self.words[..self.len].as_chunks::<GROUP>().0 {
-            let Group { lens, distances, sizes, is_literal } = Group::of(words);
-            // One running sum serves both the output, in the low halves, and the input.
-            let steps = _mm256_or_si256(lens, _mm256_slli_epi32::<16>(sizes));
-            let ends = running_sums(steps);
-            let before = _mm256_sub_epi32(ends, steps);
-            let starts = _mm256_add_epi32(_mm256_and_si256(before, splat(0xffff)), splat(written as i32));
-            let literals = _mm256_add_epi32(_mm256_srli_epi32::<16>(before), splat(read as i32 + 1));
-            let sources = _mm256_blendv_epi8(_mm256_sub_epi32(starts, distances), literals, is_literal);
-            let overlaps = _mm256_andnot_si256(is_literal, _mm256_cmpgt_epi32(lens, distances));
-            let periods = _mm256_and_si256(overlaps, distances);
-            if written >= room || any(_mm256_or_si256(sources, _mm256_add_epi32(periods, overlaps))) {
+        for (tags, operands) in self.tags[..self.len].as_chunks().0.iter().zip(self.operands.as_chunks().0) {
+            let Group { lens, distances, sizes, is_literal } = Group::of(tags, operands);
+            let (ends, input_ends) = (running_sums(lens), running_sums(sizes));
+            let starts = _mm256_sub_epi16(ends, lens);
+            let reaches = _mm256_adds_epu16(starts, splat(written.min(u16::MAX.into()) as i16));
+            // As an unsigned number, a distance of 0 less 1 is out of any reach.
+            let is_too_far = is_at_least(_mm256_sub_epi16(distances, splat(1)), reaches);
+            if written >= room || any(_mm256_andnot_si256(is_literal, is_too_far)) {
                 break;
             }
-            let copies = Copies { sources: addresses(sources, is_literal, out, input), starts: lanes(starts) };
-            let is_longer = |len| _mm256_sub_epi32(splat(len), lens);
+            let distances = _mm256_andnot_si256(is_literal, distances);
+            let overlaps = _mm256_andnot_si256(is_literal, is_at_least(_mm256_sub_epi16(lens, splat(1)), distances));
+            let out = out.as_mut_ptr().wrapping_add(written);
+            let places = _mm256_blendv_epi8(starts, _mm256_sub_epi16(input_ends, lens), is_literal);
+            let sources = addresses(places, distances, is_literal, out, input.as_ptr().wrapping_add(read));
+            let copies = Copies { sources, starts: lanes(starts) };
+            let is_longer = |len| _mm256_cmpgt_epi16(lens, splat(len));
             // SAFETY: a copy starts within what is written, and a literal just after its tag. No access is longer than
             // `LONGEST`, and `room` leaves that after the group's last byte.
             unsafe {
-                if !any(_mm256_or_si256(overlaps, is_longer(16))) {
+                if !any(_mm256_or_si256(overlaps, is_longer(8))) {
+                    copies.copy::<8>(out);
+                } else if !any(_mm256_or_si256(overlaps, is_longer(16))) {
                     copies.copy::<16>(out);
                 } else if any(overlaps) {
-                    copies.repeat(out, &lanes(periods));
+                    copies.repeat(out, &lanes(_mm256_and_si256(overlaps, distances)));
                 } else if any(is_longer(32)) {
                     copies.copy::<LONGEST>(out);
                 } else {
                     copies.copy::<32>(out);
                 }
             }
-            let end = lanes(ends)[GROUP - 1] as usize;
-            written += end & 0xffff;
-            read += end >> 16;
+            written += usize::from(lanes(ends)[GROUP - 1]);
+            read += usize::from(lanes(input_ends)[GROUP - 1]);
             count += 1;
         }
         decoder.read += read;
@@ -181,8 +192,8 @@ impl Elements {
 struct Copies {
     /// Addresses, in [`SHUFFLED`] order.
     sources: [usize; GROUP],
-    /// Places in the output.
-    starts: [u32; GROUP],
+    /// Places in the group's output.
+    starts: [u16; GROUP],
 }
 
 impl Copies {
@@ -204,7 +215,7 @@ impl Copies {
     /// As [`copy`](Self::copy) of [`LONGEST`] bytes, where an element with a period repeats so many bytes of its source.
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn repeat(&self, out: *mut u8, periods: &[u32; GROUP]) {
+    unsafe fn repeat(&self, out: *mut u8, periods: &[u16; GROUP]) {
         for (lane, &start) in self.starts.iter().enumerate() {
             // SAFETY: as in `copy`.
             unsafe {
@@ -238,58 +249,82 @@ struct Group {
 impl Group {
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn of(words: &[u32; GROUP]) -> Self {
-        let splat = _mm256_set1_epi32;
+    fn of(tags: &[u16; GROUP], operands: &[u16; GROUP]) -> Self {
+        let splat = _mm256_set1_epi16;
         let bits = |lanes, mask| _mm256_and_si256(lanes, splat(mask));
-        // SAFETY: both types are 32 bytes of integers.
-        let words: __m256i = unsafe { transmute(*words) };
-        let (kinds, upper, operands) = (bits(words, 3), _mm256_srli_epi32::<2>(words), _mm256_srli_epi32::<8>(words));
-        let is_literal = _mm256_cmpeq_epi32(kinds, splat(0));
+        // SAFETY: both types are 64 bytes of integers.
+        let [tags, operands]: [__m256i; 2] = unsafe { transmute([*tags, *operands]) };
+        let (kinds, upper) = (bits(tags, 3), _mm256_srli_epi16::<2>(tags));
+        let is_literal = _mm256_cmpeq_epi16(kinds, splat(0));
         // A short copy has three bits of its distance in the tag, and only one byte after it.
-        let is_short = _mm256_cmpeq_epi32(kinds, splat(1));
-        let short_distances = _mm256_or_si256(bits(operands, 0xff), bits(_mm256_slli_epi32::<3>(words), 0x700));
-        let long_lens = _mm256_add_epi32(bits(upper, 63), splat(1));
+        let is_short = _mm256_cmpeq_epi16(kinds, splat(1));
+        let short_distances = _mm256_or_si256(bits(operands, 0xff), bits(_mm256_slli_epi16::<3>(tags), 0x700));
+        let long_lens = _mm256_add_epi16(bits(upper, 63), splat(1));
         Self {
-            lens: _mm256_blendv_epi8(long_lens, _mm256_add_epi32(bits(upper, 7), splat(4)), is_short),
-            distances: _mm256_blendv_epi8(bits(operands, 0xffff), short_distances, is_short),
-            sizes: _mm256_add_epi32(_mm256_add_epi32(kinds, splat(1)), _mm256_and_si256(long_lens, is_literal)),
+            lens: _mm256_blendv_epi8(long_lens, _mm256_add_epi16(bits(upper, 7), splat(4)), is_short),
+            distances: _mm256_blendv_epi8(operands, short_distances, is_short),
+            sizes: _mm256_add_epi16(_mm256_add_epi16(kinds, splat(1)), _mm256_and_si256(long_lens, is_literal)),
             is_literal,
         }
     }
 }
 
-/// Whether any lane is negative.
+/// Whether any lane of a mask is set.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn any(lanes: __m256i) -> bool {
-    _mm256_movemask_ps(_mm256_castsi256_ps(lanes)) != 0
+fn any(mask: __m256i) -> bool {
+    _mm256_movemask_epi8(mask) != 0
+}
+
+/// Compares as unsigned numbers.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn is_at_least(lanes: __m256i, least: __m256i) -> __m256i {
+    _mm256_cmpeq_epi16(_mm256_max_epu16(lanes, least), lanes)
 }
 
 #[inline]
 #[target_feature(enable = "avx2")]
 fn running_sums(mut sums: __m256i) -> __m256i {
-    sums = _mm256_add_epi32(sums, _mm256_slli_si256::<4>(sums));
-    sums = _mm256_add_epi32(sums, _mm256_slli_si256::<8>(sums));
-    let totals = _mm256_shuffle_epi32::<0xff>(sums);
-    _mm256_add_epi32(sums, _mm256_permute2x128_si256::<0x08>(totals, totals))
+    sums = _mm256_add_epi16(sums, _mm256_slli_si256::<2>(sums));
+    sums = _mm256_add_epi16(sums, _mm256_slli_si256::<4>(sums));
+    sums = _mm256_add_epi16(sums, _mm256_slli_si256::<8>(sums));
+    let total = _mm_shuffle_epi8(_mm256_castsi256_si128(sums), _mm_set1_epi16(0x0f0e));
+    _mm256_add_epi16(sums, _mm256_set_m128i(total, _mm_setzero_si128()))
 }
 
-/// Each of the `offsets` from `input` if it is that of a literal, and otherwise from `out`. They are in [`SHUFFLED`] order.
+/// For a literal, its place in `input`; for a copy, its place in `out` less its distance. In [`SHUFFLED`] order.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn addresses(offsets: __m256i, is_literal: __m256i, out: *mut u8, input: &[u8]) -> [usize; GROUP] {
-    let out = _mm256_set1_epi64x(out.expose_provenance() as i64);
-    let input = _mm256_set1_epi64x(input.as_ptr().expose_provenance() as i64);
-    let half = |offsets, is_literal| _mm256_add_epi64(_mm256_blendv_epi8(out, input, is_literal), offsets);
-    let zero = _mm256_setzero_si256();
-    let low = half(_mm256_unpacklo_epi32(offsets, zero), _mm256_unpacklo_epi32(is_literal, is_literal));
-    let high = half(_mm256_unpackhi_epi32(offsets, zero), _mm256_unpackhi_epi32(is_literal, is_literal));
-    // SAFETY: both types are 64 bytes of integers.
-    unsafe { transmute([low, high]) }
+fn addresses(
+    places: __m256i,
+    distances: __m256i,
+    is_literal: __m256i,
+    out: *mut u8,
+    input: *const u8,
+) -> [usize; GROUP] {
+    // Offsets count from so far before either, which keeps them positive.
+    const BEFORE: i64 = 1 << 16;
+    let [out, input] =
+        [out.cast_const(), input].map(|start| _mm256_set1_epi64x(start.expose_provenance() as i64 - BEFORE));
+    let (zero, before) = (_mm256_setzero_si256(), _mm256_set1_epi16(1));
+    let quarter = |offsets, is_literal| _mm256_add_epi64(_mm256_blendv_epi8(out, input, is_literal), offsets);
+    let half = |widen: &dyn Fn(__m256i, __m256i) -> __m256i| {
+        let offsets = _mm256_sub_epi32(widen(places, before), widen(distances, zero));
+        let is_literal = widen(is_literal, is_literal);
+        [
+            quarter(_mm256_unpacklo_epi32(offsets, zero), _mm256_unpacklo_epi32(is_literal, is_literal)),
+            quarter(_mm256_unpackhi_epi32(offsets, zero), _mm256_unpackhi_epi32(is_literal, is_literal)),
+        ]
+    };
+    let halves =
+        [half(&|low, high| _mm256_unpacklo_epi16(low, high)), half(&|low, high| _mm256_unpackhi_epi16(low, high))];
+    // SAFETY: both types are 128 bytes of integers.
+    unsafe { transmute(halves) }
 }
 
 /// Where widening within the halves of a vector leaves each lane.
-const SHUFFLED: [usize; GROUP] = [0, 1, 4, 5, 2, 3, 6, 7];
+const SHUFFLED: [usize; GROUP] = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15];
 
 /// The first block of `bytes`.
 #[inline(always)]
@@ -299,7 +334,7 @@ fn load(bytes: &[u8]) -> __m128i {
 }
 
 #[inline(always)]
-fn lanes(vector: __m256i) -> [u32; GROUP] {
+fn lanes(vector: __m256i) -> [u16; GROUP] {
     // SAFETY: both types are 32 bytes of integers.
     unsafe { transmute(vector) }
 }

@@ -82,7 +82,8 @@ fn put_literal(out: &mut Vec<u8>, bytes: &[u8]) {
 fn integers(page: &[u8], start: usize, out: &mut Vec<u8>) -> Option<usize> {
     let values = page[start..].as_chunks::<8>().0;
     let (first, later) = values.split_first()?;
-    let differences = later.iter().fold(1, |any, &value| any | (u64::from_le_bytes(value) ^ u64::from_le_bytes(*first)));
+    let differences =
+        later.iter().fold(1, |any, &value| any | (u64::from_le_bytes(value) ^ u64::from_le_bytes(*first)));
     let kept = Some(differences.leading_zeros() as usize / 8).filter(|&kept| kept >= 4)?;
     let (fresh, head) = (8 - kept, pair_head(kept));
     // A pair is the high bytes of one value and the low bytes of the next, so the first copy is within the second.

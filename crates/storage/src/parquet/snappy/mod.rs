@@ -120,7 +120,8 @@ impl Decoder {
                 continue;
             }
             if patience > 0 {
-                patience = if self.similar_integers(input, &mut out[..goal]) >= PATIENCE { PATIENCE } else { patience - 1 };
+                patience =
+                    if self.similar_integers(input, &mut out[..goal]) >= PATIENCE { PATIENCE } else { patience - 1 };
             } else {
                 #[cfg(target_arch = "x86_64")]
                 if let Some(elements) = &mut wide {
