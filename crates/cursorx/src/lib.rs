@@ -116,7 +116,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `parquet` | Parquet files, and the ctx: a keyed table that takes appends and updates |
-//! | `json` | Reading JSON Lines |
+//! | `json` | Reading JSON |
+//! | `xlsx` | Excel workbooks |
 //! | `gzip`, `zstd` | Text in `.gz` and `.zst` files |
 //! | `sqlite`, `postgres` | Those drivers for [`Database`] |
 //! | `serde` | Rows as your own types |
@@ -132,7 +133,7 @@
 //! | [`cursorx_storage`] | Files as sources and sinks |
 //! | [`cursorx_external`] | Sorting, grouping, merging and joining, with spills |
 //! | [`cursorx_channel`] | Channels |
-//! | [`cursorx_db`] | SQLite and PostgreSQL queries as cursors |
+//! | [`cursorx_db`] | SQLite and PostgreSQL queries as cursors, and their tables as outputs |
 //!
 //! Above it, `cursorx-script` runs grid scripts, and `cursorx-cli` is the `cursorx` command.
 
@@ -150,7 +151,7 @@ pub use cursorx_core::{
     Batches, Context, ContextBuilder, Cursor, Error, ErrorKind, Flow, IntoSortKey, IoOperation, Join, MIN_MEMORY,
     Misses, NONE, Result, Run, Runs, SortKey, Stats, Table, Verbs, conjx, engine,
 };
-pub use cursorx_db::Database;
+pub use cursorx_db::{Database, TargetTable};
 pub use cursorx_expr as expr;
 pub use cursorx_expr::{Expr, IntoExpr, IntoNamed, Named, Value, col, lit};
 pub use cursorx_external::{ExternalVerbs, JoinInput, JoinKind, MergeKind, Strategy, joinx, merge, merge_as};
@@ -172,7 +173,7 @@ pub mod prelude {
     pub use crate::SerdeRows;
     pub use crate::{
         Channel, Context, Cursor, Database, Destination, Export, ExternalVerbs, FieldSpec, FieldType, Files, Join,
-        JoinInput, JoinKind, MergeKind, Misses, NONE, Selection, Split, Strategy, Table, Tappable, Value, Verbs, col,
-        conjx, joinx, lit, merge, merge_as,
+        JoinInput, JoinKind, MergeKind, Misses, NONE, Selection, Split, Strategy, Table, Tappable, TargetTable, Value,
+        Verbs, col, conjx, joinx, lit, merge, merge_as,
     };
 }

@@ -1,11 +1,12 @@
-//! Naming a database, and querying it.
+//! Naming a database, querying it and loading it.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use cursorx_core::{Context, Cursor, Error, Result, Table, Value};
+use cursorx_core::{Context, Cursor, Error, Flow, Result, Table, Value};
 
 use crate::driver::Driver;
+use crate::load::{TableSink, TargetTable};
 use crate::query::Query;
 use crate::secrets;
 use crate::worker::{self, Statement};
@@ -40,6 +41,29 @@ impl Database {
     /// All the rows of a query, as a table. It is an error if they do not fit the budget.
     pub fn query(&self, sql: &str, args: impl IntoIterator<Item = impl Into<Value>>) -> Result<Table> {
         self.cursor(sql, args)?.collect()
+    }
+
+    /// Loads a cursor, a table or a channel into a new table, or with [`TargetTable::append`] into one that may exist.
+    ///
+    /// It is one transaction, so a load that fails leaves nothing. A SQLite file is created if there is none.
+    ///
+    /// ```
+    /// # use cursorx_core::{Context, Table, Value};
+    /// # use cursorx_db::{Database, TargetTable};
+    /// # if cfg!(feature = "sqlite") {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("shop.sqlite").display().to_string();
+    /// let job = Context::builder().build()?;
+    /// let shop = Database::open(&job, &path)?;
+    /// let orders = Table::from_rows(&job, ["Id", "Amount"], [[1, 40], [2, 250]])?;
+    /// shop.export(orders.cursor(), "orders")?;
+    /// shop.export(orders, TargetTable::new("orders").append())?;
+    /// assert_eq!(shop.query("select sum(Amount) as n from orders where Id = ?", [2])?.value(0, "n")?, Value::Int(500));
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn export<F: Flow>(&self, rows: F, table: impl Into<TargetTable>) -> Result<F::Outcome<()>> {
+        rows.write_to(TableSink { driver: self.driver.clone(), table: table.into() })
     }
 
     /// `text` with `***` in place of whatever may be the password in a database's location, even a mistyped one.

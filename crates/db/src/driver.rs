@@ -1,11 +1,14 @@
-//! What each kind of database must do: fix a query on one snapshot, and run it there as often as it is asked to.
+//! What each kind of database must do: fix a query on one snapshot, run it there as often as it is asked to,
+//! and load rows into a table.
 
 use std::ops::ControlFlow;
 
+use cursorx_core::engine::{Commit, Input, Stream};
 use cursorx_core::{Error, Result, Value};
 
 use crate::cell::Cell;
 use crate::column::Column;
+use crate::load::TargetTable;
 use crate::watch::Watch;
 
 pub(crate) trait Driver: Send + Sync {
@@ -14,6 +17,9 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Connects and prepares `sql`. `watch` is that of the first run.
     fn prepare(&self, sql: &str, args: &[Value], watch: &Watch) -> Result<Box<dyn Prepared>>;
+
+    /// The work of loading `rows`, of which nothing stays unless its commit is made.
+    fn load(&self, rows: Input, table: &TargetTable) -> Result<Stream<Commit>>;
 }
 
 /// A query whose runs all see the same state of the database. Several may be under way at once.
@@ -43,7 +49,7 @@ pub(crate) trait Rows {
 }
 
 pub(crate) fn not_a_query() -> Error {
-    Error::usage("only a query can be run: cursorx opens a database read-only")
+    Error::usage("only a query can be run, and it is read-only; export loads a table")
 }
 
 pub(crate) fn check_argument_count(placeholders: usize, args: &[Value]) -> Result<()> {

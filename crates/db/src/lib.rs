@@ -1,6 +1,6 @@
-//! SQLite and PostgreSQL queries as cursors.
+//! SQLite and PostgreSQL queries as cursors, and their tables as outputs.
 //!
-//! Rows stream from one snapshot, arguments are bound and never pasted into the SQL, and nothing is written.
+//! A query streams from one snapshot and writes nothing; a load is one transaction. Values are never pasted into SQL.
 //! The features `sqlite` and `postgres` each bring one driver.
 //!
 //! ```
@@ -24,6 +24,7 @@ mod cell;
 mod column;
 mod database;
 mod driver;
+mod load;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
@@ -35,3 +36,4 @@ mod watch;
 mod worker;
 
 pub use self::database::Database;
+pub use self::load::TargetTable;

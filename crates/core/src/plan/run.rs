@@ -46,7 +46,7 @@ impl Plan {
     }
 
     /// Writes all its rows to `sink`.
-    pub fn export(&self, sink: &dyn Sink) -> Result<()> {
+    pub fn export(self, sink: &dyn Sink) -> Result<()> {
         let _span = tracing::info_span!("export", input = self.name()).entered();
         let needs = self.rebuilt()?.export_needs(sink.dialect().as_ref());
         let commit = self.attempts(&needs, |plan, opened| {
@@ -55,6 +55,8 @@ impl Plan {
             }
             sink.open(opened.take_input())?.finish()
         })?;
+        // A scan may hold a lock that the commit needs, as a query does on the SQLite file that it loads.
+        drop(self);
         commit()
     }
 }

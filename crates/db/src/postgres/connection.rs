@@ -33,6 +33,8 @@ pub(super) struct Connection {
     received: BytesMut,
     /// Where reads land, so that `received` need not be zeroed first.
     landing: Box<[u8]>,
+    /// How much of a notice is still to be passed over.
+    notice_left: usize,
     /// The settings that the server reports.
     reported: HashMap<String, String>,
     /// The process and the secret that a cancellation names.
@@ -43,7 +45,16 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn new(server: Arc<Server>, stream: Stream) -> Self {
         let landing = vec![0; READ_BYTES].into();
-        Self { server, stream, received: BytesMut::new(), landing, reported: HashMap::new(), key: None, is_busy: false }
+        Self {
+            server,
+            stream,
+            received: BytesMut::new(),
+            landing,
+            notice_left: 0,
+            reported: HashMap::new(),
+            key: None,
+            is_busy: false,
+        }
     }
 
     pub(super) fn setting(&self, name: &str) -> &str {
@@ -60,6 +71,7 @@ impl Connection {
     /// The next message that is an answer to ours. `admit_row` is given a row's length before the row is read.
     pub(super) fn receive(&mut self, mut admit_row: impl FnMut(usize) -> Outcome<()>) -> Outcome<Message> {
         loop {
+            self.skip_notice()?;
             let header = loop {
                 match Header::parse(&self.received)? {
                     Some(header) => break header,
@@ -69,7 +81,7 @@ impl Connection {
             let len = 1 + header.len() as usize;
             match header.tag() {
                 NOTICE_RESPONSE_TAG => {
-                    self.skip(len)?;
+                    self.notice_left = len;
                     continue;
                 }
                 DATA_ROW_TAG => admit_row(len)?,
@@ -98,6 +110,17 @@ impl Connection {
     /// The next message, outside the rows of the user's query.
     pub(super) fn answer(&mut self) -> Outcome<Message> {
         self.receive(|len| if len > MAX_MESSAGE_BYTES { Err(Failure::unexpected()) } else { Ok(()) })
+    }
+
+    /// Fails if the server has refused what it is still being sent. It does not wait.
+    pub(super) fn check_not_refused(&mut self) -> Outcome<()> {
+        self.stream.set_waits(false);
+        let answer = self.answer();
+        self.stream.set_waits(true);
+        match answer {
+            Err(Failure::Broken(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
+            answer => Err(answer.err().unwrap_or_else(Failure::unexpected)),
+        }
     }
 
     /// Sends messages that end in a sync, and gives the answers. After a refusal the connection is ready again.
@@ -171,13 +194,13 @@ impl Connection {
         Ok(())
     }
 
-    fn skip(&mut self, mut len: usize) -> io::Result<()> {
-        while self.received.len() < len {
-            len -= self.received.len();
+    fn skip_notice(&mut self) -> io::Result<()> {
+        while self.received.len() < self.notice_left {
+            self.notice_left -= self.received.len();
             self.received.clear();
             self.read(READ_BYTES)?;
         }
-        self.received.advance(len);
+        self.received.advance(std::mem::take(&mut self.notice_left));
         Ok(())
     }
 }

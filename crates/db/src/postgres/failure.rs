@@ -14,6 +14,8 @@ pub(super) enum Failure {
         /// The SQLSTATE.
         code: String,
         message: String,
+        /// The server's detail and the place, such as a key that is repeated and the line of a `copy`.
+        details: Vec<String>,
     },
     /// The connection broke, or what came over it made no sense.
     Broken(io::Error),
@@ -30,7 +32,14 @@ impl Failure {
             Some(String::from_utf8_lossy(field.value_bytes()).into_owned())
         };
         let message_and_hint: Vec<_> = [b'M', b'H'].into_iter().filter_map(field).collect();
-        Self::Refused { code: field(b'C').unwrap_or_default(), message: message_and_hint.join("; ") }
+        let details = [b'D', b'W'].into_iter().filter_map(field).collect();
+        Self::Refused { code: field(b'C').unwrap_or_default(), message: message_and_hint.join("; "), details }
+    }
+
+    /// It with all that the server said.
+    pub(super) fn in_detail(self) -> Self {
+        let Self::Refused { message, details, .. } = self else { return self };
+        Self::fatal([vec![message], details].concat().join("; "))
     }
 
     pub(super) fn unexpected() -> Self {

@@ -5,7 +5,9 @@ mod certificate;
 mod connect;
 mod connection;
 mod conninfo;
+mod copy;
 mod failure;
+mod load;
 mod oid;
 mod passfile;
 mod placeholders;
@@ -18,12 +20,14 @@ mod values;
 
 use std::sync::Arc;
 
+use cursorx_core::engine::{Commit, Input, Stream};
 use cursorx_core::{Result, Value};
 
 pub(crate) use self::conninfo::is_location;
 use self::settings::Settings;
 use self::snapshot::Snapshot;
 use crate::driver::{Driver, Prepared};
+use crate::load::TargetTable;
 use crate::watch::Watch;
 
 pub(crate) struct Postgres(Arc<Settings>);
@@ -42,5 +46,10 @@ impl Driver for Postgres {
 
     fn prepare(&self, sql: &str, args: &[Value], watch: &Watch) -> Result<Box<dyn Prepared>> {
         Ok(Box::new(Snapshot::take(connect::connect(&self.0, watch)?, sql, args)?))
+    }
+
+    fn load(&self, rows: Input, table: &TargetTable) -> Result<Stream<Commit>> {
+        let connection = connect::connect(&self.0, &Watch::new(rows.context()))?;
+        Ok(load::load(connection, rows, table)?)
     }
 }

@@ -16,11 +16,13 @@ pub(super) const JSON: Oid = 114;
 pub(super) const FLOAT4: Oid = 700;
 pub(super) const FLOAT8: Oid = 701;
 pub(super) const BPCHAR: Oid = 1042;
+pub(super) const VARCHAR: Oid = 1043;
 pub(super) const DATE: Oid = 1082;
 pub(super) const TIME: Oid = 1083;
 pub(super) const TIMESTAMP: Oid = 1114;
 pub(super) const TIMESTAMPTZ: Oid = 1184;
 pub(super) const NUMERIC: Oid = 1700;
+pub(super) const UUID: Oid = 2950;
 pub(super) const JSONB: Oid = 3802;
 
 pub(super) const TEXT_ARRAY: Oid = 1009;

@@ -1,5 +1,6 @@
 //! A stream to a server, on which no wait outlasts a deadline or the run's [`Watch`].
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -14,6 +15,9 @@ use socket2::{SockAddr, Socket, Type};
 use super::failure::Outcome;
 use super::settings::{Host, Settings};
 use crate::watch::{POLL, Watch};
+
+/// The most that is taken from a socket at once without being asked for.
+const MAX_COLLECTED: u64 = 1 << 20;
 
 /// What ends a wait.
 #[derive(Clone)]
@@ -64,6 +68,10 @@ pub(super) fn resolve(host: &Host, patience: &Patience) -> io::Result<Vec<SockAd
 pub(super) struct Plain {
     socket: Socket,
     patience: Patience,
+    /// What has been taken from the socket before it was asked for.
+    arrived: VecDeque<u8>,
+    /// Whether a read waits for more than that.
+    waits: bool,
 }
 
 impl Plain {
@@ -79,7 +87,7 @@ impl Plain {
         let socket = patience.wait_for(move || socket.connect(&address).map(|()| socket))?;
         socket.set_read_timeout(Some(POLL))?;
         socket.set_write_timeout(Some(POLL))?;
-        Ok(Self { socket, patience })
+        Ok(Self { socket, patience, arrived: VecDeque::new(), waits: true })
     }
 
     /// Asks the server whether it speaks TLS. Only its one byte is read, so nothing sent in the clear can pass for
@@ -104,11 +112,19 @@ impl Plain {
         Ok(Stream::Tls(Box::new(StreamOwned::new(client, self))))
     }
 
-    fn patiently<T>(&mut self, mut call: impl FnMut(&mut Socket) -> io::Result<T>) -> io::Result<T> {
+    /// Takes from the socket what has arrived, without waiting.
+    fn collect(&mut self) -> io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        // It ends when the socket has no more. If the connection is broken, the next read that waits says so.
+        let _ = io::copy(&mut (&self.socket).take(MAX_COLLECTED), &mut self.arrived);
+        self.socket.set_nonblocking(false)
+    }
+
+    fn patiently<T>(&mut self, mut call: impl FnMut(&mut Self) -> io::Result<T>) -> io::Result<T> {
         use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
         loop {
             self.patience.check()?;
-            match call(&mut self.socket) {
+            match call(self) {
                 Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {}
                 // Elsewhere it means that the connection is dead.
                 Err(error) if error.kind() == TimedOut && cfg!(windows) => {}
@@ -120,13 +136,24 @@ impl Plain {
 
 impl Read for Plain {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.patiently(|socket| socket.read(buffer))
+        if self.arrived.is_empty() && !self.waits {
+            self.collect()?;
+        }
+        match self.arrived.is_empty() {
+            false => self.arrived.read(buffer),
+            true if self.waits => self.patiently(|plain| plain.socket.read(buffer)),
+            true => Err(io::ErrorKind::WouldBlock.into()),
+        }
     }
 }
 
 impl Write for Plain {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.patiently(|socket| socket.write(bytes))
+        self.patiently(|plain| match plain.socket.write(bytes) {
+            // The server may have stopped reading until we take what it has to say.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => plain.collect().and(Err(error)),
+            outcome => outcome,
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -140,11 +167,20 @@ pub(super) enum Stream {
 }
 
 impl Stream {
-    pub(super) fn set_patience(&mut self, patience: Patience) {
+    fn plain(&mut self) -> &mut Plain {
         match self {
-            Self::Plain(plain) => plain.patience = patience,
-            Self::Tls(tls) => tls.sock.patience = patience,
+            Self::Plain(plain) => plain,
+            Self::Tls(tls) => &mut tls.sock,
         }
+    }
+
+    pub(super) fn set_patience(&mut self, patience: Patience) {
+        self.plain().patience = patience;
+    }
+
+    /// Whether [`receive`](Self::receive) waits, or else fails with [`WouldBlock`](io::ErrorKind::WouldBlock).
+    pub(super) fn set_waits(&mut self, waits: bool) {
+        self.plain().waits = waits;
     }
 
     /// The server's certificate, if the stream is encrypted.

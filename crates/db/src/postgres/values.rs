@@ -13,17 +13,17 @@ use crate::cell::Cell;
 use crate::column::Column;
 
 /// PostgreSQL counts from 2000-01-01, which is this many days after our epoch.
-const EPOCH_DAYS: i32 = 10_957;
+pub(super) const EPOCH_DAYS: i32 = 10_957;
 
 /// What PostgreSQL adds to the precision and scale in a type's modifier, and the bits there that hold the scale.
 const MODIFIER_OFFSET: i32 = 4;
 const SCALE_BITS: i32 = 0x7FF;
 
 /// A column, as the server describes it.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Field {
     pub name: String,
-    type_: Oid,
+    pub type_: Oid,
     modifier: i32,
 }
 
@@ -49,10 +49,15 @@ impl Field {
         })
     }
 
+    /// That which a `numeric` declares.
+    pub(super) fn scale(&self) -> Option<i8> {
+        i8::try_from((self.modifier - MODIFIER_OFFSET) & SCALE_BITS).ok()
+    }
+
     /// A `numeric` without a declared scale takes that of its values. With NaN or over 38 digits it stays text.
     pub(super) fn column(&self) -> Column {
         let candidates = if self.type_ == oid::NUMERIC {
-            let declared = i8::try_from((self.modifier - MODIFIER_OFFSET) & SCALE_BITS).ok();
+            let declared = self.scale();
             let scales = (0..=types::MAX_DIGITS).filter(|scale| declared.is_none_or(|declared| declared == *scale));
             scales.map(types::decimal).chain([DataType::Utf8]).collect()
         } else {

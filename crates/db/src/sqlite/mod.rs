@@ -1,7 +1,9 @@
 //! SQLite. All runs of a query share one connection and its read transaction.
 
 mod arguments;
+mod columns;
 mod file;
+mod load;
 mod values;
 
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -9,6 +11,7 @@ use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cursorx_core::engine::{Commit, Input, Stream};
 use cursorx_core::{Error, Result, Value};
 use foldhash::fast::{FixedState, FoldHasher};
 use parking_lot::Mutex;
@@ -22,6 +25,7 @@ use self::values::{candidates, cell};
 use crate::cell::Cell;
 use crate::column::Column;
 use crate::driver::{Driver, Prepared, Rows, Run, check_argument_count, not_a_query};
+use crate::load::TargetTable;
 use crate::query::{max_row_bytes, row_too_long};
 use crate::tokens::{Dialect, Tokens};
 use crate::watch::Watch;
@@ -62,6 +66,10 @@ impl Driver for Sqlite {
         drop(statement);
         let args = args.iter().map(bound).collect();
         Ok(Box::new(Snapshot { name: self.name(), connection, unlocked, current, sql, args, columns }))
+    }
+
+    fn load(&self, rows: Input, table: &TargetTable) -> Result<Stream<Commit>> {
+        load::load(&self.0, rows, table)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod connecting;
+mod loads;
 mod queries;
 mod snapshots;
 
@@ -43,7 +44,7 @@ fn rows(database: &Database, sql: &str, args: &[Value]) -> Result<String> {
     Ok(database.query(sql, args.to_vec())?.to_string().lines().skip(1).collect::<Vec<_>>().join("\n"))
 }
 
-/// PostgreSQL's own client, for what we do not do: change things.
+/// PostgreSQL's own client.
 fn psql_command() -> Command {
     let mut psql = Command::new("psql");
     psql.args(["--no-psqlrc", "-qAt", "-v", "ON_ERROR_STOP=1", &location("")]);
