@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use cursorx_core::internal::sort_keys;
 use cursorx_core::{IntoSortKey, Result, SortKey};
 
-use crate::Format;
 use crate::output::Durability;
+use crate::{Compression, Format};
 
 /// An output file and how to write it. A path converts to one with the defaults.
 ///
@@ -22,6 +22,8 @@ pub struct Destination {
     pub(crate) bom: bool,
     pub(crate) crlf: bool,
     pub(crate) decimal_comma: bool,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) sheet: Option<String>,
     pub(crate) append: bool,
     pub(crate) keys: Vec<SortKey>,
     pub(crate) durability: Durability,
@@ -39,6 +41,8 @@ impl Destination {
             bom: false,
             crlf: false,
             decimal_comma: false,
+            compression: None,
+            sheet: None,
             append: false,
             keys: Vec::new(),
             durability: Durability::Synced,
@@ -50,7 +54,7 @@ impl Destination {
         Self { format: Some(format), ..self }
     }
 
-    /// Whether text starts with the names. An append does not repeat them.
+    /// Whether text or a sheet starts with the names. An append does not repeat them.
     pub fn header(self, header: bool) -> Self {
         Self { header, ..self }
     }
@@ -78,6 +82,17 @@ impl Destination {
     /// Whether the numbers of delimited text have a decimal comma. Between commas they are then quoted.
     pub fn decimal_comma(self, decimal_comma: bool) -> Self {
         Self { decimal_comma, ..self }
+    }
+
+    /// Compresses the pages of Parquet, or all of text or JSON. By default the first have Snappy, and the others what
+    /// a `.gz` or `.zst` in the name says.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
+    /// The name of a workbook's one sheet. It is then an error to replace a workbook that has other sheets.
+    pub fn sheet(self, name: impl Into<String>) -> Self {
+        Self { sheet: Some(name.into()), ..self }
     }
 
     /// Adds to the file if it exists. The fields must be the same; in a btx or ctx they must also cast to its types

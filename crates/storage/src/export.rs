@@ -19,14 +19,20 @@ impl Destination {
         if format == Format::Text {
             check_text_name(&self.path)?;
         }
-        let (is_text, is_stored) =
-            (matches!(format, Format::Text | Format::JsonLines), matches!(format, Format::Btx | Format::Ctx));
+        let is_text = matches!(format, Format::Text | Format::JsonLines | Format::Json);
+        let is_stored = matches!(format, Format::Btx | Format::Ctx);
         let refuse =
             |problem: &str| Err(Error::usage(format!("{} is {}, which {problem}", self.path.display(), format.name())));
         if format != Format::Text && (self.bom || self.crlf || self.decimal_comma) {
             return refuse("takes none of bom, crlf and decimal: they are for delimited text");
         } else if !is_stored && !self.keys.is_empty() {
             return refuse("records no order: only a btx or ctx takes keys");
+        } else if format != Format::Xlsx && self.sheet.is_some() {
+            return refuse("has no sheets: only a workbook takes sheet");
+        } else if !is_text && format != Format::Parquet && self.compression.is_some() {
+            return refuse("takes no compression: that is for Parquet, text and JSON");
+        } else if format == Format::Json && self.append {
+            return refuse("cannot be appended to: JSON Lines can");
         } else if !is_stored && !is_text && self.append {
             return refuse("cannot be appended to: a btx or ctx can");
         } else if !is_text && Compression::of(&self.path).is_some() {
@@ -34,7 +40,7 @@ impl Destination {
         }
         let mode = if self.append { Mode::Append } else { Mode::Create(Claim::Anything) };
         Ok(AnySink(match format {
-            Format::Text | Format::JsonLines => Box::new(TextSink::new(self, format)?),
+            Format::Text | Format::JsonLines | Format::Json => Box::new(TextSink::new(self, format)?),
             Format::Btx => Box::new(StoredSink::<BtxWriter>::new(&self.path, self.keys, mode, self.durability)?),
             Format::Arrow => Box::new(ArrowSink(self)),
             #[cfg(feature = "parquet")]
@@ -45,6 +51,10 @@ impl Destination {
             Format::Parquet => Box::new(crate::parquet::ParquetSink(self)),
             #[cfg(not(feature = "parquet"))]
             Format::Ctx | Format::Parquet => return Err(format.missing_feature(&self.path)),
+            #[cfg(feature = "xlsx")]
+            Format::Xlsx => Box::new(crate::xlsx::SheetSink(self)),
+            #[cfg(not(feature = "xlsx"))]
+            Format::Xlsx => return Err(format.missing_feature(&self.path)),
         }))
     }
 }

@@ -26,6 +26,7 @@ impl Files for Context {
             fields: Vec::new(),
             segment: None,
             search: None,
+            sheet: None,
             text,
         }
     }
@@ -46,6 +47,7 @@ pub struct DataFile {
     pub(crate) segment: Option<Segment>,
     /// The key that text is bisected by, and what is looked for.
     pub(crate) search: Option<Arc<(Expr, Selection)>>,
+    pub(crate) sheet: Option<String>,
     pub(crate) text: TextOptions,
 }
 
@@ -93,7 +95,7 @@ impl DataFile {
         Self { segment: Some(Segment { index: k.wrapping_sub(1), count: n }), ..self }
     }
 
-    /// Whether the first row of text holds the names. Without it they are `_1`, `_2`, ….
+    /// Whether the first row of text or of a sheet holds the names. Without it they are `_1`, `_2`, ….
     pub fn header(mut self, header: bool) -> Self {
         self.text.header = header;
         self
@@ -171,6 +173,11 @@ impl DataFile {
     pub fn rejects(mut self, path: impl Into<PathBuf>) -> Self {
         self.text.rejects = Some(path.into());
         self
+    }
+
+    /// The sheet of a workbook to read. By default it is the first one that is visible and not empty.
+    pub fn sheet(self, name: impl Into<String>) -> Self {
+        Self { sheet: Some(name.into()), ..self }
     }
 
     /// The files that its name matches as a glob.

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::str::FromStr;
 
 use cursorx_core::{Error, Result};
 
@@ -13,9 +14,9 @@ use crate::codec::Compression;
 pub(crate) const STANDARD_STREAM: &str = "-";
 
 /// Extensions that promise what we do not write. Text under such a name would only fail in the next tool.
-const OTHER_FORMATS: &str = "7z accdb arrows avro br bson bz2 db dbf ddb docx dta duckdb gzip h5 hdf5 htm html ipc json \
+const OTHER_FORMATS: &str = "7z accdb arrows avro br bson bz2 db dbf ddb docx dta duckdb gzip h5 hdf5 htm html ipc \
     lz lz4 lzma lzo mdb msgpack npy npz ods orc parq pdf pickle pkl pq rar rdata rds sas7bdat sav snappy sqlite sqlite3 \
-    sz tar tbz2 tgz txz xls xlsb xlsm xlsx xml xz yaml yml z zip zstd";
+    sz tar tbz2 tgz txz xls xlsb xlsm xml xz yaml yml z zip zstd";
 
 /// No page is larger, and a page is the size that the files in `/sys` state.
 const MAX_NOMINAL_SIZE: u64 = 64 << 10;
@@ -28,6 +29,8 @@ pub enum Format {
     Text,
     /// One JSON object on each line: `.jsonl`. An array of objects is read too.
     JsonLines,
+    /// A JSON array of objects: `.json`. JSON Lines are read too.
+    Json,
     /// A bin file, `.btx`: an Arrow IPC file with an index and checksums. esProc's own are read too.
     Btx,
     /// An entity table, `.ctx`: a Parquet file with an index and checksums. It needs the feature `parquet`.
@@ -36,17 +39,25 @@ pub enum Format {
     Parquet,
     /// Plain Arrow IPC: `.arrow`. It is written as a file, but to a pipe as a stream.
     Arrow,
+    /// A sheet of an Excel workbook: `.xlsx`. It needs the feature `xlsx`.
+    Xlsx,
 }
 
 impl Format {
     /// The format that the extension of `path` picks, under any `.gz` or `.zst`.
     pub fn of(path: &Path) -> Self {
-        match extension(path).as_str() {
+        Self::of_extension(&extension(path))
+    }
+
+    fn of_extension(extension: &str) -> Self {
+        match extension {
             "jsonl" | "ndjson" => Self::JsonLines,
+            "json" => Self::Json,
             "btx" => Self::Btx,
             "ctx" => Self::Ctx,
             "parquet" => Self::Parquet,
             "arrow" | "feather" => Self::Arrow,
+            "xlsx" => Self::Xlsx,
             _ => Self::Text,
         }
     }
@@ -56,17 +67,37 @@ impl Format {
         match self {
             Self::Text => "text",
             Self::JsonLines => "JSON Lines",
+            Self::Json => "a JSON array",
             Self::Btx => "a btx",
             Self::Ctx => "a ctx",
             Self::Parquet => "a Parquet file",
             Self::Arrow => "an Arrow file",
+            Self::Xlsx => "a workbook",
         }
     }
 
-    #[cfg(not(all(feature = "json", feature = "parquet")))]
+    #[cfg(not(all(feature = "json", feature = "parquet", feature = "xlsx")))]
     pub(crate) fn missing_feature(self, path: &Path) -> Error {
-        let feature = if self == Self::JsonLines { "json" } else { "parquet" };
+        let feature = match self {
+            Self::JsonLines | Self::Json => "json",
+            Self::Xlsx => "xlsx",
+            _ => "parquet",
+        };
         Error::bad_file(path, format!("{} needs the Cargo feature {feature}", self.name()))
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    /// The format with this extension; delimited text is `text`.
+    fn from_str(name: &str) -> Result<Self> {
+        match Self::of_extension(name) {
+            Self::Text if name != "text" => Err(Error::usage(format!(
+                "unknown format {name:?}: the formats are text, json, jsonl, btx, ctx, parquet, arrow and xlsx"
+            ))),
+            format => Ok(format),
+        }
     }
 }
 
@@ -93,7 +124,7 @@ pub(crate) fn check_text_name(path: &Path) -> Result<()> {
     if OTHER_FORMATS.split(' ').any(|other| other == extension) {
         return Err(Error::usage(format!(
             "cannot write {}: cursorx writes no .{extension} files; \
-             use .csv, .txt or .jsonl (also with .gz or .zst), .btx, .ctx, .parquet or .arrow",
+             use .csv, .txt, .json or .jsonl (also with .gz or .zst), .btx, .ctx, .parquet, .arrow or .xlsx",
             path.display()
         )));
     }

@@ -4,7 +4,7 @@
 //! channel. The format follows from the extension. An output is complete or absent.
 //!
 //! Text is convenient; a btx or ctx is much faster to read again, remembers its order and lets filters skip blocks.
-//! The features `parquet` (with ctx), `json` (reading JSON Lines), `gzip` and `zstd` are off by default.
+//! The features `parquet` (with ctx), `json` (reading JSON), `xlsx`, `gzip` and `zstd` are off by default.
 //!
 //! ```
 //! use cursorx_core::*;
@@ -24,9 +24,13 @@ mod system;
 
 mod codec;
 
+mod compression;
+
 mod format;
 
 mod recognise;
+
+mod pipe;
 
 mod output;
 
@@ -59,6 +63,9 @@ mod ipc;
 #[cfg(feature = "parquet")]
 mod parquet;
 
+#[cfg(feature = "xlsx")]
+mod xlsx;
+
 // and on top the choice among them.
 mod open;
 
@@ -69,6 +76,7 @@ mod iselect;
 #[cfg(feature = "parquet")]
 mod entity;
 
+pub use self::compression::Compression;
 pub use self::destination::Destination;
 #[cfg(feature = "parquet")]
 pub use self::entity::EntityTable;

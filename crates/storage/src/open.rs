@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cursorx_core::internal::{InputFile, Scan, Stream};
-use cursorx_core::{Cursor, Error, IoOperation, Result, Table, Verbs, conjx};
+use cursorx_core::{Cursor, Error, Result, Table, Verbs, conjx};
 
 use crate::blocks::BlockScan;
 use crate::file::Segment;
 use crate::foreign::Foreign;
-use crate::format::{STANDARD_STREAM, check_local, is_pipe};
+use crate::format::{check_local, is_pipe};
 use crate::ipc::{ArrowFile, StreamScan};
-use crate::recognise::{ARROW_STREAM_MAGIC, Found, recognise};
+use crate::pipe::Pipe;
+use crate::recognise::{ARROW_STREAM_MAGIC, Found, check_is_text, recognise, recognise_start, start_of};
 use crate::schemaless::{EsprocFile, SchemalessScan};
 use crate::stored::{Encoding, StoredFile};
-use crate::system::Blocking;
 use crate::text::{TextInput, TextScan};
 use crate::{DataFile, Format};
 
@@ -47,25 +47,32 @@ impl DataFile {
         let format = self.format.unwrap_or_else(|| Format::of(&first.path));
         if paths.iter().any(|path| Format::of(path) != Format::of(&first.path)) {
             return self.open_each(paths);
-        } else if !is_pipe(&first.path) {
+        }
+        let mut pipe = None;
+        if !is_pipe(&first.path) {
             let file = InputFile::open(&self.context, &first.path)?;
             if let Some(found) = recognise(&file)? {
                 return if paths.len() == 1 { first.open_binary(file, found) } else { self.open_each(paths) };
             }
-        } else if format == Format::Arrow || first.is_arrow_on_stdin()? {
-            self.refuse_text_options(Format::Arrow.name())?;
-            return if paths.len() == 1 {
-                first.foreign(StreamScan::new(None, &first)?)
-            } else {
-                self.open_each(paths)
-            };
+        } else if paths.len() > 1 && !matches!(format, Format::Text | Format::JsonLines | Format::Json) {
+            return self.open_each(paths);
+        } else {
+            let opened = Pipe::open(&self.context, &first.path)?;
+            match recognise_pipe(&opened, format)?.filter(|_| paths.len() == 1) {
+                Some(found) => return first.open_binary_pipe(opened, found),
+                None => pipe = Some(opened),
+            }
         }
         match format {
-            Format::Text | Format::JsonLines => self.open_text(paths, format),
-            _ if is_pipe(&first.path) => {
-                Err(Error::bad_file(&first.path, format!("{} cannot be read from a pipe", format.name())))
+            Format::Text | Format::JsonLines => self.open_text(paths, pipe, format),
+            Format::Json if self.format.is_some() => self.open_text(paths, pipe, Format::JsonLines),
+            // Programs save all sorts of text under these names.
+            Format::Json | Format::Xlsx if self.format.is_none() => self.open_text(paths, pipe, Format::Text),
+            _ => {
+                // Opening it as text names any other format that it is in.
+                TextInput::open_from(&self.context, &first.path, pipe, None, &self.text)?;
+                Err(Error::bad_file(&first.path, format!("it is not {}, or its start is damaged", format.name())))
             }
-            _ => Err(Error::bad_file(&first.path, format!("it is not {}, or its start is damaged", format.name()))),
         }
     }
 
@@ -89,11 +96,12 @@ impl DataFile {
     }
 
     /// Delimited text or JSON, whose types are guessed for all the files at once.
-    fn open_text(&self, paths: &[PathBuf], named: Format) -> Result<Cursor> {
+    fn open_text(&self, paths: &[PathBuf], pipe: Option<Pipe>, named: Format) -> Result<Cursor> {
+        self.refuse_sheet()?;
         let is_text_stated =
             self.text.separator.is_some() || self.text.all_text || self.text.for_delimited_text().is_some();
         let format = (self.format.is_some() || named == Format::JsonLines || is_text_stated).then_some(named);
-        let first = TextInput::open(&self.context, &paths[0], format, &self.text)?;
+        let first = TextInput::open_from(&self.context, &paths[0], pipe, format, &self.text)?;
         if !first.0.is_json {
             return Cursor::new(&self.context, TextScan::new(self, first, paths)?);
         }
@@ -120,8 +128,39 @@ impl DataFile {
         )))
     }
 
+    fn refuse_sheet(&self) -> Result<()> {
+        let problem = || format!("the option sheet is for a workbook, and {} is none", self.path.display());
+        if self.sheet.is_some() { Err(Error::usage(problem())) } else { Ok(()) }
+    }
+
+    /// Only an Arrow stream can be read as it comes. The other formats keep their index at their end.
+    fn open_binary_pipe(&self, pipe: Pipe, found: Found) -> Result<Cursor> {
+        if !matches!(found, Found::ArrowStream) {
+            return self.open_binary(pipe.into_file(&self.context)?, found);
+        }
+        self.refuse_text_options(Format::Arrow.name())?;
+        self.refuse_sheet()?;
+        self.foreign(StreamScan::of_pipe(pipe, self)?)
+    }
+
+    fn open_zip(&self, file: InputFile) -> Result<Cursor> {
+        #[cfg(feature = "xlsx")]
+        if let Some(workbook) = crate::xlsx::Workbook::open(&file)? {
+            return workbook.cursor(self);
+        }
+        #[cfg(not(feature = "xlsx"))]
+        if Format::of(&self.path) == Format::Xlsx {
+            return Err(Format::Xlsx.missing_feature(&self.path));
+        }
+        check_is_text(&start_of(&file)?, file.path())?;
+        Err(Error::bad_file(file.path(), "it is a zip archive"))
+    }
+
     fn open_binary(&self, file: InputFile, found: Found) -> Result<Cursor> {
-        self.refuse_text_options("a binary file")?;
+        if !matches!(found, Found::Zip) {
+            self.refuse_text_options("a binary file")?;
+            self.refuse_sheet()?;
+        }
         match found {
             #[cfg(not(feature = "parquet"))]
             Found::Ours(Format::Ctx) | Found::Parquet => Err(Format::Parquet.missing_feature(&self.path)),
@@ -131,7 +170,8 @@ impl DataFile {
             #[cfg(feature = "parquet")]
             Found::Parquet => Cursor::new(&self.context, crate::parquet::ParquetScan::new(file, self)?),
             Found::ArrowFile => self.foreign(BlockScan::new(Arc::new(ArrowFile::open(file)?), self)?),
-            Found::ArrowStream => self.foreign(StreamScan::new(Some(file), self)?),
+            Found::ArrowStream => self.foreign(StreamScan::of_file(file, self)?),
+            Found::Zip => self.open_zip(file),
             Found::EsprocBtx => {
                 let context = self.context.clone();
                 let open = move |path: PathBuf| EsprocFile::open(InputFile::open(&context, &path)?);
@@ -147,10 +187,13 @@ impl DataFile {
     fn foreign(&self, raw: impl Scan + 'static) -> Result<Cursor> {
         Cursor::new(&self.context, Foreign::new(&self.context, raw)?)
     }
+}
 
-    fn is_arrow_on_stdin(&self) -> Result<bool> {
-        // No text starts with these two bytes, and a writer that failed may have sent no more.
-        let peek = || Blocking(std::io::stdin()).starts_with(&ARROW_STREAM_MAGIC[..2]);
-        Ok(*self.path == *STANDARD_STREAM && self.context.io(IoOperation::Read, "standard input".as_ref(), peek)?)
+/// As [`recognise`], for a `pipe` that is named as a file of this `format`.
+fn recognise_pipe(pipe: &Pipe, format: Format) -> Result<Option<Found>> {
+    // No text starts with these two bytes, and a writer that failed may have sent no more.
+    if pipe.start.starts_with(&ARROW_STREAM_MAGIC[..2]) {
+        return Ok(Some(Found::ArrowStream));
     }
+    Ok(recognise_start(&pipe.start, &pipe.name)?.or((format == Format::Arrow).then_some(Found::ArrowStream)))
 }

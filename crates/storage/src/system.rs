@@ -31,13 +31,6 @@ impl<S: AsFd> Blocking<S> {
     }
 }
 
-impl Blocking<io::Stdin> {
-    /// Whether the bytes that have come start with `magic`. None is consumed.
-    pub(crate) fn starts_with(&mut self, magic: &[u8]) -> io::Result<bool> {
-        self.when_ready(libc::POLLIN, |stdin| Ok(io::BufRead::fill_buf(&mut stdin.lock())?.starts_with(magic)))
-    }
-}
-
 impl<S: AsFd + Read> Read for Blocking<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.when_ready(libc::POLLIN, |stream| stream.read(buffer))

@@ -14,6 +14,9 @@ const CRUMBS: usize = 64;
 
 const SHORT_DICTIONARY: usize = 256 << 10;
 
+/// The part of writing a block that needs nothing from earlier ones. There is at least one row.
+pub(crate) type Encoder<Encoded> = Box<dyn Fn(Vec<RecordBatch>) -> Result<Encoded> + Send + Sync>;
+
 /// Writes one format's blocks.
 pub(crate) trait BlockWriter: Send + 'static {
     /// Whether text may come in short dictionaries.
@@ -21,8 +24,7 @@ pub(crate) trait BlockWriter: Send + 'static {
 
     type Encoded: Send + 'static;
 
-    /// The part of the work that needs nothing from earlier blocks. There is at least one row.
-    fn encode(batches: Vec<RecordBatch>) -> Result<Self::Encoded>;
+    fn encoder(&self) -> Encoder<Self::Encoded>;
 
     fn write(&mut self, block: Self::Encoded) -> Result<()>;
 
@@ -56,8 +58,9 @@ pub(crate) fn write_blocks<W: BlockWriter>(
         schema: schema.clone(),
         size,
     };
-    let encode = |Block { batches, bytes, mut reservation, .. }| {
-        let encoded = W::encode(batches)?;
+    let encoder = writer.encoder();
+    let encode = move |Block { batches, bytes, mut reservation, .. }| {
+        let encoded = encoder(batches)?;
         reservation.shrink(bytes);
         Ok((encoded, reservation))
     };

@@ -17,7 +17,7 @@ use arrow::datatypes::DataType;
 use cursorx_core::Result;
 use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, schema_of};
 
-pub(crate) use self::gather::{BlockSize, BlockWriter, write_blocks};
+pub(crate) use self::gather::{BlockSize, BlockWriter, Encoder, write_blocks};
 pub(crate) use self::placed::{FieldReader, Placed};
 #[cfg(feature = "parquet")]
 pub(crate) use self::prune::required_values;

@@ -14,7 +14,7 @@ use cursorx_expr::types;
 
 use self::dictionary::{Dictionary, row_keys};
 use crate::Format;
-use crate::blocks::{BlockSize, BlockWriter, Blocks, compact, text_dictionary};
+use crate::blocks::{BlockSize, BlockWriter, Blocks, Encoder, compact, text_dictionary};
 use crate::output::Backlog;
 use crate::stored::buffers::{self, Body};
 use crate::stored::head::Extent;
@@ -161,13 +161,15 @@ impl Layout for BtxWriter {
 impl BlockWriter for BtxWriter {
     type Encoded = EncodedBlock;
 
-    fn encode(batches: Vec<RecordBatch>) -> Result<EncodedBlock> {
-        let column = |at| {
-            let parts: Vec<_> = batches.iter().map(|batch| batch.column(at).to_data()).collect();
-            EncodedColumn::new(make_array(compact(&parts)?))
-        };
-        let columns = (0..batches[0].num_columns()).map(column).collect::<Result<_>>()?;
-        Ok(EncodedBlock { rows: batches.iter().map(RecordBatch::num_rows).sum(), columns })
+    fn encoder(&self) -> Encoder<EncodedBlock> {
+        Box::new(|batches| {
+            let column = |at| {
+                let parts: Vec<_> = batches.iter().map(|batch| batch.column(at).to_data()).collect();
+                EncodedColumn::new(make_array(compact(&parts)?))
+            };
+            let columns = (0..batches[0].num_columns()).map(column).collect::<Result<_>>()?;
+            Ok(EncodedBlock { rows: batches.iter().map(RecordBatch::num_rows).sum(), columns })
+        })
     }
 
     fn write(&mut self, block: EncodedBlock) -> Result<()> {

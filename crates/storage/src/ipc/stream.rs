@@ -1,14 +1,12 @@
 //! An Arrow IPC stream, in a file or a pipe.
 
-use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use cursorx_core::internal::{
     InputFile, Items, Properties, Pushdown, Scan, Share, Stream, batch_bytes, new_batch, slices,
 };
-use cursorx_core::{Context, Error, IoOperation, Result};
+use cursorx_core::{Context, Error, Result};
 use parking_lot::Mutex;
 
 use super::decoder::Decoder;
@@ -17,8 +15,7 @@ use crate::blocks::copy_rows;
 use crate::codec::{FromOffset, Reader};
 use crate::fields::pick_stored;
 use crate::foreign::foreign_properties;
-use crate::format::STANDARD_STREAM;
-use crate::system::Blocking;
+use crate::pipe::Pipe;
 
 /// Gives columns in the stream's own types.
 pub(crate) struct StreamScan {
@@ -33,17 +30,19 @@ pub(crate) struct StreamScan {
 }
 
 impl StreamScan {
-    pub fn new(file: Option<InputFile>, request: &DataFile) -> Result<Self> {
-        let (context, is_stdin) = (request.context.clone(), *request.path == *STANDARD_STREAM);
-        let name = if is_stdin { "standard input".into() } else { request.path.clone() };
+    pub fn of_file(file: InputFile, request: &DataFile) -> Result<Self> {
+        Self::new(file.path().into(), Box::new(FromOffset::new(file.clone(), 0)), Some(file), request)
+    }
+
+    pub fn of_pipe(pipe: Pipe, request: &DataFile) -> Result<Self> {
+        Self::new(pipe.name, pipe.bytes, None, request)
+    }
+
+    fn new(name: PathBuf, bytes: Reader, file: Option<InputFile>, request: &DataFile) -> Result<Self> {
+        let context = request.context.clone();
         if request.segment.is_some() {
             return Err(Error::bad_file(&name, "an Arrow stream has no segments"));
         }
-        let bytes: Reader = match &file {
-            Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
-            None if is_stdin => Box::new(Blocking(io::stdin())),
-            None => Box::new(context.io(IoOperation::Open, &name, || File::open(&name))?),
-        };
         let batches = Decoder::new(&context, &name, bytes)?;
         let all = foreign_properties(&name, batches.schema())?;
         let (properties, pipe) = (pick_stored(&request.fields, &all)?, file.is_none().then_some(batches).into());

@@ -10,7 +10,7 @@ use cursorx_core::internal::{Commit, Input, Sink, Stream};
 use cursorx_core::{Error, Result};
 
 use crate::Destination;
-use crate::blocks::{BlockSize, BlockWriter, write_blocks};
+use crate::blocks::{BlockSize, BlockWriter, Encoder, write_blocks};
 use crate::output::Output;
 use crate::recognise::ARROW_STREAM_MAGIC;
 use crate::stored::written_fields;
@@ -41,8 +41,8 @@ enum ArrowWriter {
 impl BlockWriter for ArrowWriter {
     type Encoded = RecordBatch;
 
-    fn encode(batches: Vec<RecordBatch>) -> Result<RecordBatch> {
-        Ok(concat_batches(batches[0].schema_ref(), &batches)?)
+    fn encoder(&self) -> Encoder<RecordBatch> {
+        Box::new(|batches| Ok(concat_batches(batches[0].schema_ref(), &batches)?))
     }
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {

@@ -10,7 +10,7 @@ use cursorx_core::internal::{column_bytes, concat_columns, new_batch, nullable_f
 use cursorx_core::{Error, Result};
 use cursorx_expr::types;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -19,6 +19,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::pages::{Physical, put_keys, put_levels};
 use super::statistics::chunk_statistics;
+use crate::Compression;
 use crate::blocks::BlockSize;
 use crate::stored::head::Extent;
 use crate::stored::index::Piece;
@@ -30,10 +31,16 @@ const ROWS_PER_VALUE: usize = 4;
 /// What the file is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// Other tools: every page is compressed.
-    Exchange,
+    /// Other tools: every page is compressed so.
+    Exchange(Compression),
     /// A ctx: pages are indexed, and compressed only where that saves enough to be worth undoing on every scan.
     Scans,
+}
+
+impl Purpose {
+    fn compression(self) -> Compression {
+        if let Self::Exchange(compression) = self { compression } else { Compression::Snappy }
+    }
 }
 
 pub(crate) struct RowGroup {
@@ -67,7 +74,7 @@ impl RowGroup {
             let parts: Vec<_> = batches.iter().map(|batch| batch.column(at)).collect();
             match Physical::of(field.data_type()) {
                 Some(physical) => flat_chunk(field, physical, &Flat::new(field, &parts)?, &page_rows, purpose),
-                None => embedded_file(field, concat_columns(field.data_type(), parts)?),
+                None => embedded_file(field, concat_columns(field.data_type(), parts)?, purpose.compression()),
             }
         });
         Ok(Self { chunks: chunks.collect::<Result<_>>()?, page_rows })
@@ -134,8 +141,9 @@ fn flat_chunk(
         bodies.push((page, body));
         (row, value) = (row + rows, value + count);
     }
-    let is_compressed = purpose == Purpose::Exchange || is_worth_compressing(&bodies[0].1, physical)?;
-    let mut pages = Pages { out: TrackedWrite::new(Vec::new()), is_compressed, purpose, uncompressed_len: 0 };
+    let is_compressed = purpose != Purpose::Scans || is_worth_compressing(&bodies[0].1, physical)?;
+    let compression = if is_compressed { purpose.compression() } else { Compression::None };
+    let mut pages = Pages { out: TrackedWrite::new(Vec::new()), compression, purpose, uncompressed_len: 0 };
     let (mut shared, distinct) =
         (Piece { is_compressed, ..Piece::default() }, dictionary.as_ref().map(|(distinct, _)| distinct));
     if let Some(distinct) = distinct {
@@ -170,7 +178,7 @@ fn flat_chunk(
     }
     let bytes = pages.out.into_inner().map_err(Error::external)?;
     let mut leaf = ColumnChunkMetaData::builder(descriptor(field)?)
-        .set_compression(if is_compressed { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
+        .set_compression(compression.codec())
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(column.len() as i64)
         .set_total_compressed_size(bytes.len() as i64)
@@ -199,7 +207,7 @@ fn descriptor(field: &FieldRef) -> Result<ColumnDescPtr> {
 /// The pages of a chunk so far.
 struct Pages {
     out: TrackedWrite<Vec<u8>>,
-    is_compressed: bool,
+    compression: Compression,
     purpose: Purpose,
     uncompressed_len: usize,
 }
@@ -208,12 +216,7 @@ impl Pages {
     /// Adds the page that `describe` makes of `body`, and tells where the body lies.
     fn add(&mut self, body: Vec<u8>, describe: impl FnOnce(Bytes) -> Page) -> Result<Extent> {
         let len = body.len();
-        let stored = if self.is_compressed {
-            snap::raw::Encoder::new().compress_vec(&body).map_err(Error::external)?
-        } else {
-            body
-        };
-        let stored = Bytes::from(stored);
+        let stored = Bytes::from(self.compression.compress(body).map_err(Error::external)?);
         let page = CompressedPage::new(describe(stored.clone()), len);
         self.uncompressed_len +=
             SerializedPageWriter::new(&mut self.out).write_page(page).map_err(Error::external)?.uncompressed_size;
@@ -223,10 +226,10 @@ impl Pages {
 }
 
 /// Has the `parquet` crate write a file of this one column. Its chunks lie within it, and a ctx reads it back whole.
-fn embedded_file(field: &FieldRef, column: ArrayRef) -> Result<Chunk> {
+fn embedded_file(field: &FieldRef, column: ArrayRef, compression: Compression) -> Result<Chunk> {
     let (schema, mut bytes) = (schema_of([field.clone()]), Vec::new());
     let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_compression(compression.codec())
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
     let mut writer =

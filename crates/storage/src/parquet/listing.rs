@@ -175,7 +175,12 @@ mod tests {
             let mut footer =
                 Footer::new(&Context::builder().build().unwrap(), "t".as_ref(), rows(0).schema_ref()).unwrap();
             for count in 1..=groups {
-                footer.add(&RowGroup::encode(&[rows(count)], Purpose::Exchange).unwrap(), &[4]).unwrap();
+                footer
+                    .add(
+                        &RowGroup::encode(&[rows(count)], Purpose::Exchange(crate::Compression::Snappy)).unwrap(),
+                        &[4],
+                    )
+                    .unwrap();
             }
             let whole = footer.finish().unwrap();
             let read = ParquetMetaDataReader::new()

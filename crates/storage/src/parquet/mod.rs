@@ -6,6 +6,7 @@
 
 mod bits;
 mod chunk;
+mod compress;
 mod decode;
 mod fault;
 mod footer;

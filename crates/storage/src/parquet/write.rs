@@ -1,6 +1,5 @@
 //! Placing row groups in a plain Parquet file or a ctx.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use cursorx_core::Result;
 use cursorx_core::internal::{Commit, Input, Sink, Stream};
@@ -8,12 +7,12 @@ use cursorx_core::internal::{Commit, Input, Sink, Stream};
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
 use super::decode::CTX_PAGES;
 use super::listing::Footer;
-use crate::blocks::{BlockSize, BlockWriter, write_blocks};
+use crate::blocks::{BlockSize, BlockWriter, Encoder, write_blocks};
 use crate::output::Output;
 use crate::recognise::{HEAD, PARQUET_MAGIC};
 use crate::stored::index::Piece;
 use crate::stored::{Encoding, Layout, StoredFile, Writer, written_fields};
-use crate::{Destination, Format};
+use crate::{Compression, Destination, Format};
 
 /// Sixteen pages: enough rows to pay for a dictionary, and for an entry in the footer.
 const ROW_GROUP: BlockSize = BlockSize { rows: 16 * BlockSize::BATCH.rows, bytes: 32 << 20 };
@@ -26,7 +25,8 @@ impl Sink for ParquetSink {
         let footer = Footer::new(input.context(), &self.0.path, &fields)?;
         let mut output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         output.write(PARQUET_MAGIC)?;
-        let writer = ParquetWriter { output, position: PARQUET_MAGIC.len() as u64, footer };
+        let compression = self.0.compression.unwrap_or(Compression::Snappy);
+        let writer = ParquetWriter { output, position: PARQUET_MAGIC.len() as u64, footer, compression };
         Ok(write_blocks(input.stream, &fields, ROW_GROUP, writer))
     }
 
@@ -39,6 +39,7 @@ struct ParquetWriter {
     output: Output,
     position: u64,
     footer: Footer,
+    compression: Compression,
 }
 
 impl BlockWriter for ParquetWriter {
@@ -46,8 +47,9 @@ impl BlockWriter for ParquetWriter {
 
     type Encoded = RowGroup;
 
-    fn encode(batches: Vec<RecordBatch>) -> Result<RowGroup> {
-        RowGroup::encode(&batches, Purpose::Exchange)
+    fn encoder(&self) -> Encoder<RowGroup> {
+        let purpose = Purpose::Exchange(self.compression);
+        Box::new(move |batches| RowGroup::encode(&batches, purpose))
     }
 
     fn write(&mut self, group: RowGroup) -> Result<()> {
@@ -93,8 +95,8 @@ impl Layout for CtxWriter {
 impl BlockWriter for CtxWriter {
     type Encoded = RowGroup;
 
-    fn encode(batches: Vec<RecordBatch>) -> Result<RowGroup> {
-        RowGroup::encode(&batches, Purpose::Scans)
+    fn encoder(&self) -> Encoder<RowGroup> {
+        Box::new(|batches| RowGroup::encode(&batches, Purpose::Scans))
     }
 
     fn write(&mut self, group: RowGroup) -> Result<()> {

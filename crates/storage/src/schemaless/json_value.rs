@@ -72,7 +72,7 @@ fn unquoted(text: &str) -> serde_json::Result<Cow<'_, str>> {
 }
 
 /// A date or a time, if we would spell one exactly so.
-fn string(text: Cow<'_, str>) -> Cell<'_> {
+pub(crate) fn string(text: Cow<'_, str>) -> Cell<'_> {
     let bytes = text.as_bytes();
     let temporal = match bytes {
         [_, _, _, _, b'-', _, _, b'-', _, _] => spelling::parse_date(bytes).map(Cell::Date),

@@ -16,6 +16,10 @@ mod scan;
 mod tagged;
 
 pub(crate) use self::esproc::EsprocFile;
+#[cfg(feature = "xlsx")]
+pub(crate) use self::format::{Chunk, Chunks, FieldCells, Parsed, RowFormat};
 #[cfg(feature = "json")]
 pub(crate) use self::json::JsonLines;
+#[cfg(feature = "xlsx")]
+pub(crate) use self::json_value::string as text_cell;
 pub(crate) use self::scan::SchemalessScan;

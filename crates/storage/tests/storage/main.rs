@@ -5,6 +5,8 @@ mod appends;
 mod budget;
 #[cfg(all(feature = "gzip", feature = "zstd"))]
 mod compressed;
+#[cfg(all(feature = "gzip", feature = "json", feature = "parquet", feature = "zstd"))]
+mod compression_options;
 mod damage;
 mod esproc;
 mod foreign;
@@ -16,9 +18,12 @@ mod outputs;
 mod parquet;
 #[cfg(feature = "parquet")]
 mod parquet_types;
+mod pipes;
 mod pruning;
 mod round_trips;
 mod rows;
 mod slices;
 mod text;
 mod text_appends;
+#[cfg(feature = "xlsx")]
+mod workbooks;

@@ -103,7 +103,7 @@ fn a_new_file_is_synced_before_it_is_named_unless_that_is_declined() {
 #[test]
 fn the_name_of_another_format_gets_no_text() {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["o.zip", "o.SQLite", "o.csv.bz2", "o.xlsx", "o.tar.gz", "o.json"] {
+    for name in ["o.zip", "o.SQLite", "o.csv.bz2", "o.xls", "o.tar.gz", "o.orc"] {
         assert_error(export(folder.path().join(name)), &[name, "writes no"]);
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);

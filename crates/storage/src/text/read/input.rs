@@ -1,6 +1,5 @@
 //! The bytes of a text file, as UTF-8 with newlines.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -13,11 +12,11 @@ use super::lines::LineBreaks;
 use super::tail::END_OF_FILE;
 use crate::Format;
 use crate::codec::{self, Compression, Decoding, FromOffset, Reader};
-use crate::format::{STANDARD_STREAM, is_pipe};
+use crate::format::is_pipe;
 use crate::options::TextOptions;
 use crate::output::open_committed;
+use crate::pipe::{Pipe, peek};
 use crate::recognise::{MAGIC_BYTES, check_is_text, is_json};
-use crate::system::Blocking;
 
 /// Types are guessed from about so much of a file. A wrong guess in a pipe is final, so more is looked at there.
 const FILE_SAMPLE: usize = 64 << 10;
@@ -73,14 +72,26 @@ impl TextInput {
         format: Option<Format>,
         options: &TextOptions,
     ) -> Result<(Self, Sample)> {
-        let is_stdin = path == STANDARD_STREAM;
-        let name = if is_stdin { Path::new("standard input") } else { path };
-        let file = (!is_pipe(path)).then(|| open_committed(context, path)).transpose()?;
-        let mut reader: Reader = match &file {
-            Some(file) => Box::new(FromOffset::new(file.clone(), 0)),
-            None if is_stdin => Box::new(Blocking(widened(io::stdin()))),
-            None => Box::new(widened(context.io(IoOperation::Open, path, || File::open(path))?)),
+        let pipe = is_pipe(path).then(|| Pipe::open(context, path)).transpose()?;
+        Self::open_from(context, path, pipe, format, options)
+    }
+
+    /// As [`open`](Self::open), where a `pipe` at `path` is open already.
+    pub fn open_from(
+        context: &Context,
+        path: &Path,
+        pipe: Option<Pipe>,
+        format: Option<Format>,
+        options: &TextOptions,
+    ) -> Result<(Self, Sample)> {
+        let (name, file, mut reader): (_, _, Reader) = match pipe {
+            Some(pipe) => (pipe.name, None, pipe.bytes),
+            None => {
+                let file = open_committed(context, path)?;
+                (path.into(), Some(file.clone()), Box::new(FromOffset::new(file, 0)))
+            }
         };
+        let name = name.as_path();
         let peek = |reader: &mut Reader, len| context.io(IoOperation::Read, name, || peek(reader, len));
 
         // Each layer is told by the first bytes of the one below.
@@ -96,7 +107,7 @@ impl TextInput {
         reader = decoded(reader, encoding);
         let start = peek(&mut reader, FILE_SAMPLE)?;
         let offset = if start.starts_with(UTF_8_BOM) { UTF_8_BOM.len() } else { 0 };
-        let is_json = format.map_or_else(|| is_json(&start[offset..], path), |format| format == Format::JsonLines);
+        let is_json = format.map_or_else(|| is_json(&start[offset..], path), |format| format != Format::Text);
         let transform = Transform { compression, encoding, line_breaks: LineBreaks::of(&start[offset..], is_json) };
         reader = transform.line_breaks.mend(reader);
 
@@ -157,15 +168,6 @@ impl TextInput {
     }
 }
 
-/// Up to `len` bytes from the start of `reader`, which will give them again.
-fn peek(reader: &mut Reader, len: usize) -> io::Result<Vec<u8>> {
-    let mut start = Vec::with_capacity(len);
-    reader.by_ref().take(len as u64).read_to_end(&mut start)?;
-    let rest = std::mem::replace(reader, Box::new(io::empty()));
-    *reader = Box::new(io::Cursor::new(start.clone()).chain(rest));
-    Ok(start)
-}
-
 /// At `least` so many bytes, and more until they hold some lines below those that are skipped. True if they are all.
 fn read_sample(reader: &mut Reader, least: usize, most: usize, options: &TextOptions) -> io::Result<(Vec<u8>, bool)> {
     let comment = options.comment.as_deref().unwrap_or("#").as_bytes();
@@ -213,13 +215,6 @@ impl Transform {
 
 fn decoded(encoded: Reader, encoding: &'static Encoding) -> Reader {
     if encoding == UTF_8 { encoded } else { Box::new(Decoding::new(encoded, encoding)) }
-}
-
-/// Lets the writer of a pipe run several batches ahead. The usual 64 KiB has both sides sleep four times in each.
-fn widened<P: std::os::fd::AsFd>(pipe: P) -> P {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(&pipe, 1 << 20);
-    pipe
 }
 
 /// Makes its reader on first use, so that the files of a glob do not all hold a decompressor at once.

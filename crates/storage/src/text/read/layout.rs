@@ -45,7 +45,11 @@ impl Layout {
         let mut line_starts = [0].into_iter().chain(memchr::memchr_iter(b'\n', &sample.text).map(|end| end + 1));
         let start = line_starts.nth(lines).unwrap_or(sample.text.len());
         let stated = options.separator.as_ref().map(String::as_bytes).or(named);
-        let expected = options.csv.map_or_else(|| usual_separator(path), |csv| if csv { "," } else { "\t" });
+        let expected = match options.csv {
+            Some(true) => ",",
+            Some(false) if sample.text.contains(&b'\t') => "\t",
+            _ => usual_separator(path),
+        };
         let separator = stated.unwrap_or(expected.as_bytes());
 
         let text = &sample.text[start..];
@@ -103,7 +107,7 @@ impl Layout {
 }
 
 /// Names made unique with a suffix, and by position where there is none. Unnamed last fields stay so.
-fn distinct_names(header: &[String]) -> Vec<String> {
+pub(crate) fn distinct_names(header: &[String]) -> Vec<String> {
     let named = header.iter().rposition(|name| !name.is_empty()).map_or(header.len(), |last| last + 1);
     let given: HashSet<&String> = header.iter().collect();
     let mut taken = HashSet::new();

@@ -31,3 +31,5 @@ pub(crate) use self::file_scan::TextScan;
 #[cfg(feature = "json")]
 pub(crate) use self::input::Sample;
 pub(crate) use self::input::{TextInput, max_row_bytes};
+#[cfg(feature = "xlsx")]
+pub(crate) use self::{layout::distinct_names, tail::check_for_totals};

@@ -126,18 +126,23 @@ impl Tail {
             return Ok(());
         }
         let value = |field: Range<usize>| String::from_utf8_lossy(&self.syntax.value(&line[field])).trim().to_owned();
-        let values: Vec<_> = fields.into_iter().map(value).filter(|value| !value.is_empty()).collect();
-        let is_label = |value: &String| TOTAL_LABELS.contains(&value.to_lowercase().trim_end_matches([':', ' ']));
-        let is_number = |value: &String| Looks::of(value).has_numbers();
-        match &values[..] {
-            [label, numbers @ ..] if is_label(label) && !numbers.is_empty() && numbers.iter().all(is_number) => {
-                let row: String = String::from_utf8_lossy(line.trim_ascii_end()).chars().take(80).collect();
-                let problem = format!(
-                    "its last row, {row:?}, looks like totals; leave it out with file(path;footer=1), or keep it with footer=0"
-                );
-                Err(Error::bad_file(path, problem))
-            }
-            _ => Ok(()),
+        check_for_totals(fields.into_iter().map(value), &String::from_utf8_lossy(line.trim_ascii_end()), path)
+    }
+}
+
+/// Refuses a last row, `shown` so, whose `values` are a label for totals and otherwise only numbers and blanks.
+pub(crate) fn check_for_totals(values: impl Iterator<Item = String>, shown: &str, path: &Path) -> Result<()> {
+    let values: Vec<_> = values.filter(|value| !value.is_empty()).collect();
+    let is_label = |value: &String| TOTAL_LABELS.contains(&value.to_lowercase().trim_end_matches([':', ' ']));
+    let is_number = |value: &String| Looks::of(value).has_numbers();
+    match &values[..] {
+        [label, numbers @ ..] if is_label(label) && !numbers.is_empty() && numbers.iter().all(is_number) => {
+            let row: String = shown.chars().take(80).collect();
+            let problem = format!(
+                "its last row, {row:?}, looks like totals; leave it out with file(path;footer=1), or keep it with footer=0"
+            );
+            Err(Error::bad_file(path, problem))
         }
+        _ => Ok(()),
     }
 }

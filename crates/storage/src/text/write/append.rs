@@ -11,6 +11,7 @@ use super::Shared;
 use super::print::{Printer, columns};
 use crate::codec::{self, Compression, FromOffset, Reader};
 use crate::output::{Appender, open_committed};
+use crate::recognise::start_of;
 use crate::text::{TextInput, TextScan};
 use crate::{Destination, Files, Format};
 
@@ -20,6 +21,7 @@ const PADDING: [u8; 10] = [0; 10];
 impl Shared {
     /// Checks that rows of these `fields` can follow those of the file.
     pub(super) fn check_old(&self, context: &Context, fields: &Schema) -> Result<()> {
+        self.check_old_compression(context)?;
         self.check_old_encoding(context)?;
         self.check_old_fields(context, fields)
     }
@@ -55,6 +57,14 @@ impl Shared {
             path,
             format!("its fields are {}, but the rows to append have {}", found.join(", "), names.join(", ")),
         ))
+    }
+
+    fn check_old_compression(&self, context: &Context) -> Result<()> {
+        let path = &self.destination.path;
+        if Compression::of_start(&start_of(&open_committed(context, path)?)?) == self.compression {
+            return Ok(());
+        }
+        Err(Error::bad_file(path, "it is not compressed as the rows to append would be: state its compression"))
     }
 
     /// Checks that the file has no byte order mark of another encoding.

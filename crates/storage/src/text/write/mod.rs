@@ -11,12 +11,15 @@ use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
 use cursorx_core::internal::{Commit, Dialect, Input, Items, Ordered, Pool, Sink, Stream, items};
-use cursorx_core::{Context, IoOperation, Result};
+use cursorx_core::{Context, Error, IoOperation, Result};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use self::last_row::LastRow;
+pub(crate) use self::print::columns;
+#[cfg(feature = "xlsx")]
+pub(crate) use self::print::flatten;
 pub(crate) use self::print::write_quoted;
-use self::print::{Printer, Style, columns};
+use self::print::{BETWEEN_OBJECTS, Printer, Style};
 use crate::codec::{self, Compression};
 use crate::format::usual_separator;
 use crate::options::check_separator;
@@ -41,11 +44,29 @@ impl TextSink {
             is_crlf: destination.crlf,
             has_decimal_comma: destination.decimal_comma,
         };
-        let printer = if format == Format::JsonLines { Printer::JsonLines } else { Printer::Delimited(style) };
+        let printer = match format {
+            Format::JsonLines => Printer::JsonLines,
+            Format::Json => Printer::JsonArray,
+            _ => Printer::Delimited(style),
+        };
         let encoding = codec::encoding(destination.encoding.as_deref())?;
-        let compression = Compression::of(&destination.path);
+        let compression = compression(&destination)?;
         Ok(Self(Arc::new(Shared { destination, printer, encoding, compression })))
     }
+}
+
+/// That which `destination` states, or else that of its name.
+fn compression(destination: &Destination) -> Result<Option<Compression>> {
+    let named = Compression::of(&destination.path);
+    let refuse = |problem: String| Err(Error::usage(format!("cannot write {}: {problem}", destination.path.display())));
+    let stated = match destination.compression {
+        None => named,
+        Some(crate::Compression::None) => None,
+        Some(crate::Compression::Gzip) => Some(Compression::Gzip),
+        Some(crate::Compression::Zstd) => Some(Compression::Zstd),
+        Some(other) => return refuse(format!("text is compressed by gzip or zstd, not by {other}")),
+    };
+    if named.is_some() && stated != named { refuse("its name says another compression".into()) } else { Ok(stated) }
 }
 
 impl Sink for TextSink {
@@ -84,11 +105,11 @@ impl Sink for TextSink {
         let start = shared.encode(&context, &start)?.into_owned();
         let last_row = match &shared.printer {
             Printer::Delimited(style) => LastRow::new(&style.separator, &types),
-            Printer::JsonLines => None,
+            Printer::JsonLines | Printer::JsonArray => None,
         };
         let append = appends.then(|| Append { start_len: start.len() as u64, fields: fields.clone() });
         let printing = Arc::new(Printing { shared, context, last_row, buffers: Pool::default() });
-        let writing = Writing { printing: printing.clone(), append, output, start, blank_line: None };
+        let writing = Writing { printing: printing.clone(), append, output, start, blank_line: None, has_rows: false };
         Ok(input.stream.map(move |batch, _| printing.print(batch)).ordered(Some(writing)))
     }
 
@@ -170,6 +191,7 @@ struct Writing {
     start: Vec<u8>,
     /// The latest row if it is blank, until it is known whether it is the last.
     blank_line: Option<Vec<u8>>,
+    has_rows: bool,
 }
 
 impl Ordered<Printed> for Option<Writing> {
@@ -194,11 +216,21 @@ impl Writing {
         self.write(&start)
     }
 
+    /// Writes the `marks` of a JSON array, if this is one.
+    fn write_marks(&mut self, marks: &[u8]) -> Result<()> {
+        let Printing { shared, context, .. } = &*self.printing.clone();
+        if matches!(shared.printer, Printer::JsonArray) { self.write(&shared.encode(context, marks)?) } else { Ok(()) }
+    }
+
     fn add(&mut self, Printed { bytes, blank_line }: Printed) -> Result<()> {
         let printing = self.printing.clone();
         self.write_start()?;
         if let Some(line) = std::mem::replace(&mut self.blank_line, blank_line) {
             self.write(&printing.shared.encode(&printing.context, &line)?)?;
+        }
+        if !bytes.is_empty() {
+            self.write_marks(if self.has_rows { BETWEEN_OBJECTS } else { b"[\n" })?;
+            self.has_rows = true;
         }
         self.write(&bytes).map(|()| printing.recycle(bytes))
     }
@@ -207,6 +239,7 @@ impl Writing {
         let Printing { shared, context, last_row, .. } = &*self.printing.clone();
         let Destination { path, durability, .. } = &shared.destination;
         self.write_start()?;
+        self.write_marks(if self.has_rows { b"\n]\n" } else { b"[]\n" })?;
         if let Some((last_row, line)) = last_row.as_ref().zip(self.blank_line.take()) {
             self.write(&shared.encode(context, &last_row.respell(&line))?)?;
         }

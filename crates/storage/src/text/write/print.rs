@@ -1,4 +1,4 @@
-//! Printing a batch as delimited text or as JSON lines.
+//! Printing a batch as delimited text or as JSON.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
@@ -11,7 +11,11 @@ use cursorx_expr::{spelling, types};
 pub(super) enum Printer {
     Delimited(Style),
     JsonLines,
+    /// Objects with [`BETWEEN_OBJECTS`] between them, and nothing around.
+    JsonArray,
 }
+
+pub(super) const BETWEEN_OBJECTS: &[u8] = b",\n";
 
 /// How delimited text is spelled.
 pub(super) struct Style {
@@ -27,7 +31,7 @@ impl Style {
 }
 
 /// The names and types of the columns of delimited text: a record's members are `F.G`.
-pub(super) fn columns(schema: &Schema) -> Vec<(String, &DataType)> {
+pub(crate) fn columns(schema: &Schema) -> Vec<(String, &DataType)> {
     fn add<'a>(fields: &'a Fields, prefix: &str, columns: &mut Vec<(String, &'a DataType)>) {
         for field in fields {
             match field.data_type() {
@@ -41,7 +45,8 @@ pub(super) fn columns(schema: &Schema) -> Vec<(String, &DataType)> {
     columns
 }
 
-fn flatten(column: &ArrayRef, columns: &mut Vec<ArrayRef>) -> Result<()> {
+/// Adds `column` to `columns`, or its members if it holds records.
+pub(crate) fn flatten(column: &ArrayRef, columns: &mut Vec<ArrayRef>) -> Result<()> {
     let Some(record) = column.as_struct_opt() else {
         columns.push(column.clone());
         return Ok(());
@@ -196,7 +201,12 @@ impl Printer {
     pub fn print(&self, batch: &RecordBatch, buffer: impl FnOnce() -> Vec<u8>) -> Result<Buffer> {
         let Self::Delimited(style @ Style { separator, .. }) = self else {
             let mut out = buffer();
-            print_json(batch, &mut out);
+            if matches!(self, Self::JsonLines) {
+                print_json(batch, b"\n", &mut out);
+            } else {
+                print_json(batch, BETWEEN_OBJECTS, &mut out);
+                out.truncate(out.len().saturating_sub(BETWEEN_OBJECTS.len()));
+            }
             return Ok(out.into());
         };
         let has_lines = batch.schema_ref().fields().last().is_some_and(|field| field.name() == LINE);
@@ -236,7 +246,7 @@ impl Printer {
     }
 }
 
-fn print_json(batch: &RecordBatch, out: &mut Vec<u8>) {
+fn print_json(batch: &RecordBatch, after_each: &[u8], out: &mut Vec<u8>) {
     let keys = batch.schema_ref().fields().iter().enumerate().map(|(at, field)| {
         let mut key = if at == 0 { Vec::new() } else { vec![b','] };
         spelling::write_json_text(&mut key, field.name());
@@ -250,6 +260,7 @@ fn print_json(batch: &RecordBatch, out: &mut Vec<u8>) {
             out.extend_from_slice(key);
             spelling::write_json(out, column, row);
         }
-        out.extend_from_slice(b"}\n");
+        out.push(b'}');
+        out.extend_from_slice(after_each);
     }
 }
