@@ -1,7 +1,7 @@
-//! The `cursorx` command: runs scripts, and describes files.
+//! The `cursorx` command: runs scripts, and queries and describes files.
 //!
 //! ```console
-//! cursorx eval 'file("fixtures/orders.csv").cursor@tc().groups(Product;sum(Amount):Total)'
+//! cursorx query fixtures/orders.csv 'groups(Product;sum(Amount):Total)'
 //! ```
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -20,7 +20,7 @@ use std::{fs, io, thread};
 
 use anyhow::Context as _;
 use cursorx::{Context, Database};
-use cursorx_script::{Script, Session};
+use cursorx_script::{FileOptions, Script, Session};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 
@@ -30,6 +30,9 @@ use crate::progress::Progress;
 
 /// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe does not.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// The name of the cursor that a query's verbs apply to.
+const QUERIED: &str = "input";
 
 fn main() -> ExitCode {
     let (started, options) = (Instant::now(), Options::from_command_line());
@@ -53,12 +56,24 @@ fn main() -> ExitCode {
 
 fn run(options: &Options, job: &Context, progress: &Progress) -> anyhow::Result<()> {
     let mut printer = Printer::new(job, options.format, progress);
+    let mut session = Session::new(job);
     let (script, parameters) = match &options.command {
         Command::Run { script, parameters } => (Script::parse(&read_script(script)?)?, parameters),
         Command::Eval { expression, parameters } => (Script::parse_expression(expression)?, parameters),
-        Command::Info { file } => return Ok(info::show(job, file, printer)?),
+        Command::Query { input, verbs, parameters, output } => {
+            let script = Script::parse_expression(&chain(verbs.as_deref().unwrap_or_default()))?;
+            let (file, destination) = FileOptions::parse(job, &input.options)?.apply(&input.file, output.as_deref())?;
+            if let Some(destination) = destination {
+                printer.redirect(destination, options.format)?;
+            }
+            session.set_cursor(QUERIED, file.cursor()?);
+            (script, parameters)
+        }
+        Command::Info { input } => {
+            let (file, _) = FileOptions::parse(job, &input.options)?.apply(&input.file, None)?;
+            return Ok(info::show(job, &file, options.format, printer)?);
+        }
     };
-    let mut session = Session::new(job);
     parameters.iter().for_each(|(name, value)| session.set_parameter(name, value));
     for (name, location) in &options.databases {
         session.add_database(name, Database::open(job, location).with_context(|| format!("--db {name}"))?);
@@ -70,6 +85,14 @@ fn run(options: &Options, job: &Context, progress: &Progress) -> anyhow::Result<
     }
     session.run(&script, |answer| printer.print(answer))?;
     Ok(printer.flush()?)
+}
+
+/// The expression that applies `verbs` to the queried file.
+fn chain(verbs: &str) -> String {
+    match verbs.trim().trim_start_matches('.') {
+        "" => QUERIED.into(),
+        verbs => format!("{QUERIED}.{verbs}"),
+    }
 }
 
 fn read_script(path: &Path) -> anyhow::Result<String> {

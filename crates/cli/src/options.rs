@@ -3,22 +3,25 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use cursorx::{Context, Database, MIN_MEMORY};
 
 const EXAMPLES: &str = r#"Examples:
   See a file's fields, types and first rows
     cursorx info orders.csv
 
-  Group it (@t: the file has a header, @c: it has commas)
-    cursorx eval 'file("orders.csv").cursor@tc().groups(Seller;sum(Amount):Sum)'
+  Group it
+    cursorx query orders.csv 'groups(Seller;sum(Amount):Sum)'
 
-  Sort a file of any size within 256 MiB
-    cursorx eval 'file("orders.csv").cursor@tc().sortx(Date,-Amount)' \
-      --memory 256MiB --format csv > sorted.csv
+  Sort a file of any size within 256 MiB, and write it as Parquet
+    cursorx query orders.csv 'sortx(Date,-Amount)' -m 256MiB -o sorted.parquet
 
   Filter a pipe of tab-separated rows with no header
-    cat *.log | cursorx eval 'file("-").cursor().select(_3>=500)' -f jsonl
+    cat *.log | cursorx query - 'select(_3>=500)' --with header=false -f jsonl
+
+  Load a file into a database (@t: it has a header, @c: it has commas)
+    cursorx eval 'shop.export(file("orders.csv").cursor@tc(),"orders")' \
+      --db shop=shop.sqlite
 
   Run a script with a parameter and a database
     cursorx run report.spl year=2024 --db shop=shop.sqlite
@@ -67,6 +70,20 @@ pub(crate) struct Options {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Run a chain of verbs on a file
+    #[command(after_help = EXAMPLES)]
+    Query {
+        #[command(flatten)]
+        input: Input,
+        /// Such as 'select(Amount>100).sortx(Date)' [default: all the rows]
+        verbs: Option<String>,
+        /// Values for the names in them
+        #[arg(value_name = "NAME=VALUE", value_parser = parameter)]
+        parameters: Vec<(String, String)>,
+        /// Write this file, in the format that its name says
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Print the value of one expression
     #[command(after_help = EXAMPLES)]
     Eval {
@@ -86,10 +103,21 @@ pub(crate) enum Command {
         parameters: Vec<(String, String)>,
     },
     /// Show a file's fields, their types, its order and its first rows
+    ///
+    /// With --format, it prints only the fields and their types, as rows.
     Info {
-        /// Text with a header, btx, ctx, Parquet, Arrow or JSON Lines
-        file: PathBuf,
+        #[command(flatten)]
+        input: Input,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Input {
+    /// Text with a header, JSON, Parquet, Arrow, xlsx, btx or ctx; a folder or a glob; or - for standard input
+    pub file: PathBuf,
+    /// An option of the file, such as skip=2, header=false, separator=';' or sheet=Q1; may be repeated
+    #[arg(long = "with", value_name = "NAME=VALUE", value_parser = parameter)]
+    pub options: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -97,6 +125,7 @@ pub(crate) enum OutputFormat {
     Table,
     Tsv,
     Csv,
+    Json,
     Jsonl,
     Arrow,
 }

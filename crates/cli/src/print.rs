@@ -1,10 +1,12 @@
-//! Writes a script's answers to standard output.
+//! Writes a script's answers to standard output, or to a file in its place.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use console::Term;
 use cursorx::expr::spelling::{write_json, write_value};
-use cursorx::{Blocking, Context, Cursor, Destination, ErrorKind, Export, Format, IoOperation, Result, Table, Value};
+use cursorx::{
+    Blocking, Context, Cursor, Destination, Error, ErrorKind, Export, Format, IoOperation, Result, Table, Value,
+};
 use cursorx_script::Answer;
 
 use crate::options::OutputFormat;
@@ -27,7 +29,10 @@ pub(crate) struct Printer<'a> {
     /// The lines and columns of the terminal, if standard output is one.
     screen: Option<(usize, usize)>,
     out: BufWriter<Blocking<Stdout>>,
-    /// Values that wait to become one Arrow table.
+    /// The file that takes the answer in place of standard output.
+    file: Option<Destination>,
+    has_written_file: bool,
+    /// Values that wait to become one table.
     values: Vec<[Value; 1]>,
     /// Whether all that was asked for has been printed.
     has_answered: bool,
@@ -44,18 +49,31 @@ impl<'a> Printer<'a> {
             progress,
             screen,
             out: BufWriter::new(Blocking(io::stdout())),
+            file: None,
+            has_written_file: false,
             values: Vec::new(),
             has_answered: false,
         }
     }
 
+    /// Sends the answer to `file`, in the `format` that is stated or else in that of its name.
+    pub(crate) fn redirect(&mut self, file: Destination, format: Option<OutputFormat>) -> Result<()> {
+        if format == Some(OutputFormat::Table) {
+            return Err(Error::usage("--format table is for the screen: leave out either it or --output"));
+        }
+        let file = format.into_iter().fold(file, in_format);
+        // A name that cannot be written is refused before any work is done.
+        file.clone().into_sink()?;
+        self.file = Some(file);
+        Ok(())
+    }
+
     pub(crate) fn print(&mut self, answer: Answer) -> Result<()> {
+        let is_drawn = self.format == OutputFormat::Table && self.file.is_none();
         match answer {
             Answer::Value(value) => self.value(value),
-            Answer::Table(table) if self.format == OutputFormat::Table => self.table(&table, Some(table.len())),
-            Answer::Cursor { cursor, must_finish } if self.format == OutputFormat::Table => {
-                self.top(cursor, must_finish)
-            }
+            Answer::Table(table) if is_drawn => self.table(&table, Some(table.len())),
+            Answer::Cursor { cursor, must_finish } if is_drawn => self.top(cursor, must_finish),
             Answer::Table(table) => self.stream(table.cursor()),
             Answer::Cursor { cursor, .. } => self.stream(cursor),
         }
@@ -63,6 +81,9 @@ impl<'a> Printer<'a> {
 
     /// Ends the output of a job that has succeeded.
     pub(crate) fn flush(&mut self) -> Result<()> {
+        if self.file.is_some() && !self.has_written_file && self.values.is_empty() {
+            self.values.push([Value::Null]);
+        }
         self.write_pending()?;
         self.has_answered = true;
         Ok(())
@@ -88,13 +109,13 @@ impl<'a> Printer<'a> {
     fn value(&mut self, value: Value) -> Result<()> {
         let mut line = Vec::new();
         match self.format {
-            OutputFormat::Arrow => {
+            _ if self.file.is_some() || self.format == OutputFormat::Arrow => {
                 self.values.push([value]);
                 return Ok(());
             }
-            OutputFormat::Jsonl => write_json(&mut line, &value.to_array(1), 0),
+            OutputFormat::Json | OutputFormat::Jsonl => write_json(&mut line, &value.to_array(1), 0),
             OutputFormat::Table => line = printable(&value.to_string()).into(),
-            OutputFormat::Tsv | OutputFormat::Csv => write_value(&mut line, &value.to_array(1), 0),
+            _ => write_value(&mut line, &value.to_array(1), 0),
         }
         line.push(b'\n');
         self.write(&line)
@@ -125,31 +146,41 @@ impl<'a> Printer<'a> {
 
     fn stream(&mut self, cursor: Cursor) -> Result<()> {
         self.write_pending()?;
+        if let Some(file) = &self.file {
+            if std::mem::replace(&mut self.has_written_file, true) {
+                return Err(Error::usage("the answer is several tables, and --output takes one"));
+            }
+            return cursor.export(file.clone());
+        }
         if self.screen.is_some() {
             self.progress.stop();
-        }
-        let out = Destination::new("-");
-        cursor.export(match self.format {
-            OutputFormat::Table | OutputFormat::Tsv => out.separator("\t"),
-            OutputFormat::Csv => out.separator(","),
-            OutputFormat::Jsonl => out.format(Format::JsonLines),
-            OutputFormat::Arrow if self.screen.is_some() => {
-                return Err(cursorx::Error::usage("Arrow is binary: send it to a file or a pipe"));
+            if self.format == OutputFormat::Arrow {
+                return Err(Error::usage("Arrow is binary: send it to a file or a pipe"));
             }
-            OutputFormat::Arrow => out.format(Format::Arrow),
-        })
+        }
+        cursor.export(in_format(Destination::new("-"), self.format))
+    }
+}
+
+fn in_format(out: Destination, format: OutputFormat) -> Destination {
+    match format {
+        OutputFormat::Table | OutputFormat::Tsv => out.format(Format::Text).separator("\t"),
+        OutputFormat::Csv => out.format(Format::Text).separator(","),
+        OutputFormat::Json => out.format(Format::Json),
+        OutputFormat::Jsonl => out.format(Format::JsonLines),
+        OutputFormat::Arrow => out.format(Format::Arrow),
     }
 }
 
 impl Drop for Printer<'_> {
     /// A job that fails leaves an Arrow message unfinished. Its reader would take no output at all for an empty table.
     fn drop(&mut self) {
-        if self.format == OutputFormat::Arrow && !self.has_answered && self.screen.is_none() {
+        if self.format == OutputFormat::Arrow && !self.has_answered && self.file.is_none() && self.screen.is_none() {
             let _ = self.out.write_all(&UNFINISHED_MESSAGE).and_then(|()| self.out.flush());
         }
     }
 }
 
-fn write_error(source: io::Error) -> cursorx::Error {
+fn write_error(source: io::Error) -> Error {
     ErrorKind::Io { operation: IoOperation::Write, path: "standard output".into(), source }.into()
 }

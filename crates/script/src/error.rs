@@ -105,6 +105,10 @@ impl Fault {
         self
     }
 
+    pub fn into_cause(self) -> cursorx::Error {
+        self.cause
+    }
+
     pub fn span(&self) -> Option<&Span> {
         self.place.as_ref().map(|(span, _)| span)
     }

@@ -39,8 +39,10 @@ mod rows;
 mod session;
 mod shared;
 mod table;
+mod typed_options;
 
 pub use self::answer::Answer;
 pub use self::error::{Error, Excerpt};
 pub use self::grid::Script;
 pub use self::session::Session;
+pub use self::typed_options::FileOptions;

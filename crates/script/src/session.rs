@@ -55,6 +55,11 @@ impl Session {
         self.names.assign(name, constant(text));
     }
 
+    /// Gives the script `cursor` under `name`.
+    pub fn set_cursor(&mut self, name: &str, cursor: Cursor) {
+        self.names.assign(name, self.share(cursor));
+    }
+
     /// Lets the script query `database` as `name.query(…)`, `connect("name")` and `$(name)`.
     pub fn add_database(&mut self, name: &str, database: Database) {
         self.names.assign(name, Object::Database(database.clone()));
@@ -102,7 +107,7 @@ impl Session {
         for (cell, export) in std::mem::take(&mut self.exports) {
             self.running = cell;
             if !export.is_ready() {
-                return Err(Fault::usage("the file was not written: the channel's cursor was not read to its end"));
+                return Err(Fault::usage("nothing was exported: the channel's cursor was not read to its end"));
             }
             export.result()?;
         }

@@ -5,6 +5,7 @@ mod cookbook;
 mod databases;
 mod output;
 mod process;
+mod queries;
 mod tutorial;
 
 use std::fs;

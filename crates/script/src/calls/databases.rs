@@ -1,8 +1,9 @@
-//! Connecting to databases, and querying them.
+//! Connecting to databases, querying them and loading them.
 
 use cursorx::expr::Args;
-use cursorx::{Cursor, Database};
+use cursorx::{Cursor, Database, TargetTable};
 
+use super::files::{exported, note_export};
 use super::{Arguments, Method, method};
 use crate::Session;
 use crate::error::{Fault, Result};
@@ -18,6 +19,7 @@ pub(super) const METHODS: &[Method<Database>] = &[
         let mut cursor = start(&database, args, session)?;
         if args.has('1') { Ok(cursor.fetch(1)?.and_then(|first| first.row(0)).into()) } else { session.import(cursor) }
     }),
+    method("export(cs,table)", "a", export),
     method("close()", "", |_, _, _| Ok(Object::NULL)),
 ];
 
@@ -57,6 +59,15 @@ fn start(database: &Database, args: Arguments<'_>, session: &mut Session) -> Res
     let mut values = args.some_exprs(0)?;
     let sql = session.text(values.remove(0))?;
     Ok(database.cursor(&sql, session.values(values)?)?)
+}
+
+fn export(database: Database, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
+    let [source, name] = args.exprs(0)?[..] else { return Err(args.wrong()) };
+    let table = TargetTable::new(session.text(name)?);
+    if let Some(rows) = exported(source, args, session)? {
+        note_export(database.export(rows, if args.has('a') { table.append() } else { table })?, session);
+    }
+    Ok(Object::NULL)
 }
 
 impl Session {

@@ -1,20 +1,40 @@
 //! The options of `file(path;name=value,…)`.
 
 use cursorx::expr::{ExprKind, nearest};
-use cursorx::{DataFile, Destination, Expr, Value};
+use cursorx::{DataFile, Destination, Expr, Format, Value};
 
 use crate::Session;
 use crate::error::{Fault, Result};
 
 /// One option, by what it does to a file that is read and to one that is written.
-pub(super) struct FileOption {
+pub(crate) struct FileOption {
     name: &'static str,
+    format: Option<Format>,
     read: Option<Box<dyn Fn(DataFile) -> DataFile>>,
     write: Option<Box<dyn Fn(Destination) -> Destination>>,
 }
 
-const NAMES: [&str; 12] =
-    ["skip", "footer", "comment", "quote", "escape", "decimal", "nulls", "encoding", "rejects", "bom", "crlf", "sync"];
+const NAMES: [&str; 19] = [
+    "format",
+    "header",
+    "separator",
+    "all_text",
+    "skip",
+    "footer",
+    "comment",
+    "quote",
+    "escape",
+    "decimal",
+    "nulls",
+    "encoding",
+    "rejects",
+    "sheet",
+    "bom",
+    "crlf",
+    "compression",
+    "append",
+    "sync",
+];
 
 impl FileOption {
     /// The option that `assignment` gives.
@@ -30,13 +50,23 @@ impl FileOption {
             return Err(Fault::usage(format!("a file has no option `{name}`; {advice}")).at(assignment));
         };
         let wrong = |expected: &str| Fault::usage(format!("{name} takes {expected}")).at(value);
-        let option = Self { name, read: None, write: None };
+        let option = Self::named(name);
         Ok(match name {
             "skip" => option.reads(DataFile::skip_lines, session.count(value)?),
             "footer" => option.reads(DataFile::footer, session.count(value)?),
             "comment" => option.reads(DataFile::comment, session.text(value)?),
             "rejects" => option.reads(DataFile::rejects, session.text(value)?),
             "encoding" => Self::encoding(session.text(value)?),
+            "format" => {
+                let format = session.text(value)?.parse().map_err(|error| Fault::from(error).at(value))?;
+                Self { format: Some(format), ..option.both(DataFile::format, Destination::format, format) }
+            }
+            "separator" => option.both(DataFile::separator, Destination::separator, session.text(value)?),
+            "sheet" => option.both(DataFile::sheet, Destination::sheet, session.text(value)?),
+            "compression" => {
+                let compression = session.text(value)?.parse().map_err(|error| Fault::from(error).at(value))?;
+                option.writes(Destination::compression, compression)
+            }
             "quote" => match &session.text(value)?[..] {
                 "" => option.reads(DataFile::quote, None),
                 quote => option
@@ -46,9 +76,7 @@ impl FileOption {
                 option.reads(DataFile::escape, session.text(value)?.parse().map_err(|_| wrong("one character"))?)
             }
             "decimal" => match &session.text(value)?[..] {
-                mark @ ("." | ",") => {
-                    option.reads(DataFile::decimal_comma, mark == ",").writes(Destination::decimal_comma, mark == ",")
-                }
+                mark @ ("." | ",") => option.both(DataFile::decimal_comma, Destination::decimal_comma, mark == ","),
                 _ => return Err(wrong(r#""." or ",""#)),
             },
             "nulls" => {
@@ -58,6 +86,9 @@ impl FileOption {
             _ => {
                 let Value::Bool(is_on) = session.value(value)? else { return Err(wrong("true or false")) };
                 match name {
+                    "header" => option.both(DataFile::header, Destination::header, is_on),
+                    "all_text" => option.reads(|file, is_on| if is_on { file.all_text() } else { file }, is_on),
+                    "append" => option.writes(|to, is_on| if is_on { to.append() } else { to }, is_on),
                     "bom" => option.writes(Destination::bom, is_on),
                     "crlf" => option.writes(Destination::crlf, is_on),
                     _ => option.writes(Destination::sync, is_on),
@@ -67,12 +98,33 @@ impl FileOption {
     }
 
     pub fn encoding(label: String) -> Self {
-        let option = Self { name: "encoding", read: None, write: None };
-        option.reads(DataFile::encoding, label.clone()).writes(Destination::encoding, label)
+        Self::named("encoding").both(DataFile::encoding, Destination::encoding, label)
+    }
+
+    fn named(name: &'static str) -> Self {
+        Self { name, format: None, read: None, write: None }
+    }
+
+    /// The format that it states.
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    pub fn is_for_reading(&self) -> bool {
+        self.read.is_some()
     }
 
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn both<T: Clone + 'static>(
+        self,
+        read: fn(DataFile, T) -> DataFile,
+        write: fn(Destination, T) -> Destination,
+        value: T,
+    ) -> Self {
+        self.reads(read, value.clone()).writes(write, value)
     }
 
     fn reads<T: Clone + 'static>(self, set: fn(DataFile, T) -> DataFile, value: T) -> Self {

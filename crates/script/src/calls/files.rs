@@ -58,11 +58,20 @@ pub(super) fn file((): (), args: Arguments<'_>, session: &mut Session) -> Result
 impl FileName {
     /// It with the library's defaults, under which text has a header.
     pub fn open(&self, context: &Context) -> DataFile {
-        self.options.iter().fold(context.file(&self.path), |file, option| option.for_reading(file))
+        self.with_options(context.file(&self.path))
+    }
+
+    fn with_options(&self, file: DataFile) -> DataFile {
+        self.options.iter().fold(file, |file, option| option.for_reading(file))
+    }
+
+    fn has_option(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.name() == name)
     }
 
     fn format(&self, args: Arguments<'_>) -> Format {
-        match Format::of(Path::new(&self.path)) {
+        let stated = self.options.iter().find_map(FileOption::format);
+        match stated.unwrap_or_else(|| Format::of(Path::new(&self.path))) {
             Format::Text if args.has('b') => Format::Btx,
             named => named,
         }
@@ -71,15 +80,21 @@ impl FileName {
     /// Fails on an encoding or an option that means nothing to its format.
     ///
     /// `@t` and `@q` pass, since every format has the names of its fields and keeps their values apart.
-    fn check_options(&self, args: Arguments<'_>) -> Result<()> {
-        let format = self.format(args);
+    fn check_options(&self, format: Format, args: Arguments<'_>) -> Result<()> {
+        for (letter, option) in [('t', "header"), ('c', "separator")] {
+            if args.has(letter) && self.has_option(option) {
+                return Err(Fault::usage(format!("give either @{letter} or the option {option}")));
+            }
+        }
         let needs = |letter| if "bz".contains(letter) { Format::Btx } else { Format::Text };
-        let has_encoding = self.options.iter().any(|option| option.name() == "encoding");
         let needless = match "bzcf".chars().find(|letter| args.has(*letter) && needs(*letter) != format) {
             Some(letter) => format!("@{letter} is for {}", if needs(letter) == Format::Btx { "a btx" } else { "text" }),
-            None if has_encoding && !matches!(format, Format::Text | Format::JsonLines) => {
+            None if self.has_option("encoding")
+                && !matches!(format, Format::Text | Format::JsonLines | Format::Json) =>
+            {
                 "an encoding is for text".into()
             }
+            None if self.has_option("separator") && format != Format::Text => "a separator is for text".into(),
             None => return Ok(()),
         };
         Err(self.other_format(&needless))
@@ -93,6 +108,7 @@ impl FileName {
     fn separator(&self, separator: &Expr, args: Arguments<'_>, session: &mut Session) -> Result<String> {
         match session.text(separator)? {
             _ if self.format(args) != Format::Text => Err(self.other_format("a separator is for text").at(separator)),
+            _ if self.has_option("separator") => Err(Fault::usage("the separator is given twice").at(separator)),
             other if args.has('c') && other != "," => {
                 Err(Fault::usage("@c stands for commas: give either it or a separator").at(separator))
             }
@@ -102,11 +118,13 @@ impl FileName {
 
     /// It as the call's options and list of `fields` say.
     fn open_as(&self, fields: &[Item], args: Arguments<'_>, session: &mut Session) -> Result<DataFile> {
-        self.check_options(args)?;
+        // A file named `.json` is read as whatever it holds.
+        let format = Some(self.format(args)).filter(|format| *format != Format::Json);
+        self.check_options(format.unwrap_or(Format::Text), args)?;
         let fields = fields.iter().map(|item| field_spec(item, args, session)).collect::<Result<Vec<_>>>()?;
-        let file = self.open(&session.context).fields(fields);
+        let file = session.context.file(&self.path).fields(fields);
         let file = if args.has('b') { file.format(self.format(args)) } else { file };
-        let file = file.header(args.has('t')).csv(args.has('c'));
+        let file = self.with_options(file.header(args.has('t')).csv(args.has('c')));
         Ok(if args.has('f') { file.all_text() } else { file })
     }
 
@@ -173,38 +191,50 @@ fn iselect(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Re
 
 fn export(file: Rc<FileName>, args: Arguments<'_>, session: &mut Session) -> Result<Object> {
     let (source, fields) = args.items(0).split_first().ok_or_else(|| args.wrong())?;
-    let source = args.single(source)?;
-    let mut rows = match session.evaluate(source)? {
-        // `fetch` gives null for no rows, and there is nothing to add.
-        nothing if nothing.is_null() && args.has('a') => return Ok(nothing),
-        nothing if nothing.is_null() => {
-            let advice = "null has no fields to write: export the cursor itself, which keeps them when it has no rows";
-            return Err(Fault::usage(advice).at(source));
-        }
-        object => Rows::of(&object, &session.context).map_err(|fault| fault.at(source))?,
-    };
+    let Some(mut rows) = exported(args.single(source)?, args, session)? else { return Ok(Object::NULL) };
     if !fields.is_empty() {
         let mut row = Capture::new(session, &rows);
         let fields = row.fields(args.fields_of(fields)?)?;
         rows = row.attach_rows(rows, |rows| rows.project(fields))?;
     }
-    if let Outcome::Later(_, pending) = rows.export(destination(&file, args, session)?)? {
-        session.exports.push((session.running, pending));
-    }
+    let outcome = rows.export(destination(&file, args, session)?)?;
+    note_export(outcome, session);
     Ok(Object::NULL)
 }
 
-fn destination(file: &FileName, args: Arguments<'_>, session: &mut Session) -> Result<Destination> {
-    file.check_options(args)?;
-    let format = file.format(args);
-    let to = file
-        .options
-        .iter()
-        .try_fold(Destination::new(&file.path).format(format), |to, option| option.for_writing(to))?;
-    let to = if args.has('a') { to.append() } else { to };
-    if format != Format::Text {
-        return Ok(to.ordered_by(args.exprs(1)?)?);
+/// The rows that `source` gives an export, unless there is nothing to do.
+pub(super) fn exported(source: &Expr, args: Arguments<'_>, session: &mut Session) -> Result<Option<Rows>> {
+    match session.evaluate(source)? {
+        // `fetch` gives null for no rows, and there is nothing to add.
+        nothing if nothing.is_null() && args.has('a') => Ok(None),
+        nothing if nothing.is_null() => {
+            let advice = "null has no fields to write: export the cursor itself, which keeps them when it has no rows";
+            Err(Fault::usage(advice).at(source))
+        }
+        object => Rows::of(&object, &session.context).map(Some).map_err(|fault| fault.at(source)),
     }
-    let separator = args.optional(1)?.map(|separator| file.separator(separator, args, session)).transpose()?;
-    Ok(to.header(args.has('t')).separator(separator.unwrap_or_else(|| if args.has('c') { "," } else { "\t" }.into())))
+}
+
+/// Has the script check at its end that the export of a channel was made.
+pub(super) fn note_export(outcome: Outcome<()>, session: &mut Session) {
+    if let Outcome::Later(_, pending) = outcome {
+        session.exports.push((session.running, pending));
+    }
+}
+
+fn destination(file: &FileName, args: Arguments<'_>, session: &mut Session) -> Result<Destination> {
+    let format = file.format(args);
+    file.check_options(format, args)?;
+    let mut to = Destination::new(&file.path).format(format);
+    if args.has('a') {
+        to = to.append();
+    }
+    if format == Format::Text {
+        let separator = args.optional(1)?.map(|separator| file.separator(separator, args, session)).transpose()?;
+        let separator = separator.or_else(|| args.has('c').then(|| ",".into()));
+        to = separator.into_iter().fold(to.header(args.has('t')), Destination::separator);
+    } else {
+        to = to.ordered_by(args.exprs(1)?)?;
+    }
+    file.options.iter().try_fold(to, |to, option| option.for_writing(to))
 }

@@ -24,6 +24,7 @@ use cursorx::{Expr, Value};
 pub(crate) use self::arguments::Arguments;
 pub(crate) use self::cursors::Portion;
 pub(crate) use self::databases::Databases;
+pub(crate) use self::file_options::FileOption;
 pub(crate) use self::files::FileName;
 use self::registry::{Entry, Method, Run, method};
 pub(crate) use self::registry::{Role, role};

@@ -78,3 +78,31 @@ fn a_file_takes_options_by_name() {
         assert!(message.contains(mend), "{message}");
     }
 }
+
+#[test]
+fn a_name_says_what_is_written() {
+    let lines = r#"=file("DIR/o.NAME";separator="~",format="text").import().(_1)"#;
+    for (name, export, expected) in [
+        ("csv", r#"file("DIR/o.csv").export(T)"#, "1,x"),
+        ("csv", r#"file("DIR/o.csv").export(T;";")"#, "1;x"),
+        ("csv", r#"file("DIR/o.csv";separator=":",header=true).export(T)"#, "a:b / 1:x"),
+        ("txt", r#"file("DIR/o.txt";format="jsonl").export(T)"#, r#"{"a":1,"b":"x"}"#),
+    ] {
+        check(&format!("T = create(a,b).record([1,\"x\"])\n>{export}\n{}", lines.replace("NAME", name)), expected);
+    }
+    check(
+        "T = create(a,b).record([1,2])\n>file(\"DIR/o.csv\").export(T)\n=file(\"DIR/o.csv\").import()",
+        "_1 _2 / 1 2",
+    );
+}
+
+#[test]
+fn channels_load_one_database_in_one_pass() {
+    let grid = r#"db = connect("DIR/shop.sqlite")
+rows = A1.cursor()
+>db.export(channel(rows).select(Amount>20),"large")
+>db.export(channel(rows).select(Amount<20),"small")
+>db.export@a(rows,"every")
+=db.query("select (select sum(Id) from large) a, (select sum(Id) from small) b, count(*) c from every")"#;
+    check_shop(grid, "a b c / 7 4 5");
+}
