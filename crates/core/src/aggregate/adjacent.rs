@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::Schema;
 use cursorx_expr::{Bound, Expr, Needs, types};
+use fearless_simd::{Level, dispatch};
 
 use super::{Accumulator, Aggregation, Grouping, Groups};
 use crate::batch::{compact, concat_columns, needs_of, set_places};
@@ -36,18 +37,31 @@ impl RunIds {
         if !starts.is_empty() && !starts.value(0) {
             firsts.insert(0, 0);
         }
-        let mut ids = vec![0; starts.len()];
+        let mut ids = vec![0; starts.len().next_multiple_of(64)];
         if firsts.len() * LONG_RUN <= starts.len() {
             let ends = firsts.iter().skip(1).map(|&next| next as usize).chain([starts.len()]);
             firsts.iter().zip(ends).zip(0..).for_each(|((&first, end), id)| ids[first as usize..end].fill(id));
         } else {
-            firsts.iter().skip(1).for_each(|&first| ids[first as usize] = 1);
-            let mut run = 0;
-            for id in &mut ids {
-                run += *id;
-                *id = run;
-            }
+            // For each byte of `starts`, how many runs start up to each of its rows.
+            static COUNTS: [[u8; 8]; 256] = {
+                let (mut counts, mut at) = ([[0; 8]; 256], 0);
+                while at < 256 * 8 {
+                    counts[at / 8][at % 8] = (((at / 8) as u8) << (7 - at % 8)).count_ones() as u8;
+                    at += 1;
+                }
+                counts
+            };
+            let mut run = u32::from(!starts.value(0)).wrapping_sub(1);
+            dispatch!(Level::new(), _ => {
+                for (ids, word) in ids.as_chunks_mut::<64>().0.iter_mut().zip(starts.bit_chunks().iter_padded()) {
+                    for (ids, byte) in ids.as_chunks_mut::<8>().0.iter_mut().zip(word.to_le_bytes()) {
+                        *ids = COUNTS[usize::from(byte)].map(|count| run.wrapping_add(count.into()));
+                        run = run.wrapping_add(byte.count_ones());
+                    }
+                }
+            });
         }
+        ids.truncate(starts.len());
         Self { ids, firsts }
     }
 

@@ -14,7 +14,7 @@ use cursorx_expr::bitmap_of;
 use fearless_simd::{Level, dispatch};
 
 use super::recoder::Recoder;
-use crate::batch::{integer_bounds, same_entries, set_places};
+use crate::batch::{gather, integer_bounds, same_entries, set_places};
 use crate::encoding::native_values;
 use crate::error::Result;
 
@@ -25,6 +25,8 @@ const SLOTS_PER_ROW: usize = 16;
 
 /// So many slots are worth clearing for any number of rows.
 const FREE_SLOTS: usize = 1024;
+
+const EARLY_ROWS_PER_SLOT: usize = 8;
 
 #[derive(Default)]
 pub(super) struct DirectIndex {
@@ -90,7 +92,7 @@ impl DirectIndex {
         columns: &[ArrayRef],
         rows: usize,
         max_bytes: usize,
-        look_up: impl FnOnce(Vec<u32>) -> Result<Vec<u32>>,
+        mut look_up: impl FnMut(Vec<u32>) -> Result<Vec<u32>>,
     ) -> Result<Option<Vec<u32>>> {
         self.credit = self.credit.saturating_add(SLOTS_PER_ROW * rows);
         let columns: Option<Vec<_>> = columns.iter().map(|column| Integers::of(column)).collect();
@@ -102,10 +104,19 @@ impl DirectIndex {
             })
         });
         let Some(places) = places else { return Ok(None) };
+        // Where slots are few, the first rows meet nearly all of them, and the others then need no second look.
+        let early =
+            if EARLY_ROWS_PER_SLOT * self.slots.len() < rows / 4 { EARLY_ROWS_PER_SLOT * self.slots.len() } else { 0 };
+        self.groups_at(&places[..early], &mut look_up)?;
+        self.groups_at(&places, look_up).map(Some)
+    }
+
+    /// The group in the slot at each of `places`, which are those of the first rows.
+    fn groups_at(&mut self, places: &[u32], look_up: impl FnOnce(Vec<u32>) -> Result<Vec<u32>>) -> Result<Vec<u32>> {
         let slots = &mut self.slots[..];
-        let mut groups: Vec<u32> = places.iter().map(|&place| slots[place as usize]).collect();
-        let unknown = set_places(&bitmap_of(&groups, |group| group == UNKNOWN));
-        if !unknown.is_empty() {
+        let mut groups = gather(places, |place| slots[place as usize]);
+        if dispatch!(Level::new(), _ => groups.iter().fold(0, |most, &group| most.max(group))) == UNKNOWN {
+            let unknown = set_places(&bitmap_of(&groups, |group| group == UNKNOWN));
             // Until its group is known, a new slot holds a mark that it has been asked about.
             let (mut firsts, mut count) = (unknown.clone(), 0);
             for &row in &unknown {
@@ -120,7 +131,7 @@ impl DirectIndex {
             found?;
             unknown.into_iter().for_each(|row| groups[row as usize] = slots[places[row as usize] as usize]);
         }
-        Ok(Some(groups))
+        Ok(groups)
     }
 
     fn recode(&mut self, columns: &mut [Integers<'_>]) {

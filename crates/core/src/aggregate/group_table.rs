@@ -7,7 +7,7 @@ use arrow::datatypes::ArrowNativeType;
 
 use super::RunIds;
 use super::direct_index::DirectIndex;
-use crate::batch::changes_of;
+use crate::batch::{changes_of, gather};
 use crate::encoding::{KeyCodec, KeyTable, Rows, Texts, native_values};
 use crate::error::Result;
 
@@ -75,7 +75,7 @@ impl GroupTable {
         };
         self.lookups -= rows - runs.firsts.len();
         let groups = look_up(runs.firsts.clone())?;
-        Ok(runs.groups().ids.iter().map(|&run| groups[run as usize]).collect())
+        Ok(gather(runs.groups().ids, |run| groups[run as usize]))
     }
 }
 
@@ -85,14 +85,14 @@ pub fn keys_at(codec: &KeyCodec, columns: &[ArrayRef], rows: Vec<u32>) -> Result
     codec.encode(&take_arrays(columns, &rows, None)?, rows.len())
 }
 
-/// Runs of rows with the same keys, if they seem to halve the rows. Adjacent runs may have equal keys too.
+/// Runs of rows with the same keys, if they seem to save a quarter of the rows. Adjacent runs may have equal keys too.
 pub fn equal_runs(columns: &[ArrayRef], rows: usize) -> Option<RunIds> {
     let starts = |rows: usize| {
         let none = BooleanBuffer::new_unset(rows);
         columns.iter().try_fold(none, |any, column| Some(&any | &changes(column, rows)?))
     };
     let sampled = rows.min(SAMPLED_ROWS);
-    (2 * starts(sampled)?.count_set_bits() < sampled).then_some(())?;
+    (4 * starts(sampled)?.count_set_bits() < 3 * sampled).then_some(())?;
     Some(RunIds::new(&starts(rows)?))
 }
 

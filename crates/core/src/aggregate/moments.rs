@@ -7,7 +7,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Float64Type};
+use fearless_simd::{Level, dispatch};
 
 use super::{Accumulator, Groups};
 use crate::batch::{any_null, nullable_field};
@@ -80,21 +82,34 @@ impl<const N: usize> Moments<N> {
     const EMPTY: Self = Self { count: 0.0, products: 0.0, axes: [Axis { origin: 0.0, mean: 0.0, squares: 0.0 }; N] };
 
     #[inline(always)]
-    fn add(&mut self, row: [Split; N]) {
+    fn add(&mut self, row: [impl Number; N]) {
         if self.count == 0.0 {
-            self.axes.iter_mut().zip(row).for_each(|(axis, Split { high, low })| axis.origin = high + low);
+            self.axes.iter_mut().zip(row).for_each(|(axis, number)| axis.origin = number.minus(0.0));
         }
         self.count += 1.0;
         let weight = 1.0 / self.count;
         let (mut before, mut after) = ([0.0; N], [0.0; N]);
         for (at, axis) in self.axes.iter_mut().enumerate() {
-            let value = (row[at].high - axis.origin) + row[at].low;
+            let value = row[at].minus(axis.origin);
             before[at] = value - axis.mean;
             axis.mean += before[at] * weight;
             after[at] = value - axis.mean;
             axis.squares += before[at] * after[at];
         }
         self.products += before[0] * after[N - 1];
+    }
+
+    /// Adds each row of `columns` that is not among the `nulls` to the moments of its group.
+    fn add_all<T: Number>(all: &mut [Self], ids: &[u32], columns: [&[T]; N], nulls: Option<NullBuffer>) {
+        let columns = columns.map(|column| &column[..ids.len()]);
+        for (row, &id) in ids.iter().enumerate() {
+            if let Some(&later) = ids.get(row + LOOKAHEAD) {
+                prefetch(all.as_ptr().wrapping_add(later as usize));
+            }
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                all[id as usize].add(std::array::from_fn(|at| columns[at][row]));
+            }
+        }
     }
 
     fn merge(&mut self, other: Self) {
@@ -139,6 +154,35 @@ impl<const N: usize> Moments<N> {
     }
 }
 
+trait Number: Copy {
+    fn minus(self, origin: f64) -> f64;
+}
+
+impl Number for f64 {
+    fn minus(self, origin: f64) -> f64 {
+        self - origin
+    }
+}
+
+impl Number for Split {
+    fn minus(self, origin: f64) -> f64 {
+        (self.high - origin) + self.low
+    }
+}
+
+/// The numbers of `column`, if it is quick to tell that floats hold them exactly.
+fn as_floats(column: &dyn Array) -> Option<ScalarBuffer<f64>> {
+    match column.data_type() {
+        DataType::Float64 => Some(native_values(column)),
+        DataType::Int64 => dispatch!(Level::new(), _ => {
+            let integers = native_values::<i64>(column);
+            let are_narrow = integers.iter().fold(true, |all, &value| all & (i64::from(value as i32) == value));
+            are_narrow.then(|| integers.iter().map(|&value| f64::from(value as i32)).collect())
+        }),
+        _ => None,
+    }
+}
+
 /// A number as the sum of two floats, so that an exact one keeps its last digits until the origin is taken off.
 #[derive(Clone, Copy)]
 struct Split {
@@ -168,16 +212,12 @@ impl Split {
 impl<const N: usize> Accumulator for Vec<Moments<N>> {
     fn update(&mut self, groups: Groups<'_>, inputs: &[ArrayRef], _: u64) -> Result<()> {
         self.resize(groups.count, Moments::EMPTY);
-        let columns: [_; N] = std::array::from_fn(|at| Split::all(&inputs[at]));
-        let all = &mut self[..];
         let nulls = any_null(inputs);
-        for (row, &id) in groups.ids.iter().enumerate() {
-            if let Some(&later) = groups.ids.get(row + LOOKAHEAD) {
-                prefetch(all.as_ptr().wrapping_add(later as usize));
-            }
-            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                all[id as usize].add(std::array::from_fn(|at| columns[at][row]));
-            }
+        if let Some(floats) = inputs.iter().map(|column| as_floats(column)).collect::<Option<Vec<_>>>() {
+            Moments::add_all(self, groups.ids, std::array::from_fn(|at| &floats[at][..]), nulls);
+        } else {
+            let columns: [_; N] = std::array::from_fn(|at| Split::all(&inputs[at]));
+            Moments::add_all(self, groups.ids, columns.each_ref().map(Vec::as_slice), nulls);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::ScalarBuffer;
 
-use crate::batch::{column_bytes, same_entries};
+use crate::batch::{column_bytes, gather, same_entries};
 use crate::encoding::{KeyTable, Rows};
 
 /// It takes no more texts once it has this size, nor a dictionary that is larger.
@@ -27,7 +27,7 @@ impl Recoder {
     }
 
     /// The lasting code for each of the `codes` into `entries`, unless there are too many texts.
-    pub fn translate(&mut self, entries: &ArrayRef, codes: &[i32]) -> Option<ScalarBuffer<i32>> {
+    pub fn translate(&mut self, entries: &ArrayRef, codes: &ScalarBuffer<i32>) -> Option<ScalarBuffer<i32>> {
         if !self.latest.as_ref().is_some_and(|(latest, _)| same_entries(latest, entries)) {
             let has_room = self.memory().max(column_bytes(entries)) <= MAX_BYTES;
             let texts = entries.as_string_opt::<i32>().filter(|texts| has_room && texts.null_count() == 0)?;
@@ -36,6 +36,7 @@ impl Recoder {
         }
         let lasting = &self.latest.as_ref()?.1[..];
         // The code under a null may be any number.
-        Some(codes.iter().map(|&code| lasting.get(code as usize).map_or(0, |&code| code as i32)).collect())
+        let codes = codes.inner().typed_data();
+        Some(gather(codes, |code| lasting.get(code as usize).map_or(0, |&code| code as i32)).into())
     }
 }

@@ -50,6 +50,17 @@ pub fn set_places(bits: &BooleanBuffer) -> Vec<u32> {
     places
 }
 
+/// The `value` of each of the `places`, four to a turn of the loop.
+#[inline(always)]
+pub fn gather<T>(places: &[u32], value: impl Fn(u32) -> T + Copy) -> Vec<T> {
+    let (groups, rest) = places.as_chunks::<4>();
+    let mut values = Vec::with_capacity(groups.len() + 1);
+    values.extend(groups.iter().map(move |group| -> [T; 4] { std::array::from_fn(|at| value(group[at])) }));
+    let mut values = values.into_flattened();
+    values.extend(rest.iter().map(move |&place| value(place)));
+    values
+}
+
 /// Whether each of `values` differs from the one before. The first does.
 pub fn changes_of<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
     let mut changes = BooleanBufferBuilder::new(values.len());

@@ -18,7 +18,7 @@ use cursorx_expr::{Expr, Needs, types};
 
 pub use self::dictionaries::{PerDictionary, as_dictionary, same_entries};
 pub use self::hidden::{Hidden, line_field};
-pub use self::kernels::{changes_of, integer_bounds, set_places};
+pub use self::kernels::{changes_of, gather, integer_bounds, set_places};
 pub use self::reshape::{compact, concat_batches, concat_columns, conform, keep_rows, project, records, take_within};
 pub use self::size::{batch_bytes, column_bytes, decoded_bytes, rows_per_batch, slices, widest_row};
 pub use crate::encoding::LINE;

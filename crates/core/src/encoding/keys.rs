@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 
 const VALUE: u8 = 1;
 const TEXT_END: u8 = 1;
-const TEXT_SHIFT: u8 = 2;
+const TEXT_SHIFT: u64 = 0x0202_0202_0202_0202;
 
 /// What one part of a key holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,12 +117,12 @@ impl KeyCodec {
         }
         let (mut texts, mut gap) = (Vec::new(), 0);
         for (part, column) in self.parts.iter().zip(&columns) {
-            texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, part.flip)));
+            texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, part.word_flip())));
             gap += part.width().unwrap_or(1);
         }
         let fixed = self.parts.iter().map(|part| part.width().unwrap_or(1)).sum();
         let mut layout = Layout::new(rows, fixed, texts.iter().map(|&(_, texts, _)| texts))?;
-        layout.copy_texts(&texts, |byte, flip| byte.wrapping_add(TEXT_SHIFT) ^ flip);
+        layout.copy_texts(&texts, |word, flip| word.wrapping_add(TEXT_SHIFT) ^ flip);
         self.parts.iter().zip(&columns).for_each(|(part, column)| part.encode(column, &mut layout));
         Ok(layout.finish())
     }
@@ -202,6 +202,10 @@ impl Part {
         }
     }
 
+    fn word_flip(&self) -> u64 {
+        u64::from_le_bytes([self.flip; 8])
+    }
+
     /// The length of this part at the start of `key`.
     #[inline]
     fn len(&self, key: Row<'_>) -> usize {
@@ -274,13 +278,13 @@ impl Part {
 
     /// Keys that are one text, which is never null. Their places follow from those of the `texts`, so one pass will do.
     fn encode_alone(&self, texts: &StringArray) -> Rows {
-        let (flip, from, places) = (self.flip, texts.value_data(), texts.value_offsets());
+        let (flip, from, places) = (self.word_flip(), texts.value_data(), texts.value_offsets());
         let offsets: Vec<i32> = places.iter().enumerate().map(|(row, place)| place - places[0] + row as i32).collect();
         let mut bytes = vec![0; offsets[texts.len()] as usize + PADDING];
         for (&[start, end], &at) in places.array_windows().zip(&offsets) {
             let (len, to) = ((end - start) as usize, &mut bytes[at as usize..]);
-            copy_padded(&from[start as usize..], len, to, move |byte| byte.wrapping_add(TEXT_SHIFT) ^ flip);
-            to[len] = TEXT_END ^ flip;
+            copy_padded(&from[start as usize..], len, to, move |word| word.wrapping_add(TEXT_SHIFT) ^ flip);
+            to[len] = TEXT_END ^ self.flip;
         }
         Rows::varying(bytes.into(), OffsetBuffer::new(offsets.into()))
     }
@@ -350,9 +354,9 @@ impl Part {
             end as i32
         });
         let offsets: Vec<i32> = std::iter::once(0).chain(ends).collect();
-        let flip = self.flip;
+        let flip = self.word_flip();
         let bytes =
-            gather_texts(&offsets, |row, _| keys[row].padded(), move |byte| (byte ^ flip).wrapping_sub(TEXT_SHIFT));
+            gather_texts(&offsets, |row, _| keys[row].padded(), move |word| (word ^ flip).wrapping_sub(TEXT_SHIFT));
         (offsets, bytes)
     }
 }

@@ -5,6 +5,8 @@ use arrow::buffer::OffsetBuffer;
 use super::{PADDING, Rows, Texts};
 use crate::error::{Error, Result};
 
+const WORD: usize = size_of::<u64>();
+
 /// Rows of known lengths.
 pub(super) struct Layout {
     pub bytes: Vec<u8>,
@@ -70,21 +72,21 @@ impl Layout {
     /// Copies the values of all `texts`, passing their bytes through `map`. Each has so many bytes of other columns
     /// between it and the text before. This comes before any other writing, since it spoils what follows a text.
     #[inline(always)]
-    pub fn copy_texts<T: Copy>(&mut self, texts: &[(usize, Texts<'_>, T)], map: impl Fn(u8, T) -> u8) {
+    pub fn copy_texts<T: Copy>(&mut self, texts: &[(usize, Texts<'_>, T)], map: impl Fn(u64, T) -> u64) {
         let Places::Varying { next, .. } = &self.places else { return };
         let bytes = &mut self.bytes[..];
         if let [(gap, only, own)] = *texts {
             return only.for_each_padded(
                 next.len(),
                 #[inline(always)]
-                move |row, from, len| copy_padded(from, len, &mut bytes[next[row] + gap..], |byte| map(byte, own)),
+                move |row, from, len| copy_padded(from, len, &mut bytes[next[row] + gap..], |word| map(word, own)),
             );
         }
         for (row, &start) in next.iter().enumerate() {
             let mut place = start;
             for (gap, texts, own) in texts {
                 let (from, len) = texts.get_padded(row).unwrap_or((&[0; PADDING], 0));
-                copy_padded(from, len, &mut bytes[place + gap..], |byte| map(byte, *own));
+                copy_padded(from, len, &mut bytes[place + gap..], |word| map(word, *own));
                 place += gap + len;
             }
         }
@@ -107,12 +109,18 @@ impl Layout {
 
 /// Copies `len` bytes through `map`, in whole blocks, so that most texts take no call and no unpredictable branch.
 ///
-/// Up to [`PADDING`] bytes after them in `to` are overwritten. `from` needs no padding, but is slower without.
+/// Up to [`PADDING`] bytes after them in `to` are overwritten. `from` needs no padding, but is slower without. `map`
+/// gets little-endian words, and no byte may depend on a later one.
 #[inline(always)]
-pub(super) fn copy_padded(from: &[u8], len: usize, to: &mut [u8], map: impl Fn(u8) -> u8) {
+pub(super) fn copy_padded(from: &[u8], len: usize, to: &mut [u8], map: impl Fn(u64) -> u64) {
     let mut at = 0;
     while let Some(block) = from.get(at..at + PADDING) {
-        to[at..at + PADDING].copy_from_slice(&std::array::from_fn::<_, PADDING, _>(|index| map(block[index])));
+        let words = to[at..at + PADDING].as_chunks_mut::<WORD>().0;
+        let (from, mut mapped) = (block.as_chunks::<WORD>().0, [[0; WORD]; PADDING / WORD]);
+        for index in 0..mapped.len() {
+            mapped[index] = map(u64::from_le_bytes(from[index])).to_le_bytes();
+        }
+        words.copy_from_slice(&mapped);
         at += PADDING;
         if at >= len {
             return;
@@ -122,8 +130,8 @@ pub(super) fn copy_padded(from: &[u8], len: usize, to: &mut [u8], map: impl Fn(u
 }
 
 #[cold]
-fn copy_rest(from: &[u8], to: &mut [u8], map: impl Fn(u8) -> u8) {
-    to.iter_mut().zip(from).for_each(|(to, &byte)| *to = map(byte));
+fn copy_rest(from: &[u8], to: &mut [u8], map: impl Fn(u64) -> u64) {
+    to.iter_mut().zip(from).for_each(|(to, &byte)| *to = map(byte.into()) as u8);
 }
 
 /// Back to back, the padded bytes that `source` gives for each of the rows between `offsets`, through `map`.
@@ -131,7 +139,7 @@ fn copy_rest(from: &[u8], to: &mut [u8], map: impl Fn(u8) -> u8) {
 pub(super) fn gather_texts<'a>(
     offsets: &[i32],
     mut source: impl FnMut(usize, usize) -> &'a [u8],
-    map: impl Fn(u8) -> u8 + Copy,
+    map: impl Fn(u64) -> u64 + Copy,
 ) -> Vec<u8> {
     let total = offsets[offsets.len() - 1] as usize;
     let mut bytes = vec![0; total + PADDING];

@@ -140,7 +140,7 @@ impl PayloadCodec {
             texts.extend(Texts::of(column).map(|own| (std::mem::take(&mut gap), own, ())));
         }
         let mut layout = Layout::new(rows, self.fixed_bytes(), texts.iter().map(|&(_, texts, ())| texts))?;
-        layout.copy_texts(&texts, |byte, ()| byte);
+        layout.copy_texts(&texts, |word, ()| word);
         for eight in columns.chunks(8) {
             let mut missing = vec![[0u8]; rows];
             for (bit, nulls) in eight.iter().enumerate().filter_map(|(bit, column)| Some((bit, column.nulls()?))) {
@@ -245,7 +245,7 @@ impl<'a> Places<'a> {
             self.after_text[row] = start + len;
             &bytes[start..]
         };
-        let values = gather_texts(&offsets, source, |byte| byte);
+        let values = gather_texts(&offsets, source, |word| word);
         (offsets, values)
     }
 }

@@ -151,7 +151,8 @@ impl Partitions {
                 self.hasher.hash_into(keys, 0, &mut hashes);
             }
         }
-        hashes.into_iter().map(|hash| (((hash >> 16) * count as u32) >> 16) as u8).collect()
+        let count = u32::from(count as u16);
+        hashes.iter().map(|&hash| ((u32::from(hash as u16) * count) >> 16) as u8).collect()
     }
 
     /// Sends each row on its way to its partition. The first call makes as many as suit `held_bytes`.

@@ -18,6 +18,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::pages::{Physical, put_keys, put_levels};
+use super::snappy::Compressor;
 use super::statistics::chunk_statistics;
 use crate::Compression;
 use crate::blocks::BlockSize;
@@ -27,6 +28,9 @@ use crate::stored::{Distinct, Summary, distinct, distinct_entries, without_nulls
 
 /// A dictionary pays if each of its values stands for this many rows.
 const ROWS_PER_VALUE: usize = 4;
+
+/// Choosing a compressor costs as much as compressing a page or two.
+const PAGES_WORTH_A_TRIAL: usize = 4;
 
 /// What the file is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -129,27 +133,39 @@ fn flat_chunk(
     purpose: Purpose,
 ) -> Result<Chunk> {
     let Flat { column, values, dictionary } = flat;
-    let (mut bodies, mut row, mut value) = (Vec::new(), 0, 0);
-    for &rows in page_rows {
+    let (mut row, mut value) = (0, 0);
+    // Each is made just before it is compressed, and is then still in the cache.
+    let bodies = page_rows.iter().map(|&rows| {
         let (page, mut body) = (column.slice(row, rows), Vec::new());
         let count = rows - page.logical_null_count();
         put_levels(&mut body, &page);
+        let start = body.len();
         match dictionary {
             Some((distinct, keys)) => put_keys(&mut body, &keys[value..value + count], distinct.len()),
             None => physical.put_plain(&mut body, &values.slice(value, count)),
         }
-        bodies.push((page, body));
         (row, value) = (row + rows, value + count);
-    }
-    let is_compressed = purpose != Purpose::Scans || is_worth_compressing(&bodies[0].1, physical)?;
+        (page, body, start)
+    });
+    let mut bodies = bodies.peekable();
+    let (first, start) = bodies.peek().map_or((&[][..], 0), |(_, body, start)| (body, *start));
+    let is_compressed = purpose != Purpose::Scans || is_worth_compressing(first, physical)?;
     let compression = if is_compressed { purpose.compression() } else { Compression::None };
-    let mut pages = Pages { out: TrackedWrite::new(Vec::new()), compression, purpose, uncompressed_len: 0 };
+    let compressor = match (physical, dictionary) {
+        _ if compression != Compression::Snappy || page_rows.len() < PAGES_WORTH_A_TRIAL => Compressor::General,
+        (Physical::Bits64, None) => Compressor::for_integers(first, start)?,
+        (Physical::Text, None) => Compressor::for_texts(first, start)?,
+        _ => Compressor::for_bytes(first)?,
+    };
+    let out = TrackedWrite::new(Vec::with_capacity((page_rows.len() + 1) * first.len()));
+    let mut pages = Pages { out, compression, purpose, uncompressed_len: 0 };
     let (mut shared, distinct) =
         (Piece { is_compressed, ..Piece::default() }, dictionary.as_ref().map(|(distinct, _)| distinct));
     if let Some(distinct) = distinct {
         let (mut body, num_values) = (Vec::new(), distinct.len() as u32);
         physical.put_plain(&mut body, distinct);
-        shared.dictionary = pages.add(body, |buf| Page::DictionaryPage {
+        let (len, stored) = (body.len(), pages.compress(body)?);
+        shared.dictionary = pages.add(len, stored, |buf| Page::DictionaryPage {
             buf,
             num_values,
             encoding: Encoding::PLAIN,
@@ -159,9 +175,11 @@ fn flat_chunk(
     }
     let (data_offset, mut pieces) = (pages.out.bytes_written(), Vec::new());
     let encoding = if distinct.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
-    for (page, body) in bodies {
+    for (page, body, start) in bodies {
         let (num_values, levels) = (page.len() as u32, Encoding::RLE);
-        let values = pages.add(body, |buf| Page::DataPage {
+        let len = body.len();
+        let stored = compressor.compress(&body, start).map_or_else(|| pages.compress(body), Ok)?;
+        let values = pages.add(len, stored, |buf| Page::DataPage {
             buf,
             num_values,
             encoding,
@@ -176,7 +194,8 @@ fn flat_chunk(
             ));
         }
     }
-    let bytes = pages.out.into_inner().map_err(Error::external)?;
+    let mut bytes = pages.out.into_inner().map_err(Error::external)?;
+    bytes.shrink_to_fit();
     let mut leaf = ColumnChunkMetaData::builder(descriptor(field)?)
         .set_compression(compression.codec())
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
@@ -213,10 +232,13 @@ struct Pages {
 }
 
 impl Pages {
-    /// Adds the page that `describe` makes of `body`, and tells where the body lies.
-    fn add(&mut self, body: Vec<u8>, describe: impl FnOnce(Bytes) -> Page) -> Result<Extent> {
-        let len = body.len();
-        let stored = Bytes::from(self.compression.compress(body).map_err(Error::external)?);
+    fn compress(&self, body: Vec<u8>) -> Result<Vec<u8>> {
+        self.compression.compress(body).map_err(Error::external)
+    }
+
+    /// Adds the page that `describe` makes of the `stored` form of `len` bytes, and tells where that lies.
+    fn add(&mut self, len: usize, stored: Vec<u8>, describe: impl FnOnce(Bytes) -> Page) -> Result<Extent> {
+        let stored = Bytes::from(stored);
         let page = CompressedPage::new(describe(stored.clone()), len);
         self.uncompressed_len +=
             SerializedPageWriter::new(&mut self.out).write_page(page).map_err(Error::external)?.uncompressed_size;

@@ -27,7 +27,8 @@ impl Rows {
         let sizes = width.map_or(sizes, |width| lens.map(|len| len * width));
         assert!(lens[count..].iter().all(|&len| len == 0) && sizes.iter().all(|&size| size <= i32::MAX as usize));
 
-        let mut bytes: Vec<Vec<u8>> = sizes[..count].iter().map(|size| Vec::with_capacity(size + PADDING)).collect();
+        let mut bytes: Vec<Vec<u8>> =
+            sizes[..count].iter().map(|size| Vec::with_capacity(rounded(size + PADDING))).collect();
         let mut ends = [std::ptr::null_mut(); CHOICES];
         ends.iter_mut().zip(&mut bytes).for_each(|(end, bytes)| *end = bytes.as_mut_ptr());
         for (rows, choices) in parts.iter().filter(|_| width != Some(0)) {
@@ -90,9 +91,14 @@ impl Rows {
     }
 }
 
+/// At most a sixteenth more than `len`. An allocator finds a free block sooner if they come in few sizes.
+fn rounded(len: usize) -> usize {
+    len.next_multiple_of(len.next_power_of_two().div_ceil(32))
+}
+
 /// The offsets of the rows of `parts` in lists of these `lens`, unless their width is fixed.
 fn offsets(parts: &[(&Rows, &[u8])], lens: &[usize]) -> Vec<Vec<i32>> {
-    let mut lists: Vec<Vec<i32>> = lens.iter().map(|len| Vec::with_capacity(len + 1)).collect();
+    let mut lists: Vec<Vec<i32>> = lens.iter().map(|len| Vec::with_capacity(rounded(len + 1))).collect();
     lists.iter_mut().for_each(|list| list.push(0));
     let mut ends = [0; CHOICES];
     for (offsets, choices) in parts.iter().filter_map(|(rows, choices)| Some((rows.offsets()?, choices))) {

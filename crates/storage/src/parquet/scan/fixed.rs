@@ -6,7 +6,7 @@
 use arrow::array::ArrayRef;
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit};
-use cursorx_core::internal::primitive_array;
+use cursorx_core::internal::{gather, primitive_array};
 use cursorx_expr::types;
 use fearless_simd::{Level, dispatch};
 use parquet::basic::Type;
@@ -14,7 +14,6 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::body::Body;
 use super::buffers::Padded;
-use super::gather::gather;
 use super::levels::spread;
 use super::selection::Selection;
 use crate::parquet::fault::Decoded;

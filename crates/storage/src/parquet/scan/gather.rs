@@ -4,6 +4,7 @@
 //! than they save, and the plain loops serve.
 
 use arrow::buffer::BooleanBuffer;
+use cursorx_core::internal::gather;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64, u32x16};
 
@@ -17,17 +18,6 @@ const SHIFTED_FLAGS: usize = 64;
 
 fn has_shuffles() -> bool {
     Level::new().as_avx512().is_some()
-}
-
-/// The `value` of each of the `places`, four to a turn of the loop.
-#[inline(always)]
-pub(super) fn gather<T>(places: &[u32], value: impl Fn(u32) -> T + Copy) -> Vec<T> {
-    let (groups, rest) = places.as_chunks::<4>();
-    let mut values = Vec::with_capacity(groups.len() + 1);
-    values.extend(groups.iter().map(move |group| -> [T; 4] { std::array::from_fn(|at| value(group[at])) }));
-    let mut values = values.into_flattened();
-    values.extend(rest.iter().map(move |&place| value(place)));
-    values
 }
 
 /// The `values` at some ascending `places`, where the first value has the place `first`.

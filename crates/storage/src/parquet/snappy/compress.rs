@@ -24,6 +24,8 @@ const TABLE_BITS: u32 = 12;
 pub(in crate::parquet) enum Compressor {
     /// By the `snap` crate.
     General,
+    /// Not at all.
+    Literal,
     /// Each 64-bit value copies its high bytes from the one before.
     Integers,
     /// Each text copies its start from the latest that has the same first so many bytes.
@@ -41,30 +43,37 @@ impl Compressor {
         Self::best_of(PREFIXES.map(|prefix| Self::Texts { prefix }), page, start)
     }
 
-    /// The best of the `quick` ones, unless it gives an eighth more than the general one.
-    fn best_of(quick: impl IntoIterator<Item = Self>, page: &[u8], start: usize) -> Result<Self> {
-        let len = |compressor: Self| Ok::<_, Error>(compressor.compress(page, start)?.len());
-        let mut best = (len(Self::General)? / 8 * 9, Self::General);
-        for compressor in quick {
-            best = std::cmp::min_by_key(best, (len(compressor)?, compressor), |&(len, _)| len);
-        }
-        Ok(best.1)
+    /// For pages like this one, which hold anything else.
+    pub fn for_bytes(page: &[u8]) -> Result<Self> {
+        Self::best_of([], page, 0)
     }
 
-    /// The stream for a `page` whose values start at `start`.
-    pub fn compress(self, page: &[u8], start: usize) -> Result<Vec<u8>> {
+    /// None if compressing gains next to nothing, and else the best of the `quick` ones unless it gives a fifth more
+    /// than the general one.
+    fn best_of(quick: impl IntoIterator<Item = Self>, page: &[u8], start: usize) -> Result<Self> {
+        let general = snap::raw::Encoder::new().compress_vec(page).map_err(Error::external)?.len();
+        if general > page.len() - page.len() / 32 {
+            return Ok(Self::Literal);
+        }
+        let lens = quick.into_iter().filter_map(|quick| Some((quick.compress(page, start)?.len(), quick)));
+        Ok(lens
+            .filter(|&(len, _)| len <= general / 5 * 6)
+            .min_by_key(|&(len, _)| len)
+            .map_or(Self::General, |best| best.1))
+    }
+
+    /// The stream for a `page` whose values start at `start`, unless it is left to the general compressor.
+    pub fn compress(self, page: &[u8], start: usize) -> Option<Vec<u8>> {
         let mut out = Vec::new();
         put_varint(&mut out, page.len());
         let done = match self {
-            Self::General => None,
-            Self::Integers => integers(page, start, &mut out),
-            Self::Texts { prefix } => texts(page, start, prefix, &mut out),
+            Self::General => return None,
+            Self::Literal => 0,
+            Self::Integers => integers(page, start, &mut out)?,
+            Self::Texts { prefix } => texts(page, start, prefix, &mut out)?,
         };
-        match done {
-            Some(done) => put_literal(&mut out, &page[done..]),
-            None => out = snap::raw::Encoder::new().compress_vec(page).map_err(Error::external)?,
-        }
-        Ok(out)
+        put_literal(&mut out, &page[done..]);
+        Some(out)
     }
 }
 
@@ -139,6 +148,7 @@ mod tests {
     #[test]
     fn the_snap_crate_reads_what_each_compressor_writes() {
         let mut random = fastrand::Rng::with_seed(1);
+        let mut written = 0;
         for round in 0..300 {
             let (start, count) = (random.usize(..70), random.usize(..[4, 50, 9000][round % 3]));
             let levels: Vec<u8> = (0..start).map(|_| random.u8(..)).collect();
@@ -151,11 +161,15 @@ mod tests {
                 texts.extend((text.len() as u32).to_le_bytes().iter().chain(text.as_bytes()));
             }
             let by_prefix = PREFIXES.map(|prefix| (Compressor::Texts { prefix }, &texts));
-            for (compressor, page) in by_prefix.into_iter().chain([(Compressor::Integers, &integers)]) {
-                let stream = compressor.compress(page, start).unwrap();
+            for (compressor, page) in
+                by_prefix.into_iter().chain([(Compressor::Integers, &integers), (Compressor::Literal, &texts)])
+            {
+                let Some(stream) = compressor.compress(page, start) else { continue };
+                written += 1;
                 assert_eq!(&snap::raw::Decoder::new().decompress_vec(&stream).unwrap(), page, "{compressor:?}");
             }
         }
+        assert!(written > 1500);
     }
 
     #[test]
