@@ -15,6 +15,7 @@ mod table;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -22,7 +23,7 @@ use anyhow::Context as _;
 use cursorx::{Context, Database};
 use cursorx_script::{FileOptions, Script, Session};
 use signal_hook::consts::SIGINT;
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::{Handle, Signals};
 
 use crate::options::{Command, Options};
 use crate::print::Printer;
@@ -30,6 +31,9 @@ use crate::progress::Progress;
 
 /// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe does not.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// As much as a process's first thread usually has.
+const STACK_BYTES: usize = 8 << 20;
 
 /// The name of the cursor that a query's verbs apply to.
 const QUERIED: &str = "input";
@@ -41,13 +45,10 @@ fn main() -> ExitCode {
         Err(error) => return report::failure(&error.into()),
     };
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    allocator::fit(job.memory());
+    allocator::fit(job.memory(), job.threads());
     let progress = Progress::start(&job);
-    let outcome = stop_on_interrupt(&job, &progress).and_then(|()| run(&options, &job, &progress));
+    let outcome = interruptible(&job, &progress, || run(&options, &job, &progress));
     progress.stop();
-    if job.check_cancelled().is_err() {
-        die_of_interrupt();
-    }
     if options.stats {
         report::stats(&job, started.elapsed());
     }
@@ -100,16 +101,36 @@ fn read_script(path: &Path) -> anyhow::Result<String> {
     text.with_context(|| format!("cannot read the script {}", path.display()))
 }
 
-fn stop_on_interrupt(job: &Context, progress: &Progress) -> anyhow::Result<()> {
-    let (mut signals, job, progress) = (Signals::new([SIGINT])?, job.clone(), progress.clone());
-    thread::Builder::new().spawn(move || {
-        signals.forever().next();
-        job.cancel();
-        progress.stop();
-        thread::sleep(GRACE);
-        die_of_interrupt();
-    })?;
-    Ok(())
+/// Runs `work` on a thread of its own, while this one waits for Ctrl-C.
+///
+/// It is this way round because glibc gives the first thread a heap that cannot be readied for huge pages.
+fn interruptible(
+    job: &Context,
+    progress: &Progress,
+    work: impl FnOnce() -> anyhow::Result<()> + Send,
+) -> anyhow::Result<()> {
+    /// Ends the wait when it is dropped, by a panic too.
+    struct Running(Handle, #[expect(dead_code)] mpsc::Sender<()>);
+    impl Drop for Running {
+        fn drop(&mut self) {
+            self.0.close();
+        }
+    }
+    let (mut signals, (sender, ended)) = (Signals::new([SIGINT])?, mpsc::channel());
+    let running = Running(signals.handle(), sender);
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+            let _running = running;
+            work()
+        })?;
+        if signals.forever().next().is_some() {
+            job.cancel();
+            progress.stop();
+            _ = ended.recv_timeout(GRACE);
+            die_of_interrupt();
+        }
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// Dying of the signal, and not just exiting, tells a calling shell to stop too. Outputs have no name until they

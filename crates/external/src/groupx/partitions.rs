@@ -20,7 +20,7 @@ use super::states::{Reduced, Slice, States};
 use super::{Layer, Records, Role};
 
 /// Each worker holds up to so many batches of rows that are dealt but not yet in their partitions.
-const HELD_BATCHES: usize = 16;
+const HELD_BATCHES: usize = 24;
 
 /// A block of a partition may be a write of its own, which should not be smaller than this.
 const LEAST_BLOCK_BYTES: usize = 16 << 10;
@@ -29,7 +29,9 @@ const LEAST_BLOCK_BYTES: usize = 16 << 10;
 const BUNDLED_ROWS: usize = 4096;
 
 const FEWEST_PARTITIONS: usize = 4;
-const MOST_PARTITIONS: usize = 1 << u8::BITS;
+
+/// With more, blocks would have too few rows to pay for their own handling.
+const MOST_PARTITIONS: usize = 128;
 
 /// About what a table and a state take for each key, beyond the key.
 const GROUP_OVERHEAD: usize = 64;

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use cursorx_core::Context;
 use cursorx_core::internal::InputFile;
 use parking_lot::Mutex;
+use parquet::basic::Type;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::body::{Body, Codec, StoredPage, WINDOW};
@@ -34,7 +35,9 @@ impl Chunk {
     pub fn open(file: &InputFile, pool: &Arc<Pool>, metadata: &ColumnChunkMetaData) -> Decoded<Self> {
         let directory = Directory::read(file, metadata)?;
         let has_levels = metadata.column_descr().max_def_level() > 0;
-        let is_known = |page: &Header| page.encoding != Encoding::Other && !(has_levels && page.has_old_levels);
+        let usual = if metadata.column_type() == Type::BOOLEAN { Encoding::Runs } else { Encoding::Keys };
+        let is_known =
+            |page: &Header| [Encoding::Plain, usual].contains(&page.encoding) && !(has_levels && page.has_old_levels);
         Ok(Self {
             file: file.clone(),
             pool: pool.clone(),

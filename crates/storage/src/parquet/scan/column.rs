@@ -44,6 +44,7 @@ pub(super) struct Column {
 pub(super) enum Decoder {
     Fixed(Fixed),
     Text,
+    Bool,
     /// Only which rows are null.
     Nulls(Blank),
 }
@@ -66,6 +67,7 @@ impl Column {
         let decoder = match stored.data_type() {
             _ if !is_flat => None,
             DataType::Utf8 if leaf.physical_type() == Type::BYTE_ARRAY => Some(Decoder::Text),
+            DataType::Boolean if leaf.physical_type() == Type::BOOLEAN => Some(Decoder::Bool),
             other => Fixed::of(&leaf, other).map(Decoder::Fixed),
         };
         let decoder = match decoder {

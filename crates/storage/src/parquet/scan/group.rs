@@ -58,6 +58,7 @@ impl Group {
     /// About what a row of `column` takes in memory.
     pub fn row_bytes(&self, column: &Column) -> Decoded<usize> {
         let width = column.field.data_type().primitive_width();
+        let width = width.or(matches!(column.decoder, Some(Decoder::Bool)).then_some(1));
         if let Some(width) = width.or(matches!(column.decoder, Some(Decoder::Nulls(_))).then_some(size_of::<i32>())) {
             return Ok(width);
         }

@@ -18,6 +18,8 @@ pub(super) enum Encoding {
     Plain,
     /// As keys into the chunk's dictionary.
     Keys,
+    /// Booleans, in runs like those of keys.
+    Runs,
     /// In a way that we leave to the `parquet` crate.
     #[default]
     Other,
@@ -133,6 +135,7 @@ fn parse_detail(thrift: &mut Thrift<'_>, parent: i16, field: Field, header: &mut
                 PLAIN => Encoding::Plain,
                 PLAIN_DICTIONARY if parent == 7 => Encoding::Plain,
                 PLAIN_DICTIONARY | RLE_DICTIONARY => Encoding::Keys,
+                RLE => Encoding::Runs,
                 _ => Encoding::Other,
             }
         }

@@ -3,7 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::buffer::NullBuffer;
+use arrow::array::BooleanArray;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::util::bit_util::get_bit;
+use cursorx_core::internal::gather;
+use cursorx_expr::bitmap_of;
 
 use super::body::Body;
 use super::chunk::Chunk;
@@ -70,11 +74,36 @@ impl Page {
             Decoder::Nulls(blank) => blank.with_nulls(rows.len(), nulls)?,
             _ if self.encoding == Encoding::Keys => return self.read_keys(wanted, nulls, decoder, chunk),
             Decoder::Fixed(fixed) => fixed.read(&mut self.body, self.values.start, wanted, nulls)?,
+            Decoder::Bool => Arc::new(self.read_booleans(wanted, nulls)?),
             Decoder::Text => {
                 let start = || TextCursor::new(self.values.start, self.values.end, self.rows.len());
                 Arc::new(self.texts.get_or_insert_with(start).read(&mut self.body, wanted, nulls, max_bytes)?)
             }
         }))
+    }
+
+    fn read_booleans(&mut self, wanted: &Selection, nulls: Option<NullBuffer>) -> Decoded<BooleanArray> {
+        let values = match wanted {
+            _ if wanted.is_empty() => Vec::new(),
+            _ if self.encoding == Encoding::Runs => {
+                let runs = self.keys.get_or_insert(Runs::new(1)?);
+                // The runs follow their length.
+                let start = self.values.start + size_of::<u32>();
+                runs.read(self.body.at(start, self.values.end.saturating_sub(start))?, wanted)?
+            }
+            _ => {
+                let bits = self.body.at(self.values.start, wanted.span().end.div_ceil(8))?.bytes();
+                let bit = |place: u32| u32::from(get_bit(bits, place as usize));
+                match wanted {
+                    Selection::Range(range) if nulls.is_none() => {
+                        return Ok(BooleanBuffer::from_bits(bits, range.start, range.len()).into());
+                    }
+                    Selection::Range(range) => (range.start as u32..range.end as u32).map(bit).collect(),
+                    Selection::Sparse(places) => gather(places, bit),
+                }
+            }
+        };
+        Ok(BooleanArray::new(bitmap_of(&spread(values, nulls.as_ref()), |value| value != 0), nulls))
     }
 
     fn read_keys(

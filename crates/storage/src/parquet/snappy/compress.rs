@@ -4,6 +4,8 @@
 //! short texts, such as codes, are nearly always best written as one copy and one literal, which takes a tenth of the
 //! time. The first page of a column tells whether that is so.
 
+use std::hint::select_unpredictable;
+
 use cursorx_core::{Error, Result};
 
 use super::pair_head;
@@ -112,7 +114,7 @@ fn texts(page: &[u8], start: usize, prefix: u32, out: &mut Vec<u8>) -> Option<us
     const COPY_BYTES: usize = 3;
     const SHORTEST_COPY: usize = 4;
     put_literal(out, &page[..start]);
-    let (mut read, mut written) = (start, out.len());
+    let (mut previous, mut read, mut written) = (start, start, out.len());
     // An empty text takes four bytes, and five as a literal.
     out.resize(written + page.len() + page.len() / 4 + 2 * SHORT, 0);
     let mut latest = [0u32; 1 << TABLE_BITS];
@@ -123,8 +125,10 @@ fn texts(page: &[u8], start: usize, prefix: u32, out: &mut Vec<u8>) -> Option<us
         let key = own << (128 - 8 * prefix);
         let slot = ((key >> 64) as u64 ^ key as u64 >> 8).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - TABLE_BITS);
         let earlier = std::mem::replace(&mut latest[slot as usize], read as u32) as usize;
-        let distance = read - earlier;
-        let shared = ((own ^ word(earlier)).trailing_zeros() as usize / 8).min(len);
+        // A start that is new still has much in common with the text before.
+        let [(distance, shared), near] =
+            [earlier, previous].map(|at| (read - at, ((own ^ word(at)).trailing_zeros() as usize / 8).min(len)));
+        let (distance, shared) = select_unpredictable(shared > near.1, (distance, shared), near);
         let is_copy = (shared >= SHORTEST_COPY) & (distance.wrapping_sub(1) < u16::MAX as usize);
         let copied = shared * usize::from(is_copy);
 
@@ -135,6 +139,7 @@ fn texts(page: &[u8], start: usize, prefix: u32, out: &mut Vec<u8>) -> Option<us
         room[at] = (rest.wrapping_sub(1) << 2) as u8;
         room[at + 1..][..SHORT].copy_from_slice(&page[read + copied..][..SHORT]);
         written += at + rest + usize::from(rest > 0);
+        previous = read;
         read += len;
     }
     out.truncate(written);
