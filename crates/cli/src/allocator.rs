@@ -4,6 +4,9 @@
 
 use std::hint::black_box;
 use std::thread;
+use std::time::Instant;
+
+use crate::resident;
 
 /// glibc gives each thread an arena, and what is freed in one is no use to another. With many threads and a small
 /// budget, that alone can double the process's memory.
@@ -50,5 +53,29 @@ fn ready_for_huge_pages(arenas: usize) {
     };
     if arenas > 0 {
         _ = thread::Builder::new().spawn(ready).map(thread::JoinHandle::join);
+    }
+}
+
+/// Gives free pages in the middle of the heaps back, whenever the process nears its budget.
+///
+/// What a spill frees lies between what it keeps, in gaps that are too small for the tables and sorts that follow.
+pub(crate) struct Trimmer {
+    budget: usize,
+    next: Instant,
+}
+
+impl Trimmer {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, next: Instant::now() }
+    }
+
+    pub fn tick(&mut self) {
+        let start = Instant::now();
+        if start >= self.next && resident::allocated().is_some_and(|bytes| bytes > self.budget - self.budget / 16) {
+            // SAFETY: it takes no pointer, and locks each arena.
+            unsafe { libc::malloc_trim(0) };
+            // Other threads wait meanwhile, so it may take only a small part of the time.
+            self.next = start + 20 * start.elapsed();
+        }
     }
 }

@@ -11,11 +11,15 @@ mod options;
 mod print;
 mod progress;
 mod report;
+mod resident;
 mod table;
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -23,7 +27,6 @@ use anyhow::Context as _;
 use cursorx::{Context, Database};
 use cursorx_script::{FileOptions, Script, Session};
 use signal_hook::consts::SIGINT;
-use signal_hook::iterator::{Handle, Signals};
 
 use crate::options::{Command, Options};
 use crate::print::Printer;
@@ -31,6 +34,9 @@ use crate::progress::Progress;
 
 /// After Ctrl-C the job has this long to stop by itself. One that waits for a pipe does not.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// How often the job is looked at.
+const TICK: Duration = Duration::from_millis(10);
 
 /// As much as a process's first thread usually has.
 const STACK_BYTES: usize = 8 << 20;
@@ -47,7 +53,7 @@ fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     allocator::fit(job.memory(), job.threads());
     let progress = Progress::start(&job);
-    let outcome = interruptible(&job, &progress, || run(&options, &job, &progress));
+    let outcome = watched(&job, &progress, || run(&options, &job, &progress));
     progress.stop();
     if options.stats {
         report::stats(&job, started.elapsed());
@@ -101,32 +107,29 @@ fn read_script(path: &Path) -> anyhow::Result<String> {
     text.with_context(|| format!("cannot read the script {}", path.display()))
 }
 
-/// Runs `work` on a thread of its own, while this one waits for Ctrl-C.
+/// Runs `work` on a thread of its own, while this one watches for Ctrl-C and over the process's memory.
 ///
 /// It is this way round because glibc gives the first thread a heap that cannot be readied for huge pages.
-fn interruptible(
-    job: &Context,
-    progress: &Progress,
-    work: impl FnOnce() -> anyhow::Result<()> + Send,
-) -> anyhow::Result<()> {
-    /// Ends the wait when it is dropped, by a panic too.
-    struct Running(Handle, #[expect(dead_code)] mpsc::Sender<()>);
-    impl Drop for Running {
-        fn drop(&mut self) {
-            self.0.close();
-        }
-    }
-    let (mut signals, (sender, ended)) = (Signals::new([SIGINT])?, mpsc::channel());
-    let running = Running(signals.handle(), sender);
+fn watched(job: &Context, progress: &Progress, work: impl FnOnce() -> anyhow::Result<()> + Send) -> anyhow::Result<()> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(SIGINT, is_interrupted.clone())?;
+    let (running, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
             let _running = running;
             work()
         })?;
-        if signals.forever().next().is_some() {
+        let is_running = |wait| ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        let mut trimmer = allocator::Trimmer::new(job.memory());
+        while is_running(TICK) && !is_interrupted.load(Relaxed) {
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            trimmer.tick();
+        }
+        if is_interrupted.load(Relaxed) {
             job.cancel();
             progress.stop();
-            _ = ended.recv_timeout(GRACE);
+            is_running(GRACE);
             die_of_interrupt();
         }
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -46,18 +46,11 @@ pub(crate) fn stats(job: &Context, time: Duration) {
         HumanCount(stats.rows_read),
         HumanBytes(stats.bytes_read),
         time.as_secs_f64(),
-        HumanBytes(peak_resident_bytes().unwrap_or(stats.peak_memory as u64)),
+        HumanBytes(crate::resident::peak().unwrap_or(stats.peak_memory) as u64),
         HumanBytes(job.memory() as u64),
         HumanBytes(stats.bytes_spilled),
         100.0 * stats.serial_time.div_duration_f64(stats.work_time.max(stats.serial_time).max(Duration::from_nanos(1))),
     ));
-}
-
-/// What Linux has measured. `getrusage` would count in the peak of whichever program started this one.
-fn peak_resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 
 /// The cell, or `room` characters of it around the fault, over a line of carets.

@@ -97,6 +97,31 @@ fn fold_into<T: Copy, State: Copy>(
     lift: impl Fn(T) -> State,
     combine: impl Fn(State, State) -> State,
 ) {
+    /// Rows in the order of their groups come in runs, which are looked for in stretches of this length.
+    const STRETCH: usize = 512;
+    let is_run = |ids: &[u32]| ids[0] == ids[ids.len() - 1] && ids.iter().fold(true, |all, &id| all & (id == ids[0]));
+    if states.len() == 1 || !ids.chunks(STRETCH).take(4).any(is_run) {
+        return scatter_into(states, ids, values, identity, &lift, &combine);
+    }
+    for (ids, values) in ids.chunks(STRETCH).zip(values.chunks(STRETCH)) {
+        if is_run(ids) {
+            let state = &mut states[ids[0] as usize];
+            *state = values.iter().fold(*state, |state, &value| combine(state, lift(value)));
+        } else {
+            scatter_into(states, ids, values, identity, &lift, &combine);
+        }
+    }
+}
+
+/// As [`fold_into`], for groups in any order.
+fn scatter_into<T: Copy, State: Copy>(
+    states: &mut [State],
+    ids: &[u32],
+    values: &[T],
+    identity: State,
+    lift: impl Fn(T) -> State,
+    combine: impl Fn(State, State) -> State,
+) {
     // Among few groups, a row would often wait for the row before to store the same state. So neighbours get copies.
     const COPIES: usize = 4;
     const FEW: usize = 64;

@@ -8,11 +8,10 @@ use std::thread::{self, ThreadId};
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::concat;
 use arrow::datatypes::{DataType, Int32Type};
 
 use super::operand::Values;
-use super::{Cost, Frame, Limit, Node, Operand, Slot, booleans, loops};
+use super::{Cost, Frame, Limit, Node, Operand, Slot, booleans, loops, utf8};
 use crate::Result;
 
 /// How many batches are expected to share a dictionary: about those of one row group.
@@ -112,7 +111,7 @@ enum Results {
 impl Results {
     fn compute(node: &Node, slot: Slot, entries: &StringArray, limit: Limit) -> Result<Self> {
         let mut frame = Frame::new(entries.len() + 1, limit);
-        frame.set(slot, concat(&[entries, &new_null_array(&DataType::Utf8, 1)])?);
+        frame.set(slot, Arc::new(utf8::with_null(entries)));
         let array = node.plain_array(&frame)?;
         Ok(match array.data_type() {
             DataType::Boolean if array.null_count() == 0 => Self::Flags(Flags::new(array.as_boolean().values())),
@@ -133,6 +132,8 @@ impl Results {
                 let keys = Int32Array::new(with_null_as_last(keys, texts.len()).values().clone(), nulls);
                 Ok(Arc::new(DictionaryArray::try_new(keys, texts.clone())?))
             }
+            // Without the result for null, there may be no nulls to take.
+            Self::Other(results) if keys.null_count() == 0 => limit.take(&results.slice(0, results.len() - 1), keys),
             Self::Other(results) => limit.take(results, &with_null_as_last(keys, results.len())),
         }
     }

@@ -59,6 +59,7 @@ struct Waiting {
 struct Partition {
     run: Arc<Run>,
     rows: AtomicUsize,
+    key_bytes: AtomicUsize,
 }
 
 /// The rows that one worker has yet to deal, each with its partition.
@@ -80,6 +81,7 @@ impl Dealer {
         self.reservation.shrink(self.reservation.bytes().saturating_sub(std::mem::take(&mut self.bytes)));
         for ((keys, payload), partition) in dealt.zip(partitions).filter(|((keys, _), _)| !keys.is_empty()) {
             partition.rows.fetch_add(keys.len(), Relaxed);
+            partition.key_bytes.fetch_add(keys.bytes_in(0..keys.len()), Relaxed);
             let block = Block::of(keys, payload);
             self.reservation.shrink(block.bytes.min(self.reservation.bytes()));
             partition.run.append([block])?;
@@ -161,7 +163,11 @@ impl Partitions {
     fn deal(&self, block: Block, held_bytes: usize) -> Result<()> {
         let partitions = self.partitions.get_or_init(|| {
             let count = (held_bytes / LEAST_BLOCK_BYTES).min(self.most).max(FEWEST_PARTITIONS);
-            (0..count).map(|_| Arc::new(Partition { run: Run::new(&self.context, None), rows: 0.into() })).collect()
+            (0..count)
+                .map(|_| {
+                    Arc::new(Partition { run: Run::new(&self.context, None), rows: 0.into(), key_bytes: 0.into() })
+                })
+                .collect()
         });
         let new_dealer = || Dealer { blocks: Vec::new(), bytes: 0, reservation: self.context.reservation() };
         self.dealers.with(new_dealer, |dealer| {
@@ -241,6 +247,8 @@ impl Reducer {
         let rows: usize = bundle.iter().map(|partition| partition.rows.load(Relaxed)).sum();
         let expected = rows.min(self.room / (GROUP_OVERHEAD + 2 * codec.width().unwrap_or(0)));
         let mut keys = KeyTable::new(codec.width(), expected);
+        let key_bytes: usize = bundle.iter().map(|partition| partition.key_bytes.load(Relaxed)).sum();
+        keys.reserve_bytes(key_bytes.min(self.room / 4));
         let mut states = States::new(&self.records, self.layer);
         let mut reservation = self.context.reservation();
         let mut blocks = bundle.iter().flat_map(|partition| partition.run.clone().replay());

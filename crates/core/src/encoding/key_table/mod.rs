@@ -72,6 +72,11 @@ impl KeyTable {
         }
     }
 
+    /// Makes room for keys of so many `bytes` in all, so that their list need not double as they come.
+    pub fn reserve_bytes(&mut self, bytes: usize) {
+        self.keys.reserve(bytes);
+    }
+
     /// How many keys it holds.
     pub fn len(&self) -> usize {
         self.keys.len()

@@ -39,6 +39,10 @@ impl RowsBuilder {
         self.bytes.capacity() + 4 * self.offsets.capacity()
     }
 
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve_exact(bytes);
+    }
+
     /// Adds a copy of `row`.
     #[inline(always)]
     pub fn push(&mut self, row: Row<'_>) {
@@ -133,7 +137,9 @@ impl RowsBuilder {
     }
 
     /// The rows.
-    pub fn finish(self) -> Rows {
+    pub fn finish(mut self) -> Rows {
+        self.bytes.shrink_to_fit();
+        self.offsets.shrink_to_fit();
         let bounds = match self.width {
             Some(width) => Bounds::Fixed { width, len: self.len },
             // SAFETY: the offsets start at zero and never decrease.
