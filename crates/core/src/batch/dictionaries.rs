@@ -80,3 +80,22 @@ impl<T> PerDictionary<T> {
         Ok(made)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32DictionaryArray;
+    use cursorx_expr::types::plain;
+
+    use super::*;
+
+    #[test]
+    fn joined_dictionaries_hold_the_texts_of_their_parts() {
+        let part = |texts: [Option<&str>; 3]| Arc::new(Int32DictionaryArray::from_iter(texts.repeat(9))) as ArrayRef;
+        let (first, second) = (part([Some("a"), None, Some("b")]), part([Some("c"), Some("a"), Some("c")]));
+        let parts = [&first.slice(1, 20), &first, &second, &first];
+        let joined = concat_dictionaries(&parts).unwrap().unwrap();
+        let decoded = parts.map(|part| plain(part).unwrap());
+        assert_eq!(&plain(&joined).unwrap(), &concat(&decoded.each_ref().map(AsRef::as_ref)).unwrap());
+        assert!(concat_dictionaries(&[&first.slice(0, 2), &second.slice(0, 2)]).unwrap().is_none());
+    }
+}

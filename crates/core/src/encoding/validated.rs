@@ -52,3 +52,25 @@ pub fn dictionary_array(keys: Int32Array, values: ArrayRef) -> Result<Int32Dicti
     // SAFETY: every key is the index of a value.
     Ok(unsafe { Int32DictionaryArray::new_unchecked(keys, values) })
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::UInt32Array;
+    use arrow::compute::take;
+
+    use super::*;
+
+    #[test]
+    fn texts_share_their_bytes_only_if_none_is_left_out_between_them() {
+        let texts = StringArray::from(vec![Some("x"), Some("é"), Some(""), None, Some("bc"), Some("d")]).slice(1, 5);
+        for chosen in 0..32 {
+            let rows: Vec<u32> = (0..5).filter(|row| chosen >> row & 1 == 1).collect();
+            let has_gap = [0, 3].iter().any(|row| !rows.contains(row) && rows.last() > Some(row));
+            let expected = take(&texts, &UInt32Array::from(rows.clone()), None).unwrap();
+            assert_eq!(
+                without_empty_texts(&texts, &rows).map(Array::into_data),
+                (!has_gap).then(|| expected.to_data())
+            );
+        }
+    }
+}

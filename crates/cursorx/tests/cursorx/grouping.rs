@@ -115,6 +115,29 @@ fn distinct_values_are_counted_where_many_small_groups_precede_a_huge_one() {
     assert!(read(groups.unwrap()).unwrap().into_iter().eq(expected));
 }
 
+/// With few groups the states have records of their own, and with many they go with the distinct values.
+#[test]
+fn other_aggregates_are_right_beside_an_icount_however_many_the_groups() {
+    const ROWS: i64 = 60_000;
+    for (count, run) in [(5, 1), (7, 3000), (20_000, 1)] {
+        let value = |row: i64| (row % 7 > 0).then_some(row * row % 11);
+        let group = |row: i64| row / run % count;
+        let rows = (0..ROWS).map(|row| vec![group(row).into(), value(row).map_or(Value::Null, Value::Int), row.into()]);
+        let sample = Sample { names: vec!["k".into(), "v".into(), "i".into()], rows: rows.collect() };
+        let mut members = vec![Vec::new(); count as usize];
+        (0..ROWS).for_each(|row| members[group(row) as usize].push(row));
+        let expected = members.iter().zip(0..).map(|(rows, key)| {
+            let values = || rows.iter().filter_map(|&row| value(row));
+            let distinct = values().collect::<std::collections::HashSet<_>>().len() as i64;
+            let all = [key, distinct, values().sum(), values().count() as i64, rows[0], rows.len() as i64];
+            all.map(Value::Int).to_vec()
+        });
+        let aggregates = ["icount(v):a", "sum(v):b", "count(v):c", "first(i):d", "icount(i):e"];
+        let groups = Setup::new(2, 64 << 10, Some(2 << 20)).cursor(&sample).groupx(["k"], aggregates);
+        assert!(read(groups.unwrap()).unwrap().into_iter().eq(expected), "{count} groups");
+    }
+}
+
 #[test]
 fn spreads_and_correlations_equal_two_passes_however_large_the_mean() {
     /// The sum of the products of deviations from the means.

@@ -176,3 +176,22 @@ impl Literal {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_are_ordered_against_a_literal_as_their_bytes_are() {
+        let ends = ["", "\0", "a", "b", "é"];
+        let all: Vec<_> =
+            ["", "aaaaaaa", "aaaaaaaa"].iter().flat_map(|start| ends.map(|end| format!("{start}{end}"))).collect();
+        let texts = StringArray::from_iter_values(&all);
+        for (literal, wanted) in
+            all.iter().flat_map(|text| [Ordering::Less, Ordering::Greater].map(|wanted| (text, wanted)))
+        {
+            let found = Literal::new(literal.as_bytes()).ordered_rows(&texts, wanted);
+            assert!(found.iter().eq(all.iter().map(|text| text.cmp(literal) == wanted)), "{literal:?}");
+        }
+    }
+}
