@@ -17,13 +17,17 @@ use crate::load::{TargetTable, Transaction, quoted, write_all};
 /// The server cuts a longer name short, with only a notice.
 const MAX_NAME_BYTES: usize = 63;
 
+/// Two loads in one pass may wait for each other's rows, a deadlock that the server cannot see.
+const LIMIT_LOCK_WAITS: &str =
+    "select set_config('lock_timeout', '1min', true) where current_setting('lock_timeout') = '0'";
+
 /// SQLSTATEs.
 const UNDEFINED_TABLE: &str = "42P01";
 const DUPLICATE_TABLE: &str = "42P07";
 
 pub(super) fn load(mut connection: Connection, input: Input, table: &TargetTable) -> Outcome<Stream<Commit>> {
     let fields = input.properties.fields.clone();
-    connection.run("begin")?;
+    connection.run(&format!("begin; {LIMIT_LOCK_WAITS}"))?;
     let name = qualified_name(&mut connection, table)?;
     let old = if table.appends { columns_of(&mut connection, &name)? } else { None };
     let all = match old {

@@ -83,7 +83,10 @@ struct NewFile(PathBuf);
 
 impl Drop for NewFile {
     fn drop(&mut self) {
-        if fs::metadata(&self.0).is_ok_and(|file| file.len() == 0) {
+        let mut journal = self.0.clone().into_os_string();
+        journal.push("-journal");
+        let has_other_writer = Path::new(&journal).exists();
+        if fs::metadata(&self.0).is_ok_and(|file| file.len() == 0) && !has_other_writer {
             let _ = fs::remove_file(&self.0);
         }
     }

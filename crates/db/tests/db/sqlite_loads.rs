@@ -117,3 +117,14 @@ fn a_query_loads_its_own_database_even_if_it_must_run_again() {
         assert_eq!(shop.ask("select count(*) || '' from t"), "2000");
     }
 }
+
+#[test]
+fn a_query_sees_nothing_of_a_load_that_was_killed() {
+    let (live, killed) = (Shop::new("create table t(x); insert into t values (1)"), Shop::new(""));
+    let writer = Connection::open(&live.path).unwrap();
+    writer.execute_batch("begin; insert into t values (zeroblob(10000000))").unwrap();
+    for extension in ["sqlite", "sqlite-journal"] {
+        std::fs::copy(live.path.with_extension(extension), killed.path.with_extension(extension)).unwrap();
+    }
+    assert_eq!(killed.database.query("select count(*) as n from t", NONE).unwrap().to_string(), "n\n1");
+}
