@@ -19,7 +19,6 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 /// Rows are gathered up to this size before they are spilled.
 const BUFFER_BYTES: usize = 64 << 10;
 
-const UNCALCULATED: u8 = 0;
 const BOOL: u8 = 1;
 const INT: u8 = 2;
 const FLOAT: u8 = 3;
@@ -27,9 +26,6 @@ const DATE: u8 = 4;
 const DATETIME: u8 = 5;
 const TIME: u8 = 6;
 const TEXT: u8 = 7;
-
-/// What a cell holds. `None` is a formula whose result was not saved.
-pub(super) type Content<'a> = Option<Cell<'a>>;
 
 pub(super) struct Grid {
     file: SpillFile,
@@ -61,20 +57,19 @@ impl GridBuilder {
         self.row
     }
 
-    pub fn push(&mut self, row: u32, column: u16, content: &Content<'_>) -> Result<()> {
+    pub fn push(&mut self, row: u32, column: u16, cell: &Cell<'_>) -> Result<()> {
         while self.row < row {
             self.end_row()?;
         }
-        let (tag, value, text) = match content {
-            None => (UNCALCULATED, 0, ""),
-            Some(Cell::Bool(flag)) => (BOOL, i64::from(*flag), ""),
-            Some(Cell::Int(int)) => (INT, *int, ""),
-            Some(Cell::Float(float)) => (FLOAT, float.to_bits() as i64, ""),
-            Some(Cell::Date(days)) => (DATE, i64::from(*days), ""),
-            Some(Cell::DateTime(micros)) => (DATETIME, *micros, ""),
-            Some(Cell::Time(micros)) => (TIME, *micros, ""),
-            Some(Cell::Text(text)) => (TEXT, text.len() as i64, &text[..]),
-            Some(_) => return Ok(()),
+        let (tag, value, text) = match cell {
+            Cell::Bool(flag) => (BOOL, i64::from(*flag), ""),
+            Cell::Int(int) => (INT, *int, ""),
+            Cell::Float(float) => (FLOAT, float.to_bits() as i64, ""),
+            Cell::Date(days) => (DATE, i64::from(*days), ""),
+            Cell::DateTime(micros) => (DATETIME, *micros, ""),
+            Cell::Time(micros) => (TIME, *micros, ""),
+            Cell::Text(text) => (TEXT, text.len() as i64, &text[..]),
+            _ => return Ok(()),
         };
         self.cells.put_u16_le(column);
         self.cells.put_u8(tag);
@@ -166,22 +161,21 @@ pub(super) fn rows(mut bytes: &[u8]) -> impl Iterator<Item = Row<'_>> {
 pub(super) struct Row<'a>(&'a [u8]);
 
 impl<'a> Iterator for Row<'a> {
-    type Item = (usize, Content<'a>);
+    type Item = (usize, Cell<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
         let column = self.0.try_get_u16_le().ok()?;
         let tag = self.0.get_u8();
         let value = self.0.get_i64_le();
-        let content = match tag {
-            UNCALCULATED => None,
-            BOOL => Some(Cell::Bool(value != 0)),
-            INT => Some(Cell::Int(value)),
-            FLOAT => Some(Cell::Float(f64::from_bits(value as u64))),
-            DATE => Some(Cell::Date(value as i32)),
-            DATETIME => Some(Cell::DateTime(value)),
-            TIME => Some(Cell::Time(value)),
-            _ => Some(text_cell(String::from_utf8_lossy(self.0.split_off(..value as usize)?))),
+        let cell = match tag {
+            BOOL => Cell::Bool(value != 0),
+            INT => Cell::Int(value),
+            FLOAT => Cell::Float(f64::from_bits(value as u64)),
+            DATE => Cell::Date(value as i32),
+            DATETIME => Cell::DateTime(value),
+            TIME => Cell::Time(value),
+            _ => text_cell(String::from_utf8_lossy(self.0.split_off(..value as usize)?)),
         };
-        Some((column.into(), content))
+        Some((column.into(), cell))
     }
 }

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cursorx_core::{ErrorKind, Result};
+use cursorx_core::Result;
 use cursorx_expr::infer::Cell;
 
-use super::grid::{Content, Grid, Row, rows};
+use super::grid::{Grid, Row, rows};
 use crate::file::Segment;
 use crate::options::TextOptions;
 use crate::schemaless::{Chunk, Chunks, FieldCells, Parsed, RowFormat};
@@ -47,7 +47,7 @@ impl SheetTable {
         };
         if options.footer.is_none() && end > start + 1 {
             let last = first_chunk(&grid, end - 1..end)?;
-            let values: Vec<_> = rows(&last.bytes).flatten().map(|(_, content)| spelled(&content)).collect();
+            let values: Vec<_> = rows(&last.bytes).flatten().map(|(_, cell)| spelled(&cell)).collect();
             check_for_totals(values.iter().cloned(), &values.join(","), path)?;
         }
         let fields = fields(&grid, header, start..end);
@@ -71,8 +71,8 @@ fn first_chunk(grid: &Arc<Grid>, rows: Range<u32>) -> Result<Chunk> {
     grid.chunks(rows, SAMPLE_BYTES).next().unwrap_or(Ok(none))
 }
 
-fn spelled(content: &Content<'_>) -> String {
-    content.as_ref().map(|cell| String::from_utf8_lossy(&cell.spelled(false)).trim().into()).unwrap_or_default()
+fn spelled(cell: &Cell<'_>) -> String {
+    String::from_utf8_lossy(&cell.spelled(false)).trim().into()
 }
 
 /// How many of the `filled` rows, each with its number, are certainly a title above the header.
@@ -82,7 +82,7 @@ fn title_rows(filled: &[(u32, Row<'_>)]) -> usize {
     let Some((number, header)) = filled.get(titles).filter(|_| (1..=MAX_TITLE_ROWS).contains(&titles)) else {
         return 0;
     };
-    let is_text = |(_, content): &(usize, Content<'_>)| matches!(content, Some(Cell::Text(_)));
+    let is_text = |(_, cell): &(usize, Cell<'_>)| matches!(cell, Cell::Text(_));
     let has_names = header.clone().all(|cell| is_text(&cell));
     let starts_with_name = header.clone().next().is_some_and(|cell| is_text(&cell));
     let is_set_apart = filled[titles - 1].0 + 1 < *number;
@@ -131,19 +131,10 @@ impl RowFormat for SheetTable {
         }
         let mut count = 0;
         for row in rows(&chunk.bytes) {
-            for (column, content) in row {
+            for (column, cell) in row {
                 let Some(cells) = &mut columns[column] else { continue };
-                match content {
-                    Some(cell) if self.is_null_word(&cell) => {}
-                    Some(cell) => _ = cells.push(count, cell),
-                    None => {
-                        let problem = format!(
-                            "the formula in field {} has no saved result: open the workbook in a spreadsheet and save it",
-                            cells.name
-                        );
-                        let line = self.line_of(chunk, count)?;
-                        return Err(ErrorKind::BadLine { path: self.path.clone(), line, problem }.into());
-                    }
+                if !self.is_null_word(&cell) {
+                    cells.push(count, cell);
                 }
             }
             count += 1;

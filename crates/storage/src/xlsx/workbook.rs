@@ -31,6 +31,9 @@ const MEMORY_PER_XML_BYTE: u64 = 3;
 /// A float holds every whole number below this.
 const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// Stands for a formula whose result was not saved, as `#DIV/0!` does for one that failed. Null would pass for no value.
+const UNCALCULATED: &str = "#UNCALCULATED";
+
 pub(crate) struct Workbook {
     file: InputFile,
     reader: Xlsx<BufReader<FromOffset>>,
@@ -69,7 +72,7 @@ impl Workbook {
     /// Reads the whole of the sheet that `request` asks for.
     pub fn cursor(mut self, request: &DataFile) -> Result<Cursor> {
         let of_text_only = TextOptions { skip_lines: None, footer: None, null_words: None, ..request.text.clone() };
-        if let Some(option) = of_text_only.for_delimited_text() {
+        if let Some(option) = of_text_only.for_delimited_text().or(request.text.all_text.then_some("all_text")) {
             let path = self.file.path().display();
             return Err(Error::usage(format!("the option {option} is for delimited text, but {path} is a workbook")));
         }
@@ -109,15 +112,17 @@ impl Workbook {
         let mut cells = contained(path, || self.reader.worksheet_cells_reader(sheet))?;
         while let Some(found) = contained(path, || cells.next_cell_with_formula_metadata())? {
             let (row, column) = found.pos;
-            let content = match value(&found.value, is_1904) {
-                Cell::Null if found.formula.is_some() && found.value == DataRef::Empty => None,
+            let cell = match value(&found.value, is_1904) {
+                Cell::Null if found.formula.is_some() && found.value == DataRef::Empty => {
+                    Cell::Text(UNCALCULATED.into())
+                }
                 Cell::Null => continue,
-                cell => Some(cell),
+                cell => cell,
             };
             if !(grid.row()..MAX_ROWS).contains(&row) || column as usize >= MAX_COLUMNS {
                 return Err(Error::bad_file(path, format!("a cell of row {} is out of place", u64::from(row) + 1)));
             }
-            grid.push(row, column as u16, &content)?;
+            grid.push(row, column as u16, &cell)?;
         }
         grid.finish()
     }

@@ -149,6 +149,21 @@ fn formulas_give_their_saved_results_and_formats_tell_dates() {
 }
 
 #[test]
+fn a_formula_without_a_saved_result_is_no_blank() {
+    let book = Book::of("a,b/1,2");
+    let mut whole = zip::ZipArchive::new(fs::File::open(book.path()).unwrap()).unwrap();
+    let mut edited = zip::ZipWriter::new(fs::File::create(book.0.path().join("edited.xlsx")).unwrap());
+    for index in 0..whole.len() {
+        let mut part = whole.by_index(index).unwrap();
+        edited.start_file(String::from_utf8_lossy(part.name_raw()), zip::write::SimpleFileOptions::default()).unwrap();
+        let xml = std::io::read_to_string(&mut part).unwrap().replace("<v>2</v>", "<f>A2*2</f><v/>");
+        std::io::Write::write_all(&mut edited, xml.as_bytes()).unwrap();
+    }
+    edited.finish().unwrap();
+    assert_eq!(shown(job().file(book.0.path().join("edited.xlsx"))).unwrap(), "a,b/1,#UNCALCULATED");
+}
+
+#[test]
 fn a_sheet_is_chosen_and_none_is_lost() {
     let book = Book::made(|book| {
         book.add_worksheet().set_active(true);
