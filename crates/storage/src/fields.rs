@@ -1,5 +1,6 @@
 //! Picking a file's fields, and declaring their types.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
 use arrow::datatypes::{DataType, Schema};
@@ -74,6 +75,8 @@ pub struct FieldSpec {
     which: Which,
     pub(crate) declared: Option<FieldType>,
     pub(crate) format: Option<String>,
+    /// Whether a file may lack the field, as one of a dataset may.
+    is_optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +88,7 @@ enum Which {
 
 impl FieldSpec {
     fn of(which: Which) -> Self {
-        Self { which, declared: None, format: None }
+        Self { which, declared: None, format: None, is_optional: false }
     }
 
     /// The field with this name.
@@ -111,6 +114,15 @@ impl FieldSpec {
     /// Gives the format of its declared type.
     pub fn format(self, format: impl Into<String>) -> Self {
         Self { format: Some(format.into()), ..self }
+    }
+
+    pub(crate) fn optional(self, is_optional: bool) -> Self {
+        Self { is_optional, ..self }
+    }
+
+    /// The name that it picks, if it picks by name.
+    pub(crate) fn name(&self) -> Option<&str> {
+        if let Which::Named(name) = &self.which { Some(name) } else { None }
     }
 
     /// The scale that it declares for a decimal.
@@ -140,6 +152,7 @@ pub(crate) fn pick<'a>(specs: &'a [FieldSpec], all: &Schema) -> Result<Vec<(usiz
     for spec in specs {
         let at = match &spec.which {
             Which::Rest => continue,
+            Which::Named(name) if spec.is_optional && all.fields().find(name).is_none() => continue,
             Which::Named(name) => field_index(all, name)?,
             Which::Position(position) if (1..=count).contains(position) => position - 1,
             Which::Position(position) => {
@@ -152,6 +165,14 @@ pub(crate) fn pick<'a>(specs: &'a [FieldSpec], all: &Schema) -> Result<Vec<(usiz
         picked.push((at, Some(spec)));
     }
     Ok(if keeps_rest(specs) { items.into_iter().enumerate().collect() } else { picked })
+}
+
+/// The error for two files of a dataset, of which only one has the field `odd`.
+pub(crate) fn differing_fields(first: impl Display, other: impl Display, odd: &str) -> Error {
+    Error::usage(format!(
+        "the fields of {first} and {other} differ: only one of them has {odd}. \
+         To read it as null where it is missing, say file(path;union=true)"
+    ))
 }
 
 pub(crate) fn keeps_rest(specs: &[FieldSpec]) -> bool {

@@ -4,15 +4,17 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cursorx_core::{Context, Error, Expr, Result};
+use cursorx_core::{Context, Expr};
 
-use crate::format::is_pipe;
 use crate::options::TextOptions;
 use crate::{FieldSpec, Format, Selection};
 
 /// Gives a job's files.
 pub trait Files {
-    /// The file at `path`. `-` is standard input, and a glob is its files in name order.
+    /// The file at `path`. `-` is standard input.
+    ///
+    /// A folder or a glob is one dataset: its files in name order, under one set of types. A folder leaves out names that
+    /// start with `.` or `_`. Folders called `name=value` become fields, and a filter on those leaves other files unopened.
     fn file(&self, path: impl AsRef<Path>) -> DataFile;
 }
 
@@ -27,6 +29,8 @@ impl Files for Context {
             segment: None,
             search: None,
             sheet: None,
+            union: false,
+            source: None,
             text,
         }
     }
@@ -48,6 +52,8 @@ pub struct DataFile {
     /// The key that text is bisected by, and what is looked for.
     pub(crate) search: Option<Arc<(Expr, Selection)>>,
     pub(crate) sheet: Option<String>,
+    pub(crate) union: bool,
+    pub(crate) source: Option<String>,
     pub(crate) text: TextOptions,
 }
 
@@ -70,11 +76,6 @@ impl DataFile {
     /// Its name.
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// Whether it exists; for a glob, whether anything matches.
-    pub fn exists(&self) -> bool {
-        self.path.exists() || self.matches().is_ok_and(|paths| !paths.is_empty())
     }
 
     /// Reads it as `format`, whatever its name. A binary format is recognised by its first bytes in any case.
@@ -180,21 +181,13 @@ impl DataFile {
         Self { sheet: Some(name.into()), ..self }
     }
 
-    /// The files that its name matches as a glob.
-    pub(crate) fn matches(&self) -> Result<Vec<PathBuf>> {
-        let Some(pattern) = self.path.to_str().filter(|name| name.contains(['*', '?', '['])) else {
-            return Ok(Vec::new());
-        };
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let found = glob::glob_with(pattern, options).map_err(|error| Error::bad_file(&self.path, error))?;
-        let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(|error| Error::bad_file(&self.path, error))?;
-        paths.retain(|path| !path.is_dir());
-        // A file of no bytes has no fields to match the others', and no rows to lose.
-        let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() == 0) && !is_pipe(path);
-        if !paths.iter().all(is_empty) {
-            paths.retain(|path| !is_empty(path));
-        }
-        paths.sort();
-        Ok(paths)
+    /// Lets the files of a dataset differ in their fields. A field is null in the rows of a file that lacks it.
+    pub fn union(self, union: bool) -> Self {
+        Self { union, ..self }
+    }
+
+    /// Adds a last field of this name, which holds the path of each row's file.
+    pub fn source(self, field: impl Into<String>) -> Self {
+        Self { source: Some(field.into()), ..self }
     }
 }

@@ -44,8 +44,14 @@ mod file;
 
 mod destination;
 
+mod partition;
+
+mod listing;
+
 // then what formats share,
 mod foreign;
+
+mod file_set;
 
 mod blocks;
 
@@ -69,6 +75,8 @@ mod xlsx;
 // and on top the choice among them.
 mod open;
 
+mod dataset;
+
 mod export;
 
 mod iselect;
@@ -86,4 +94,4 @@ pub use self::file::{DataFile, Files};
 pub use self::format::Format;
 pub use self::selection::Selection;
 #[doc(hidden)]
-pub use self::{output::create_folders, system::Blocking};
+pub use self::{output::create_folders, partition::partition_value, system::Blocking};

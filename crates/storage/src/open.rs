@@ -1,15 +1,15 @@
-//! Choosing the reader of a file, or of the files of a glob.
+//! Choosing the reader of a file, or of several files of text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cursorx_core::internal::{InputFile, Scan, Stream};
-use cursorx_core::{Cursor, Error, Result, Table, Verbs, conjx};
+use cursorx_core::internal::{InputFile, Plan, Scan};
+use cursorx_core::{Cursor, Error, Result};
 
 use crate::blocks::BlockScan;
-use crate::file::Segment;
+use crate::file_set::{SharedFileSet, shared};
 use crate::foreign::Foreign;
-use crate::format::{check_local, is_pipe};
+use crate::format::is_pipe;
 use crate::ipc::{ArrowFile, StreamScan};
 use crate::pipe::Pipe;
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, check_is_text, recognise, recognise_start, start_of};
@@ -19,91 +19,64 @@ use crate::text::{TextInput, TextScan};
 use crate::{DataFile, Format};
 
 impl DataFile {
-    /// A cursor over its rows. Only the start of the file is read now, to learn its fields.
-    pub fn cursor(&self) -> Result<Cursor> {
-        [&self.path].into_iter().chain(&self.text.rejects).try_for_each(|path| check_local(path))?;
-        if let Some(Segment { index, count }) = self.segment.filter(|segment| segment.index >= segment.count) {
-            return Err(Error::usage(format!(
-                "there is no segment {} of {count}: k runs from 1 to n",
-                index.wrapping_add(1)
-            )));
-        }
-        self.text.check()?;
-        let paths = if self.path.exists() { Vec::new() } else { self.matches()? };
-        if paths.len() > 1 && self.text.rejects.is_some() {
-            return Err(Error::usage("a rejects file serves one input file, not a glob"));
-        }
-        self.open(if paths.is_empty() { std::slice::from_ref(&self.path) } else { &paths })
-    }
-
-    /// All its rows, as a table. It is an error if they do not fit the budget.
-    pub fn import(&self) -> Result<Table> {
-        self.cursor()?.collect()
-    }
-
-    /// A cursor over the files at `paths`, in the format that their first bytes show, or else the one stated or named.
-    fn open(&self, paths: &[PathBuf]) -> Result<Cursor> {
-        let first = Self { path: paths[0].clone(), ..self.clone() };
-        let format = self.format.unwrap_or_else(|| Format::of(&first.path));
-        if paths.iter().any(|path| Format::of(path) != Format::of(&first.path)) {
-            return self.open_each(paths);
-        }
+    /// A cursor over the one file at `path`, in the format that its first bytes show, or else the one stated or named.
+    pub(crate) fn open_alone(&self, path: &Path) -> Result<Cursor> {
+        let file = Self { path: path.into(), ..self.clone() };
+        let format = self.format_of(path);
         let mut pipe = None;
-        if !is_pipe(&first.path) {
-            let file = InputFile::open(&self.context, &first.path)?;
-            if let Some(found) = recognise(&file)? {
-                return if paths.len() == 1 { first.open_binary(file, found) } else { self.open_each(paths) };
-            }
-        } else if paths.len() > 1 && !matches!(format, Format::Text | Format::JsonLines | Format::Json) {
-            return self.open_each(paths);
-        } else {
-            let opened = Pipe::open(&self.context, &first.path)?;
-            match recognise_pipe(&opened, format)?.filter(|_| paths.len() == 1) {
-                Some(found) => return first.open_binary_pipe(opened, found),
+        if is_pipe(path) {
+            let opened = Pipe::open(&self.context, path)?;
+            match recognise_pipe(&opened, format)? {
+                Some(found) => return file.open_binary_pipe(opened, found),
                 None => pipe = Some(opened),
             }
-        }
-        match format {
-            Format::Text | Format::JsonLines => self.open_text(paths, pipe, format),
-            Format::Json if self.format.is_some() => self.open_text(paths, pipe, Format::JsonLines),
-            // Programs save all sorts of text under these names.
-            Format::Json | Format::Xlsx if self.format.is_none() => self.open_text(paths, pipe, Format::Text),
-            _ => {
-                // Opening it as text names any other format that it is in.
-                TextInput::open_from(&self.context, &first.path, pipe, None, &self.text)?;
-                Err(Error::bad_file(&first.path, format!("it is not {}, or its start is damaged", format.name())))
+        } else {
+            let input = InputFile::open(&self.context, path)?;
+            if let Some(found) = recognise(&input)? {
+                return file.open_binary(input, found);
             }
         }
+        if self.text_format_of(path).is_some() {
+            return Ok(Plan::of_scan(&self.context, self.open_text(&[file.path], pipe)?)?.into());
+        }
+        // Opening it as text names any other format that it is in.
+        TextInput::open_from(&self.context, path, pipe, None, &self.text)?;
+        Err(Error::bad_file(path, format!("it is not {}, or its start is damaged", format.name())))
     }
 
-    /// Files that bring their own types, one after another.
-    fn open_each(&self, paths: &[PathBuf]) -> Result<Cursor> {
-        // The segments of a glob are runs of whole files, so that the parts still follow one another.
-        let picked = self.segment.unwrap_or(Segment { index: 0, count: 1 }).of(paths.len() as u64);
-        let whole = Self { segment: None, ..self.clone() };
-        // Opening a small file costs about as much as reading it, so all workers do.
-        let numbered = Stream::from_iter(&self.context, Vec::from(paths).into_iter().zip(0..).map(Ok));
-        let opened = numbered.map_items(move |(path, at)| {
-            let cursor = whole.open(&[path])?;
-            if picked.contains(&at) { Ok(cursor) } else { cursor.limit(0) }
-        });
-        let mut cursors = Vec::new();
-        opened.for_each(|cursor| {
-            cursors.push(cursor);
-            Ok(())
-        })?;
-        conjx(cursors)
+    /// Whether the files at `paths` are all delimited text or all JSON, going by their names and by the one at `sample`.
+    pub(crate) fn are_text(&self, paths: &[PathBuf], sample: usize) -> Result<bool> {
+        let sample = &paths[sample];
+        Ok(self.text_format_of(sample).is_some()
+            && paths.iter().all(|path| Format::of(path) == Format::of(sample))
+            && (is_pipe(sample) || recognise(&InputFile::open(&self.context, sample)?)?.is_none()))
     }
 
-    /// Delimited text or JSON, whose types are guessed for all the files at once.
-    fn open_text(&self, paths: &[PathBuf], pipe: Option<Pipe>, named: Format) -> Result<Cursor> {
+    fn format_of(&self, path: &Path) -> Format {
+        self.format.unwrap_or_else(|| Format::of(path))
+    }
+
+    /// What the file at `path` is taken for if its bytes are text, unless it must be something else.
+    fn text_format_of(&self, path: &Path) -> Option<Format> {
+        match self.format_of(path) {
+            format @ (Format::Text | Format::JsonLines) => Some(format),
+            Format::Json if self.format.is_some() => Some(Format::JsonLines),
+            // Programs save all sorts of text under these names.
+            Format::Json | Format::Xlsx if self.format.is_none() => Some(Format::Text),
+            _ => None,
+        }
+    }
+
+    /// Delimited text or JSON, whose types are guessed for all the files at once. The first may be an open `pipe`.
+    pub(crate) fn open_text(&self, paths: &[PathBuf], pipe: Option<Pipe>) -> Result<SharedFileSet> {
+        let named = self.text_format_of(&paths[0]).unwrap_or(Format::Text);
         self.refuse_sheet()?;
         let is_text_stated =
             self.text.separator.is_some() || self.text.all_text || self.text.for_delimited_text().is_some();
         let format = (self.format.is_some() || named == Format::JsonLines || is_text_stated).then_some(named);
         let first = TextInput::open_from(&self.context, &paths[0], pipe, format, &self.text)?;
         if !first.0.is_json {
-            return Cursor::new(&self.context, TextScan::new(self, first, paths)?);
+            return Ok(shared(TextScan::new(self, first, paths)?));
         }
         self.refuse_text_options(Format::JsonLines.name())?;
         #[cfg(not(feature = "json"))]
@@ -115,7 +88,7 @@ impl DataFile {
             let open = move |path: PathBuf| {
                 TextInput::open(&context, &path, Some(Format::JsonLines), &text).map(JsonLines::new)
             };
-            Cursor::new(&self.context, SchemalessScan::new(self, JsonLines::new(first), &paths[1..], open)?)
+            Ok(shared(SchemalessScan::new(self, JsonLines::new(first), &paths[1..], open)?))
         }
     }
 

@@ -94,7 +94,12 @@ impl Context {
 
     /// Lets the budget ask `holder` to spill when memory runs short.
     pub fn register_spillable(&self, holder: Weak<dyn Spillable>) {
-        self.shared.budget.holders.lock().push(holder);
+        let mut holders = self.shared.budget.holders.lock();
+        // Each file of a dataset brings its own, and they would pile up.
+        if holders.len() == holders.capacity() {
+            holders.retain(|holder| holder.strong_count() > 0);
+        }
+        holders.push(holder);
     }
 }
 

@@ -139,7 +139,7 @@ impl Cursor {
     /// Verbs that read to the end do this by themselves when they have to. It is for loops over
     /// [`fetch`](Self::fetch), which cannot take back the rows they were given.
     pub fn settled(self) -> Result<Self> {
-        let plan = self.into_plan()?;
+        let plan = self.into_plan()?.focused(&Needs::All, false)?;
         plan.infer(&Needs::All)?;
         plan.current().map(Self::from)
     }

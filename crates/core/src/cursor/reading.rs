@@ -17,7 +17,7 @@ pub(super) struct Reading {
 
 impl Reading {
     pub fn open(plan: &Plan) -> Result<Self> {
-        let plan = plan.prepared(&Needs::All)?;
+        let plan = plan.prepared(&Needs::All, true)?;
         let mut opened = plan.open(&Needs::All, true)?;
         Ok(Self { reader: Reader::new(opened.take_input().stream), opened, replay: Some((plan, 0)) })
     }

@@ -111,7 +111,7 @@ impl Plan {
     }
 
     /// Has the scans replace the guessed types that `wanted` depends on by certain ones. True if there were any.
-    pub(crate) fn infer(&self, wanted: &Needs) -> Result<bool> {
+    pub fn infer(&self, wanted: &Needs) -> Result<bool> {
         self.infer_in(self.scans(wanted))
     }
 

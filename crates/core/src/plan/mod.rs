@@ -6,6 +6,7 @@
 
 mod explain;
 mod filter;
+mod focus;
 mod infer;
 mod limit;
 mod node;
@@ -65,7 +66,8 @@ impl Plan {
         Self::of_scan(context, Arc::new(RwLock::new(scan)))
     }
 
-    fn of_scan(context: &Context, scan: Arc<RwLock<dyn Scan>>) -> Result<Self> {
+    /// The same, for a scan that others hold too.
+    pub fn of_scan(context: &Context, scan: Arc<RwLock<dyn Scan>>) -> Result<Self> {
         let name = scan.read().name();
         let properties = scan.read().properties()?;
         Ok(Self::node(context, Kind::Scan(scan), Vec::new(), name.into(), properties))

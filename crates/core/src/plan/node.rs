@@ -91,7 +91,7 @@ pub trait Scan: Send + Sync {
         self.name()
     }
 
-    /// The fields and their order. Only [`infer`](Self::infer) and [`read_as_text`](Self::read_as_text) change them.
+    /// The fields and their order. Only the methods that take `&mut self` change them.
     fn properties(&self) -> Result<Properties>;
 
     /// The rows, in batches that hold at least the wanted fields, found by name.
@@ -114,6 +114,18 @@ pub trait Scan: Send + Sync {
 
     /// Replaces guessed types of the needed fields by ones that hold for every row. True if there were any.
     fn infer(&mut self, _needs: &Needs) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether it wants to hear of its filters before it is opened, through [`focus`](Self::focus).
+    fn is_dataset(&self) -> bool {
+        false
+    }
+
+    /// Takes its types from the files that `filters` leave. True if its fields changed.
+    ///
+    /// If the plan `can_restart`, a wrong guess at them costs only time.
+    fn focus(&mut self, _filters: &[Expr], _can_restart: bool) -> Result<bool> {
         Ok(false)
     }
 

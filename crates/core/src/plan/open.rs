@@ -9,7 +9,7 @@ use cursorx_expr::{Needs, Provenance};
 
 use super::explain::{Meter, Profile};
 use super::rewrite::{Step, rewrite};
-use super::{Input, Kind, Output, Plan, Pushdown, Tap, Taps, tapped};
+use super::{Filter, Input, Kind, Output, Plan, Pushdown, Tap, Taps, tapped};
 use crate::batch::{needs_of, project};
 use crate::error::{Error, Result};
 use crate::stream::{Content, Morsel, Stream, deeper};
@@ -48,6 +48,13 @@ impl Plan {
         let mut opened = opening.open(&root, leaves_trailing)?;
         opened.profile = opening.meters.map(|meters| Profile::new(&root, &meters.into_iter().collect()));
         Ok(opened)
+    }
+
+    /// Exactly the rows and columns that are `wanted`, for a scan that is made of plans without channels.
+    pub fn stream(&self, wanted: Pushdown) -> Result<Stream> {
+        let predicates = Filter(wanted.filters).predicates(&self.properties().fields)?;
+        let root = rewrite(self, Pushdown { filters: Vec::new(), ..wanted }, predicates)?;
+        Ok(Opening { pushed: None, meters: None }.open(&root, false)?.input.stream)
     }
 }
 

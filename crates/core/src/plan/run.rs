@@ -9,9 +9,12 @@ use crate::stream::{Reader, Stream};
 
 impl Plan {
     /// The plan as it must be before it is opened. If it cannot start again, its guesses are made certain first.
-    pub(crate) fn prepared(&self, needs: &Needs) -> Result<Self> {
-        let plan = self.rebuilt()?;
-        if !plan.is_restartable() {
+    ///
+    /// Rows that `are_handed_over` one batch at a time cannot be taken back.
+    pub(crate) fn prepared(&self, needs: &Needs, are_handed_over: bool) -> Result<Self> {
+        let is_restartable = self.is_restartable();
+        let plan = self.rebuilt()?.focused(needs, is_restartable && !are_handed_over)?;
+        if !is_restartable {
             plan.infer(needs)?;
         }
         plan.current()
@@ -23,7 +26,7 @@ impl Plan {
             return Err(error);
         }
         tracing::info!(%error, "a guessed type was wrong; starting again");
-        self.rebuilt()
+        self.rebuilt()?.focused(needs, false)
     }
 
     /// Gives `read` the rows, which it must read to their end, and then commits the plan's channels.
@@ -32,7 +35,7 @@ impl Plan {
     }
 
     fn attempts<T>(&self, needs: &Needs, mut attempt: impl FnMut(&Plan, &mut Opened) -> Result<T>) -> Result<T> {
-        let mut plan = self.prepared(needs)?;
+        let mut plan = self.prepared(needs, false)?;
         loop {
             let outcome = plan.open(needs, false).and_then(|mut opened| {
                 let value = attempt(&plan, &mut opened)?;
@@ -73,7 +76,7 @@ fn make_certain(plan: &Plan, opened: &mut Opened, needs: &Needs) -> Result<()> {
     let has_ended = reader.look_ahead(held_back)?;
     if is_in_doubt && !has_ended && plan.infer(needs)? {
         drop(reader);
-        *opened = plan.rebuilt()?.open(needs, false)?;
+        *opened = plan.rebuilt()?.focused(needs, false)?.open(needs, false)?;
     } else {
         opened.input.stream = reader.into_stream();
     }

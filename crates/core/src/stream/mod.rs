@@ -78,7 +78,16 @@ impl<T: Send + 'static> Stream<T> {
 
     /// The items of each of `streams` in turn, with up to `at_once` of them under way.
     pub fn chain(context: &Context, streams: Vec<Self>, at_once: usize) -> Self {
-        Self::new(context, Chain::new(streams, at_once))
+        Self::chain_lazily(context, streams, at_once)
+    }
+
+    /// The same, for more `streams` than should exist at once. Making one must be quick: see [`deferred`](Self::deferred).
+    pub fn chain_lazily(
+        context: &Context,
+        streams: impl IntoIterator<Item = Self, IntoIter: Send + 'static>,
+        at_once: usize,
+    ) -> Self {
+        Self::new(context, Chain::new(Box::new(streams.into_iter()), at_once))
     }
 
     /// The items that were `held` back, and then what is left in `feed`.

@@ -87,26 +87,36 @@ impl<T: Send + 'static, U: Send + 'static> Source<U> for Breaker<T, U> {
 /// One stream after another. Workers move on to the next while others finish the one before, so many small files are
 /// read in parallel.
 pub(super) struct Chain<T> {
-    state: Mutex<(VecDeque<Arc<Feed<T>>>, Numbering)>,
+    state: Mutex<Links<T>>,
     /// How many streams may be under way at once.
     lookahead: usize,
 }
 
+type Streams<T> = Box<dyn Iterator<Item = Stream<T>> + Send>;
+
+struct Links<T> {
+    under_way: VecDeque<Arc<Feed<T>>>,
+    later: std::iter::Fuse<Streams<T>>,
+    numbering: Numbering,
+}
+
 impl<T: Send + 'static> Chain<T> {
-    pub fn new(streams: Vec<Stream<T>>, lookahead: usize) -> Self {
-        let feeds = streams.into_iter().map(|stream| Arc::new(Feed::new(stream))).collect();
-        Self { state: (feeds, Numbering::default()).into(), lookahead }
+    pub fn new(streams: Streams<T>, lookahead: usize) -> Self {
+        let links = Links { under_way: VecDeque::new(), later: streams.fuse(), numbering: Numbering::default() };
+        Self { state: links.into(), lookahead: lookahead.max(1) }
     }
 
     /// The next morsel if it is here, and otherwise the feeds to work on.
     fn next(&self) -> Result<super::morsel::Morsel<T>, Vec<Arc<Feed<T>>>> {
-        let (feeds, numbering) = &mut *self.state.lock();
+        let Links { under_way, later, numbering } = &mut *self.state.lock();
         while !numbering.has_ended() {
-            match feeds.front().map(|feed| feed.pop()) {
+            let room = self.lookahead - under_way.len();
+            under_way.extend(later.take(room).map(|stream| Arc::new(Feed::new(stream))));
+            match under_way.front().map(|feed| feed.pop()) {
                 None => return Ok(numbering.next(Content::End)),
-                Some(Some(Content::End)) => drop(feeds.pop_front()),
+                Some(Some(Content::End)) => drop(under_way.pop_front()),
                 Some(Some(content)) => return Ok(numbering.next(content)),
-                Some(None) => return Err(feeds.iter().take(self.lookahead).cloned().collect()),
+                Some(None) => return Err(under_way.iter().cloned().collect()),
             }
         }
         Err(Vec::new())

@@ -14,7 +14,7 @@ pub(crate) struct FileOption {
     write: Option<Box<dyn Fn(Destination) -> Destination>>,
 }
 
-const NAMES: [&str; 19] = [
+const NAMES: [&str; 21] = [
     "format",
     "header",
     "separator",
@@ -29,6 +29,8 @@ const NAMES: [&str; 19] = [
     "encoding",
     "rejects",
     "sheet",
+    "source",
+    "union",
     "bom",
     "crlf",
     "compression",
@@ -56,6 +58,7 @@ impl FileOption {
             "footer" => option.reads(DataFile::footer, session.count(value)?),
             "comment" => option.reads(DataFile::comment, session.text(value)?),
             "rejects" => option.reads(DataFile::rejects, session.text(value)?),
+            "source" => option.reads(DataFile::source, session.text(value)?),
             "encoding" => Self::encoding(session.text(value)?),
             "format" => {
                 let format = session.text(value)?.parse().map_err(|error| Fault::from(error).at(value))?;
@@ -89,6 +92,7 @@ impl FileOption {
                     "header" => option.both(DataFile::header, Destination::header, is_on),
                     "all_text" => option.reads(|file, is_on| if is_on { file.all_text() } else { file }, is_on),
                     "append" => option.writes(|to, is_on| if is_on { to.append() } else { to }, is_on),
+                    "union" => option.reads(DataFile::union, is_on),
                     "bom" => option.writes(Destination::bom, is_on),
                     "crlf" => option.writes(Destination::crlf, is_on),
                     _ => option.writes(Destination::sync, is_on),

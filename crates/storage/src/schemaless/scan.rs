@@ -16,6 +16,7 @@ use super::arrays::array;
 use super::format::{Chunk, RowFormat};
 use crate::fields::{keeps_rest, pick};
 use crate::file::Segment;
+use crate::file_set::FileSet;
 use crate::{DataFile, FieldSpec, FieldType};
 
 pub(crate) struct SchemalessScan<F> {
@@ -79,6 +80,27 @@ impl<F: RowFormat> SchemalessScan<F> {
         if !sampled.is_everything {
             self.certain = Needs::none();
         }
+    }
+
+    fn open_files(&self, files: Range<usize>, wanted: &Pushdown) -> Result<Stream> {
+        let all = self.properties()?.fields;
+        let schema = schema_of(all.fields().iter().filter(|field| wanted.needs.contains(field.name())).cloned());
+        let places: HashMap<_, _> = schema.fields().iter().map(|field| field.name().clone()).zip(0..).collect();
+        let is_guess = |name: &str| places.get(name).is_some_and(|&at| Provenance::of(schema.field(at)).is_guess);
+        let awaiting =
+            self.evidence.iter().filter(|(name, evidence)| evidence.has_only_placeholders() && is_guess(name));
+        // A row takes room in each column, whether it has that field or not.
+        let columns: usize = schema.fields().iter().map(|field| column_count(field.data_type())).sum();
+        let rows = wanted.batch_bytes / (size_of::<u64>() * columns.max(1));
+        let bytes = chunk_bytes(wanted.batch_bytes).min(rows.max(1).saturating_mul(self.row_bytes));
+        let batches = Batches {
+            context: self.request.context.clone(),
+            takes_all: wanted.needs == Needs::All && keeps_rest(&self.request.fields),
+            awaiting_values: awaiting.map(|(name, _)| name.to_owned()).collect(),
+            schema,
+            places,
+        };
+        self.map_chunks(&self.files[files], self.segment, bytes, move |file, chunk| batches.batch(file, chunk))
     }
 
     /// What `work` makes of each chunk of the `files`, which has about so many `bytes`.
@@ -174,6 +196,12 @@ impl Batches {
     }
 }
 
+impl<F: RowFormat> FileSet for SchemalessScan<F> {
+    fn open_one(&self, index: usize, wanted: &Pushdown) -> Result<Stream> {
+        self.open_files(index..index + 1, wanted)
+    }
+}
+
 impl<F: RowFormat> Scan for SchemalessScan<F> {
     fn name(&self) -> String {
         if let [file] = &self.files[..] { file.name() } else { &self.request.path }.display().to_string()
@@ -192,26 +220,7 @@ impl<F: RowFormat> Scan for SchemalessScan<F> {
     }
 
     fn open(&self, wanted: &Pushdown) -> Result<Stream> {
-        let all = self.properties()?.fields;
-        let schema = schema_of(all.fields().iter().filter(|field| wanted.needs.contains(field.name())).cloned());
-        let places: HashMap<_, _> = schema.fields().iter().map(|field| field.name().clone()).zip(0..).collect();
-        let is_guess = |name: &str| places.get(name).is_some_and(|&at| Provenance::of(schema.field(at)).is_guess);
-        let awaiting =
-            self.evidence.iter().filter(|(name, evidence)| evidence.has_only_placeholders() && is_guess(name));
-        // A row takes room in each column, whether it has that field or not.
-        let columns: usize = schema.fields().iter().map(|field| column_count(field.data_type())).sum();
-        let rows = wanted.batch_bytes / (size_of::<u64>() * columns.max(1));
-        let bytes = chunk_bytes(wanted.batch_bytes).min(rows.max(1).saturating_mul(self.row_bytes));
-        let batches = Batches {
-            context: self.request.context.clone(),
-            takes_all: wanted.needs == Needs::All && keeps_rest(&self.request.fields),
-            awaiting_values: awaiting.map(|(name, _)| name.to_owned()).collect(),
-            schema,
-            places,
-        };
-        self.map_chunks(&self.files[self.picked.clone()], self.segment, bytes, move |file, chunk| {
-            batches.batch(file, chunk)
-        })
+        self.open_files(self.picked.clone(), wanted)
     }
 
     fn is_restartable(&self) -> bool {

@@ -8,6 +8,8 @@ mod compressed;
 #[cfg(all(feature = "gzip", feature = "json", feature = "parquet", feature = "zstd"))]
 mod compression_options;
 mod damage;
+#[cfg(all(feature = "json", feature = "parquet"))]
+mod datasets;
 mod esproc;
 mod foreign;
 #[cfg(feature = "json")]

@@ -17,6 +17,8 @@ use super::search::Search;
 use super::source::{Scanner, Workspace};
 use super::splitter::{Spacing, Syntax};
 use super::text_file::TextFile;
+use crate::fields::differing_fields;
+use crate::file_set::FileSet;
 use crate::{DataFile, Format};
 
 pub(crate) struct TextScan {
@@ -95,18 +97,19 @@ impl TextScan {
     fn add(&mut self, file: TextFile, fields: Vec<TextField>) -> Result<()> {
         let differ = |odd: &str| {
             let [first, other] = [&self.files[0], &file].map(|file| file.input.name.display());
-            Error::usage(format!("the fields of {first} and {other} differ: only one of them has {odd}"))
+            differing_fields(first, other, odd)
         };
-        let mut others: std::collections::BTreeMap<_, _> = fields.iter().map(|field| (&field.name, field)).collect();
+        let may_be_absent = |field: &TextField| field.is_unnamed || self.request.union;
+        let mut others: std::collections::HashMap<_, _> = fields.iter().map(|field| (&field.name, field)).collect();
         for field in &mut self.fields {
             match others.remove(&field.name) {
                 Some(other) => field.evidence.iter_mut().zip(&other.evidence).for_each(|(own, other)| own.merge(other)),
-                None if field.is_unnamed => {}
+                None if may_be_absent(field) => {}
                 None => return Err(differ(&field.name)),
             }
         }
-        for other in others.into_values() {
-            self.fields.push(other.is_unnamed.then(|| other.clone()).ok_or_else(|| differ(&other.name))?);
+        for other in fields.iter().filter(|field| others.contains_key(&field.name)) {
+            self.fields.push(may_be_absent(other).then(|| other.clone()).ok_or_else(|| differ(&other.name))?);
         }
         self.files.push(file);
         Ok(())
@@ -217,7 +220,7 @@ impl TextScan {
         match files {
             [] => Ok(Stream::from_iter(context, None)),
             [file] => open(file),
-            _ => Ok(Stream::chain(context, files.iter().map(open).collect::<Result<_>>()?, 2 * context.threads())),
+            _ => Ok(Stream::chain(context, files.iter().map(open).collect::<Result<Vec<_>>>()?, 2 * context.threads())),
         }
     }
 
@@ -265,6 +268,13 @@ impl TextScan {
         };
         let parse = move |scanner: &Scanner, space: &mut Workspace| batches.parse(scanner, space);
         with_rejects(file.scan(parts, wanted.batch_bytes, rejects.is_some(), parse)?, rejects)
+    }
+}
+
+impl FileSet for TextScan {
+    fn open_one(&self, index: usize, wanted: &Pushdown) -> Result<Stream> {
+        let file = &self.files[index];
+        self.open_file(file, wanted, self.parts(file)?.as_deref())
     }
 }
 

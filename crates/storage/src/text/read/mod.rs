@@ -26,10 +26,12 @@ mod source;
 mod splitter;
 mod tail;
 mod text_file;
+mod values;
 
 pub(crate) use self::file_scan::TextScan;
 #[cfg(feature = "json")]
 pub(crate) use self::input::Sample;
 pub(crate) use self::input::{TextInput, max_row_bytes};
+pub(crate) use self::values::read_values;
 #[cfg(feature = "xlsx")]
 pub(crate) use self::{layout::distinct_names, tail::check_for_totals};
