@@ -118,6 +118,7 @@
 //! | `parquet` | Parquet files, and the ctx: a keyed table that takes appends and updates |
 //! | `json` | Reading JSON |
 //! | `xlsx` | Excel workbooks |
+//! | `object-store` | Paths in `s3://`, `gs://`, `az://` and `http(s)://`; see `Buckets` |
 //! | `gzip`, `zstd` | Text in `.gz` and `.zst` files |
 //! | `sqlite`, `postgres` | Those drivers for [`Database`] |
 //! | `serde` | Rows as your own types |
@@ -171,6 +172,8 @@ pub mod prelude {
     pub use crate::Rewrite;
     #[cfg(feature = "serde")]
     pub use crate::SerdeRows;
+    #[cfg(feature = "object-store")]
+    pub use crate::{Buckets, StoreOptions};
     pub use crate::{
         Channel, Context, Cursor, Database, Destination, Export, ExternalVerbs, FieldSpec, FieldType, Files, Join,
         JoinInput, JoinKind, MergeKind, Misses, NONE, Selection, Split, Strategy, Table, Tappable, TargetTable, Value,

@@ -7,11 +7,11 @@ use cursorx_core::internal::{InputFile, nullable_field, schema_of};
 use cursorx_core::{Cursor, Error, Flow, Result, SortKey, Value, Verbs, col, lit};
 
 use crate::blocks::Blocks;
-use crate::format::check_local;
 use crate::output::{Durability, WriteLock};
 use crate::parquet::{CTX_PAGES, CtxWriter};
 use crate::recognise::{Found, recognise};
 use crate::stored::{Claim, Mode, StoredFile, StoredSink};
+use crate::url::check_local;
 use crate::{DataFile, Files, Format};
 
 /// A ctx: a Parquet file that is ordered by its keys. It holds no handle, so each call sees the file as it then is.

@@ -5,16 +5,20 @@ use cursorx_core::{Error, Flow, Result};
 
 use crate::btx::BtxWriter;
 use crate::codec::Compression;
-use crate::format::{check_local, check_text_name};
+use crate::format::check_text_name;
 use crate::ipc::ArrowSink;
 use crate::stored::{Claim, Mode, StoredSink};
 use crate::text::TextSink;
+use crate::url::{check_writable, is_url};
 use crate::{Destination, Format};
 
 impl Destination {
     /// It as the engine sees it.
     pub fn into_sink(self) -> Result<impl Sink> {
-        check_local(&self.path)?;
+        check_writable(&self.path)?;
+        if self.append && is_url(&self.path) {
+            return Err(Error::usage("nothing can be appended to a file in a store: write another one in its folder"));
+        }
         let format = self.format.unwrap_or_else(|| Format::of(&self.path));
         if format == Format::Text {
             check_text_name(&self.path)?;

@@ -15,15 +15,20 @@ pub trait Files {
     ///
     /// A folder or a glob is one dataset: its files in name order, under one set of types. A folder leaves out names that
     /// start with `.` or `_`. Folders called `name=value` become fields, and a filter on those leaves other files unopened.
+    ///
+    /// With the feature `object-store`, a path may start with `s3://`, `gs://`, `az://`, `http://` or `https://`.
     fn file(&self, path: impl AsRef<Path>) -> DataFile;
 }
 
 impl Files for Context {
     fn file(&self, path: impl AsRef<Path>) -> DataFile {
+        let path = path.as_ref();
+        #[cfg(feature = "object-store")]
+        let path = &*crate::store::name_of(self, path);
         let text = TextOptions { header: true, ..TextOptions::default() };
         DataFile {
             context: self.clone(),
-            path: path.as_ref().into(),
+            path: path.into(),
             format: None,
             fields: Vec::new(),
             segment: None,
@@ -73,7 +78,7 @@ impl Segment {
 }
 
 impl DataFile {
-    /// Its name.
+    /// Its name. That of a web address leaves out the query, which is often secret.
     pub fn path(&self) -> &Path {
         &self.path
     }

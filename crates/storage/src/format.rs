@@ -9,6 +9,7 @@ use std::str::FromStr;
 use cursorx_core::{Error, Result};
 
 use crate::codec::Compression;
+use crate::url::is_url;
 
 /// The name that stands for standard input or output.
 pub(crate) const STANDARD_STREAM: &str = "-";
@@ -104,7 +105,7 @@ impl FromStr for Format {
 /// Whether an input can be read only once, and from its start.
 pub(crate) fn is_pipe(path: &Path) -> bool {
     let is_stream = |found: Metadata| if found.is_file() { is_generated(path, &found) } else { !found.is_dir() };
-    path == STANDARD_STREAM || path.metadata().is_ok_and(is_stream)
+    path == STANDARD_STREAM || !is_url(path) && path.metadata().is_ok_and(is_stream)
 }
 
 /// Whether a file is made up as it is read, like those in `/proc`, so that its stated size means nothing.
@@ -129,20 +130,6 @@ pub(crate) fn check_text_name(path: &Path) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// Refuses a URL, which the system would take for a folder. Only its scheme is shown, since it may hold a password.
-pub(crate) fn check_local(path: &Path) -> Result<()> {
-    let is_scheme = |text: &str| {
-        text.starts_with(|first: char| first.is_ascii_alphabetic())
-            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.:".contains(letter))
-    };
-    match path.to_string_lossy().split_once("://") {
-        Some((scheme, _)) if is_scheme(scheme) => {
-            Err(Error::usage(format!("{scheme}://… is a URL, but a file must be named by a local path")))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The separator of a text file for which none was given.

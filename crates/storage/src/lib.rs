@@ -4,7 +4,7 @@
 //! channel. The format follows from the extension. An output is complete or absent.
 //!
 //! Text is convenient; a btx or ctx is much faster to read again, remembers its order and lets filters skip blocks.
-//! The features `parquet` (with ctx), `json` (reading JSON), `xlsx`, `gzip` and `zstd` are off by default.
+//! The features `parquet` (with ctx), `json` (reading JSON), `xlsx`, `object-store`, `gzip` and `zstd` are off by default.
 //!
 //! ```
 //! use cursorx_core::*;
@@ -22,6 +22,8 @@
 // From the bottom up: a module uses only those that stand before it here. First I/O and options,
 mod system;
 
+mod url;
+
 mod codec;
 
 mod compression;
@@ -32,7 +34,12 @@ mod recognise;
 
 mod pipe;
 
+#[cfg(feature = "object-store")]
+mod store;
+
 mod output;
+
+mod input;
 
 mod fields;
 
@@ -93,5 +100,7 @@ pub use self::fields::{FieldSpec, FieldType};
 pub use self::file::{DataFile, Files};
 pub use self::format::Format;
 pub use self::selection::Selection;
+#[cfg(feature = "object-store")]
+pub use self::store::{Buckets, StoreOptions};
 #[doc(hidden)]
 pub use self::{output::create_folders, partition::partition_value, system::Blocking};

@@ -10,6 +10,7 @@ use crate::blocks::BlockScan;
 use crate::file_set::{SharedFileSet, shared};
 use crate::foreign::Foreign;
 use crate::format::is_pipe;
+use crate::input::open_input;
 use crate::ipc::{ArrowFile, StreamScan};
 use crate::pipe::Pipe;
 use crate::recognise::{ARROW_STREAM_MAGIC, Found, check_is_text, recognise, recognise_start, start_of};
@@ -31,7 +32,7 @@ impl DataFile {
                 None => pipe = Some(opened),
             }
         } else {
-            let input = InputFile::open(&self.context, path)?;
+            let input = open_input(&self.context, path)?;
             if let Some(found) = recognise(&input)? {
                 return file.open_binary(input, found);
             }
@@ -49,7 +50,7 @@ impl DataFile {
         let sample = &paths[sample];
         Ok(self.text_format_of(sample).is_some()
             && paths.iter().all(|path| Format::of(path) == Format::of(sample))
-            && (is_pipe(sample) || recognise(&InputFile::open(&self.context, sample)?)?.is_none()))
+            && (is_pipe(sample) || recognise(&open_input(&self.context, sample)?)?.is_none()))
     }
 
     fn format_of(&self, path: &Path) -> Format {
@@ -147,7 +148,7 @@ impl DataFile {
             Found::Zip => self.open_zip(file),
             Found::EsprocBtx => {
                 let context = self.context.clone();
-                let open = move |path: PathBuf| EsprocFile::open(InputFile::open(&context, &path)?);
+                let open = move |path: PathBuf| EsprocFile::open(open_input(&context, &path)?);
                 Cursor::new(&self.context, SchemalessScan::new(self, EsprocFile::open(file)?, &[], open)?)
             }
         }

@@ -106,3 +106,11 @@ fn an_append_needs_no_right_to_write_in_the_folder() {
         assert_eq!(shell.output_of(&command), "2\n");
     }
 }
+
+#[test]
+fn a_dataset_of_many_files_needs_few_handles() {
+    let write = r#"cursorx eval 'file("0.parquet").export(create(v).record([1]))'"#;
+    let copy = "for k in $(seq 300); do mkdir -p lake/k=$k; cp 0.parquet lake/k=$k; done";
+    let read = "ulimit -n 64; cursorx query lake 'total(sum(k*v))' --memory 16MiB";
+    assert_eq!(crate::output_of(&format!("{write}; {copy}; {read}")), "45150\n");
+}

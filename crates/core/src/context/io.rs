@@ -31,7 +31,20 @@ pub trait ByteSource: Send + Sync {
 
     /// The bytes of each range. They are asked for together so that a slow source can fetch them at once.
     fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>>;
+
+    /// Whether each read is a round trip, so that it pays to open inputs before their turn.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Hears that `ranges` will be read, after any that it has heard of before. A quick source need not look at them.
+    fn prefetch(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) -> Option<Prefetch> {
+        None
+    }
 }
+
+/// Keeps some ranges coming, and then at hand, until it is dropped.
+pub type Prefetch = Arc<dyn Send + Sync>;
 
 /// An input as it was when it was opened, read by position.
 #[derive(Clone)]
@@ -76,6 +89,16 @@ impl InputFile {
     /// The bytes of each range. Finding fewer is an error.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Vec<u8>>> {
         self.read(ranges.iter().map(|range| range.end).max().unwrap_or(0), |source| source.read_ranges(ranges))
+    }
+
+    /// See [`ByteSource::is_remote`].
+    pub fn is_remote(&self) -> bool {
+        self.source.is_remote()
+    }
+
+    /// See [`ByteSource::prefetch`].
+    pub fn prefetch(&self, mut ranges: impl Iterator<Item = Range<u64>>) -> Option<Prefetch> {
+        self.source.prefetch(&mut ranges)
     }
 
     /// Runs a read that goes as far as `end`.

@@ -6,11 +6,14 @@ mod local_file;
 pub(crate) mod shares;
 pub(crate) mod spill_file;
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use self::budget::Budget;
 use self::io::IoHook;
@@ -50,6 +53,7 @@ struct Shared {
     io_hook: Option<IoHook>,
     handles: Handles,
     spill_space: SpillSpace,
+    extensions: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 type ProgressHook = Box<dyn Fn(Stats) + Send + Sync>;
@@ -169,6 +173,7 @@ impl ContextBuilder {
             io_hook: self.io_hook,
             handles: Handles::default(),
             spill_space: SpillSpace::new(self.temp_dir),
+            extensions: Mutex::default(),
         };
         Ok(Context { shared: Arc::new(shared), node_spill: None })
     }
@@ -295,6 +300,17 @@ impl Context {
 
     pub(crate) fn count_work(&self, time: Duration) {
         self.shared.counters.work_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    /// The job's one `T`, in which another crate keeps its state. It must not hold the context.
+    #[doc(hidden)]
+    pub fn extension<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut all = self.shared.extensions.lock();
+        all.iter().find_map(|known| known.clone().downcast().ok()).unwrap_or_else(|| {
+            let new = Arc::<T>::default();
+            all.push(new.clone());
+            new
+        })
     }
 
     /// Runs a `section` that only one worker can be in, and counts its time.

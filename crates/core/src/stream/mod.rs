@@ -81,7 +81,7 @@ impl<T: Send + 'static> Stream<T> {
         Self::chain_lazily(context, streams, at_once)
     }
 
-    /// The same, for more `streams` than should exist at once. Making one must be quick: see [`deferred`](Self::deferred).
+    /// The same, for more `streams` than should exist at once. They are made one at a time: see [`deferred`](Self::deferred).
     pub fn chain_lazily(
         context: &Context,
         streams: impl IntoIterator<Item = Self, IntoIter: Send + 'static>,

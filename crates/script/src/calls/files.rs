@@ -28,7 +28,7 @@ pub(super) const METHODS: &[Method<Rc<FileName>>] = &[
     method("export(cs,x:F,…;s or K,…)", "tcbaqoz", export),
     method("create(#K,…,F,…)", "y", entities::create),
     method("open()", "", entities::open),
-    method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).exists()).into())),
+    method("exists()", "", |file, _, session| Ok(Value::Bool(file.open(&session.context).try_exists()?).into())),
 ];
 
 /// What `file(path:encoding;name=value,…)` gives.

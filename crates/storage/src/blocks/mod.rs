@@ -55,6 +55,11 @@ pub(crate) trait Column: Send + Sync {
     /// The bytes that its part of a block takes in the file.
     fn stored_bytes(&self, block: usize) -> u64;
 
+    /// Where those bytes lie, if that is easily told.
+    fn stored_ranges(&self, _block: usize) -> Option<[Range<u64>; 2]> {
+        None
+    }
+
     /// About what that part takes in memory.
     fn decoded_bytes(&self, block: usize) -> usize;
 

@@ -9,7 +9,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use cursorx_core::Result;
 use cursorx_core::engine::Purpose;
 use cursorx_core::internal::{
-    Pushdown, Reservation, Share, Stream, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
+    Prefetch, Pushdown, Reservation, Share, Stream, field_index, new_batch, nullable_field, rows_per_batch, schema_of,
 };
 use parking_lot::Mutex;
 
@@ -17,6 +17,9 @@ use super::{Blocks, Column, Values, may_match, text_dictionary};
 
 /// A block of up to this many batches is as cheap to hold as the batches that are on their way.
 const HELD_BATCHES: usize = 8;
+
+/// So many blocks are asked of a store together, so that a column's pieces join where they lie side by side.
+const PREFETCHED_BLOCKS: usize = 32;
 
 /// Some columns of some rows of a file. Nothing is read until the first pull.
 pub(crate) struct BlockReader {
@@ -41,6 +44,7 @@ struct Part {
     block: usize,
     block_rows: usize,
     rows: Range<usize>,
+    prefetch: Option<Prefetch>,
 }
 
 /// A block that the morsels cut from it share.
@@ -55,6 +59,7 @@ struct OpenBlock {
     is_small: bool,
     /// Without it, the block stays in the file between batches.
     reservation: Option<Reservation>,
+    _prefetch: Option<Prefetch>,
 }
 
 impl BlockReader {
@@ -104,11 +109,17 @@ impl BlockReader {
             let within = |row: u64| row.saturating_sub(first).min(block_rows as u64) as usize;
             let rows = within(self.rows.start)..within(self.rows.end);
             if kept.value(block) && !rows.is_empty() {
-                parts.push_back(Part { block, block_rows, rows });
+                parts.push_back(Part { block, block_rows, rows, prefetch: None });
             }
             first += block_rows as u64;
         }
         let columns: Arc<[_]> = self.places.iter().map(|&at| blocks.column(at)).collect::<Result<_>>()?;
+        for run in parts.make_contiguous().chunks_mut(PREFETCHED_BLOCKS) {
+            let ranges =
+                run.iter().flat_map(|part| columns.iter().filter_map(|column| column.stored_ranges(part.block)));
+            let prefetch = blocks.file().prefetch(ranges.flatten());
+            run.iter_mut().for_each(|part| part.prefetch = prefetch.clone());
+        }
         let stored = parts.iter().flat_map(|part| columns.iter().map(|column| column.stored_bytes(part.block)));
         blocks.file().context().count_expected(stored.sum());
         let purpose = Purpose::needed("the list of the file's blocks");
@@ -150,6 +161,7 @@ impl BlockReader {
             read: columns.iter().map(|_| Mutex::default()).collect(),
             is_small,
             reservation: is_held.then_some(reservation),
+            _prefetch: part.prefetch.clone(),
         }
     }
 

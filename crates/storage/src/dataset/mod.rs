@@ -11,19 +11,20 @@ mod scan;
 mod text;
 mod typed;
 
+use std::io;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use cursorx_core::internal::Plan;
-use cursorx_core::{Cursor, Error, Result, Table};
+use cursorx_core::{Cursor, Error, ErrorKind, IoOperation, Result, Table};
 use cursorx_expr::Needs;
 
 use self::paths::PathFields;
 use self::scan::DatasetScan;
 use crate::DataFile;
 use crate::file::Segment;
-use crate::format::check_local;
 use crate::listing::Listing;
+use crate::url::{check_local, is_url};
 
 /// What is known of the fields within a dataset's files. Files are named by their places in the listing.
 trait Contents: Send + Sync {
@@ -52,7 +53,7 @@ type Opener = Arc<dyn Fn(usize) -> Result<Plan> + Send + Sync>;
 impl DataFile {
     /// A cursor over its rows. Only the start of the file is read now, to learn its fields.
     pub fn cursor(&self) -> Result<Cursor> {
-        [&self.path].into_iter().chain(&self.text.rejects).try_for_each(|path| check_local(path))?;
+        self.text.rejects.as_deref().map_or(Ok(()), check_local)?;
         if let Some(Segment { index, count }) = self.segment.filter(|segment| segment.index >= segment.count) {
             return Err(Error::usage(format!(
                 "there is no segment {} of {count}: k runs from 1 to n",
@@ -60,10 +61,17 @@ impl DataFile {
             )));
         }
         self.text.check()?;
-        match self.list()? {
-            Some(listing) => self.open_dataset(listing, true),
-            None if self.source.is_some() => self.open_dataset(Listing::of_one(self), false),
-            None => self.open_alone(&self.path),
+        let listing = self.list()?;
+        if !listing.paths.is_empty() {
+            self.open_listed(listing)
+        } else if is_url(&self.path) {
+            let source = io::Error::new(io::ErrorKind::NotFound, "there is no such file or folder");
+            Err(ErrorKind::Io { operation: IoOperation::Open, path: self.path.clone(), source }.into())
+        } else if self.path.is_dir() {
+            Err(Error::bad_file(&self.path, "the folder holds no files to read"))
+        } else {
+            // It is standard input, or opening it will say what is wrong.
+            self.open_listed(Listing::of_one(self))
         }
     }
 
@@ -72,18 +80,17 @@ impl DataFile {
         self.cursor()?.collect()
     }
 
-    fn open_dataset(&self, listing: Listing, has_partitions: bool) -> Result<Cursor> {
+    fn open_listed(&self, listing: Listing) -> Result<Cursor> {
         if listing.paths.len() > 1 && self.text.rejects.is_some() {
             return Err(Error::usage("a rejects file serves one input file, not a glob"));
         }
-        let path_fields = PathFields::new(self, &listing.paths, has_partitions)?;
-        if path_fields.is_empty() && !self.union {
-            // Without the dataset in between, a file keeps its order, and text its raw lines.
-            if let [only] = &listing.paths[..] {
-                return self.open_alone(only);
-            } else if self.are_text(&listing.paths, 0)? {
-                return Ok(Plan::of_scan(&self.context, self.open_text(&listing.paths, None)?)?.into());
-            }
+        let path_fields = PathFields::new(self, &listing)?;
+        // Without the dataset in between, a file keeps its order, and text its raw lines.
+        if let ([only], true) = (&listing.paths[..], path_fields.is_empty()) {
+            return self.open_alone(only);
+        } else if path_fields.is_empty() && !self.union && self.are_text(&listing.paths, 0)? {
+            listing.expect(0..listing.paths.len());
+            return Ok(Plan::of_scan(&self.context, self.open_text(&listing.paths, None)?)?.into());
         }
         Cursor::new(&self.context, DatasetScan::new(self, listing, path_fields)?)
     }

@@ -16,6 +16,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::blocks::{Bounds, may_match};
 use crate::fields::differing_fields;
+use crate::listing::Listing;
 use crate::partition::NULL_PARTITION;
 use crate::text::read_values;
 use crate::{DataFile, FieldSpec, FieldType};
@@ -36,9 +37,10 @@ pub(super) struct PathField {
 }
 
 impl PathFields {
-    pub fn new(request: &DataFile, paths: &[PathBuf], has_partitions: bool) -> Result<Self> {
+    pub fn new(request: &DataFile, listing: &Listing) -> Result<Self> {
+        let paths = &listing.paths;
         let mut all = Vec::new();
-        for name in if has_partitions { partition_names(paths, request.union)? } else { Vec::new() } {
+        for name in if listing.is_dataset { partition_names(paths, request.union)? } else { Vec::new() } {
             let spelled: StringArray = paths.iter().map(|path| value_of(&name, path)).collect();
             let spec = request.fields.iter().find(|spec| spec.name() == Some(&name));
             let (field, values) = read_values(&name, spec, request.text.all_text, &spelled)

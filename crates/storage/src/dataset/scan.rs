@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, SchemaRef};
-use cursorx_core::internal::{Properties, Pushdown, Scan, Stream, field_index, needs_of, schema_of};
+use cursorx_core::internal::{Properties, Pushdown, Scan, Share, Stream, field_index, needs_of, schema_of};
 use cursorx_core::{Context, Error, ErrorKind, Expr, Result};
 use cursorx_expr::Needs;
 
@@ -15,10 +15,16 @@ use super::typed::TypedFiles;
 use super::{Contents, Opener};
 use crate::fields::keeps_rest;
 use crate::listing::Listing;
+use crate::url::is_url;
 use crate::{DataFile, FieldSpec};
+
+/// So many files of a store are open at once, if each can have so much of the budget.
+const REMOTE_FILES: usize = 16;
+const REMOTE_FILE_BYTES: usize = 4 << 20;
 
 pub(super) struct DatasetScan {
     request: DataFile,
+    listing: Arc<Listing>,
     paths: PathFields,
     contents: Box<dyn Contents>,
     /// The files of its segment.
@@ -41,6 +47,7 @@ impl DatasetScan {
         let mut this = Self {
             request: request.clone(),
             contents: first_contents(&of_files, &listing)?,
+            listing,
             paths,
             picked: picked.start as usize..picked.end as usize,
             focus: (0..count).collect(),
@@ -120,6 +127,7 @@ impl Scan for DatasetScan {
 
     fn open(&self, wanted: &Pushdown) -> Result<Stream> {
         let (files, filters) = self.prune(&wanted.filters)?;
+        self.listing.expect(files.iter().copied());
         let fields = self.properties()?.fields;
         let mut needs = needs_of(&filters, &fields);
         needs.merge(&wanted.needs);
@@ -133,12 +141,20 @@ impl Scan for DatasetScan {
             paths: Arc::new(self.paths.clone()),
             wanted: Pushdown { filters, ..wanted.clone() },
         });
+        let context = self.request.context.clone();
+        let at_once = 2 * context.threads();
+        if is_url(&self.request.path) && wanted.limit.is_none() {
+            // Opening a file sets the store to fetching its columns, so several are opened before their turn.
+            let ahead = (context.share(Share::Reading) / REMOTE_FILE_BYTES).min(REMOTE_FILES);
+            let failed = move |error| Stream::from_iter(&context, [Err(error)]);
+            let streams = files.into_iter().map(move |file| reader.stream(file).unwrap_or_else(&failed));
+            return Ok(Stream::chain_lazily(&self.request.context, streams, at_once.max(ahead)));
+        }
         let streams = files.into_iter().map(move |file| {
             let reader = reader.clone();
-            Stream::deferred(&reader.context.clone(), move || reader.stream(file))
+            Stream::deferred(&context, move || reader.stream(file))
         });
-        let context = &self.request.context;
-        Ok(Stream::chain_lazily(context, streams, 2 * context.threads()))
+        Ok(Stream::chain_lazily(&self.request.context, streams, at_once))
     }
 
     fn applies_filters(&self) -> bool {

@@ -35,6 +35,7 @@ impl TextFiles {
         if covered.len() == self.covered.len() {
             return Ok(false);
         }
+        self.listing.expect(covered.iter().copied());
         let paths: Vec<_> = covered.iter().map(|&file| self.listing.paths[file].clone()).collect();
         self.set = self.request.open_text(&paths, None)?;
         self.covered = covered.into();

@@ -34,6 +34,9 @@ pub(super) struct TypedFiles {
 impl TypedFiles {
     /// Starts from the file at `first`.
     pub fn new(request: &DataFile, listing: &Arc<Listing>, first: usize) -> Result<Self> {
+        if listing.has_pipes {
+            return Err(Error::usage("only text is read from a pipe as part of a dataset, or with a source"));
+        }
         Ok(Self {
             request: request.clone(),
             listing: listing.clone(),
@@ -54,6 +57,7 @@ impl TypedFiles {
         let mut surveyed = [&self.surveyed, files].concat();
         surveyed.sort_unstable();
         surveyed.dedup();
+        self.listing.expect(surveyed.iter().copied());
         let this = self.clone();
         let examine = move |file: usize| {
             // What cannot be opened is an error once it is read, and a filter may yet rule it out.
@@ -153,11 +157,7 @@ impl Contents for TypedFiles {
 }
 
 fn open(request: &DataFile, path: &Path) -> Result<Plan> {
-    let plan = request.open_alone(path)?.into_plan()?;
-    if !plan.is_restartable() {
-        return Err(Error::bad_file(path, "only text is read from a pipe as part of a dataset, or with a source"));
-    }
-    Ok(plan)
+    request.open_alone(path)?.into_plan()
 }
 
 fn inferred(plan: Plan, needs: &Needs) -> Result<Plan> {

@@ -20,7 +20,10 @@ pub(crate) use self::backlog::Backlog;
 pub(crate) use self::lock::WriteLock;
 use self::place::Place;
 use crate::format::STANDARD_STREAM;
+#[cfg(feature = "object-store")]
+use crate::store::Upload;
 use crate::system::{Blocking, WriteBack};
+use crate::url::is_url;
 
 /// The mode of a file that holds rows before it is known who may see them.
 const PRIVATE: u32 = 0o600;
@@ -49,7 +52,7 @@ impl Durability {
 /// A file that is being written, and that takes its name when it is committed.
 ///
 /// Until then it has no name where the system allows, so not even a kill leaves anything behind.
-/// Standard output, pipes and devices are written directly.
+/// Standard output, pipes and devices are written directly. What is for a store waits among the spill files.
 pub(crate) struct Output {
     context: Context,
     /// As the caller gave it, for messages.
@@ -57,6 +60,9 @@ pub(crate) struct Output {
     file: File,
     /// `None` if it is not to take a name.
     staged: Option<Staged>,
+    /// Where it goes instead, if that is a store.
+    #[cfg(feature = "object-store")]
+    upload: Option<Upload>,
     durability: Durability,
     write_back: WriteBack,
     len: u64,
@@ -71,6 +77,13 @@ struct Staged {
 
 impl Output {
     pub fn create(context: &Context, path: &Path, durability: Durability) -> Result<Self> {
+        #[cfg(feature = "object-store")]
+        if is_url(path) {
+            let upload = Some(Upload::new(context, path)?);
+            let folder = context.temp_dir();
+            let file = context.io(IoOperation::Open, folder, || tempfile::tempfile_in(folder))?;
+            return Ok(Self { upload, ..Self::new(context, path, file, None, Durability::Cached) });
+        }
         let name = if path == STANDARD_STREAM { Path::new("standard output") } else { path };
         let (file, staged) = context.io(IoOperation::Open, name, || match Place::of(path)? {
             Place::Stream(stream) => Ok((stream.open()?, None)),
@@ -101,12 +114,22 @@ impl Output {
 
     fn new(context: &Context, name: &Path, file: File, staged: Option<Staged>, durability: Durability) -> Self {
         let write_back = durability.write_back(0);
-        Self { context: context.clone(), name: name.into(), file, staged, durability, write_back, len: 0 }
+        Self {
+            context: context.clone(),
+            name: name.into(),
+            file,
+            staged,
+            #[cfg(feature = "object-store")]
+            upload: None,
+            durability,
+            write_back,
+            len: 0,
+        }
     }
 
     /// Whether what is written to `path` cannot be taken back.
     pub fn is_direct(path: &Path) -> bool {
-        matches!(Place::of(path), Ok(Place::Stream(_)))
+        !is_url(path) && matches!(Place::of(path), Ok(Place::Stream(_)))
     }
 
     /// Whether the folder lets another file take the place of the one at `path`.
@@ -137,6 +160,10 @@ impl Output {
 
     /// Gives the file its name, in place of any older one.
     pub fn commit(self) -> Result<()> {
+        #[cfg(feature = "object-store")]
+        if let Some(upload) = &self.upload {
+            return self.context.io(IoOperation::Write, &self.name, || upload.send(&self.file));
+        }
         self.take_name(|temp, target| temp.persist(target))
     }
 
@@ -158,8 +185,11 @@ impl Output {
     }
 }
 
-/// Makes `folder` and any folders above it that are missing, so that they outlast a power cut.
+/// Makes `folder` and any folders above it that are missing, so that they outlast a power cut. A store needs none.
 pub fn create_folders(context: &Context, folder: &Path) -> Result<()> {
+    if is_url(folder) {
+        return Ok(());
+    }
     context.io(IoOperation::Open, folder, || {
         let folder = std::path::absolute(folder)?;
         let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();

@@ -208,6 +208,11 @@ impl StoredColumn {
 }
 
 impl Column for StoredColumn {
+    fn stored_ranges(&self, block: usize) -> Option<[std::ops::Range<u64>; 2]> {
+        let piece = self.stored.piece(self.column, block).ok()?;
+        Some([piece.dictionary.range(), piece.values.range()])
+    }
+
     fn stored_bytes(&self, block: usize) -> u64 {
         self.sizes[block].0.into()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
-use cursorx_core::internal::{Commit, Input, InputFile, Items, Ordered, Sink, Stream, items};
+use cursorx_core::internal::{Commit, Input, Items, Ordered, Sink, Stream, items};
 use cursorx_core::{Context, Error, Result, Value};
 use cursorx_expr::spelling::MICROS_PER_DAY;
 use cursorx_expr::types;
@@ -14,9 +14,12 @@ use rust_xlsxwriter::{Format as Style, Workbook as Writer, Worksheet, XlsxError}
 
 use super::{MAX_COLUMNS, MAX_ROWS, Workbook, serial};
 use crate::Destination;
+use crate::Files;
+use crate::input::open_input;
 use crate::output::Output;
 use crate::recognise::{Found, recognise};
 use crate::text::{columns, flatten};
+use crate::url::is_url;
 
 /// Spreadsheets keep 15 digits of a number, so one that reaches this is written as text.
 const TOO_MANY_DIGITS: u128 = 10u128.pow(f64::DIGITS);
@@ -60,8 +63,9 @@ impl SheetSink {
     /// Whoever names a sheet may think that it is added to those in the file.
     fn check_no_sheet_is_lost(&self, context: &Context) -> Result<()> {
         let to = &self.0;
-        let Some(sheet) = to.sheet.as_ref().filter(|_| self.can_undo() && to.path.is_file()) else { return Ok(()) };
-        let file = InputFile::open(context, &to.path)?;
+        let exists = || if is_url(&to.path) { context.file(&to.path).exists() } else { to.path.is_file() };
+        let Some(sheet) = to.sheet.as_ref().filter(|_| self.can_undo() && exists()) else { return Ok(()) };
+        let file = open_input(context, &to.path)?;
         let old = if matches!(recognise(&file), Ok(Some(Found::Zip))) { Workbook::open(&file)? } else { None };
         match old.iter().flat_map(Workbook::sheet_names).find(|name| name.to_lowercase() != sheet.to_lowercase()) {
             Some(other) => Err(refusal(

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use cursorx_core::{Context, Cursor, IoOperation, Result, Verbs};
+use cursorx_core::{Context, Cursor, IoOperation, Join, Misses, Result, Table, Verbs};
 use cursorx_storage::{DataFile, Export, FieldSpec, FieldType, Files};
 use tempfile::TempDir;
 
@@ -111,6 +111,14 @@ fn a_filter_opens_only_the_first_file_and_those_that_it_leaves() {
             assert_eq!((fetched, &*lake.take_opened()), (expected.matches('|').count(), opened), "{format}: {filter}");
         }
     }
+}
+
+#[test]
+fn the_keys_of_a_join_rule_files_out() {
+    let lake = Lake::new("parquet", [("k=1/a", "v|1"), ("k=2/b", "v|2"), ("k=3/c", "v|3")]);
+    let wanted = Table::from_rows(&lake.job, ["id"], [[3]]).unwrap();
+    let joined = lake.cursor().join(&wanted, Join::on(["k"], ["id"]).unwrap().misses(Misses::Drop));
+    assert_eq!((&*shown(joined), &*lake.take_opened()), ("v,k|3,3", "ac"));
 }
 
 #[test]

@@ -25,6 +25,8 @@ mod pruning;
 mod round_trips;
 mod rows;
 mod slices;
+#[cfg(all(feature = "gzip", feature = "json", feature = "object-store", feature = "parquet"))]
+mod stores;
 mod text;
 mod text_appends;
 #[cfg(feature = "xlsx")]

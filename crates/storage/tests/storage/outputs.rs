@@ -115,7 +115,7 @@ fn the_name_of_another_format_gets_no_text() {
 fn a_url_is_no_path_and_is_not_echoed() {
     let url = "ftp://me:hunter2@host.invalid/t.csv";
     for error in [export(url).unwrap_err(), job().file(url).import().unwrap_err()] {
-        assert_eq!(error.to_string(), "ftp://… is a URL, but a file must be named by a local path");
+        assert_eq!(error.to_string(), "ftp://… is a URL, but only s3, gs, az, http and https are known");
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use cursorx_core::internal::Share;
+use cursorx_core::internal::{Prefetch, Share};
 use cursorx_core::{Error, Result};
 use parking_lot::Mutex;
 use parquet::file::metadata::RowGroupMetaData;
@@ -13,6 +13,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use super::Scanner;
 use super::chunk::Chunk;
 use super::column::{Column, Decoder};
+use super::header::stored_range;
 use crate::parquet::fault::{Decoded, Fault};
 use crate::parquet::row_groups::{GroupList, RowGroups};
 
@@ -30,6 +31,7 @@ pub(super) struct Group {
     unfinished: Mutex<Vec<Range<usize>>>,
     /// What its bloom filters say, once they have been asked.
     pub may_hold_constants: OnceLock<bool>,
+    _prefetch: Option<Prefetch>,
 }
 
 impl Group {
@@ -132,9 +134,16 @@ pub(super) struct Splits {
     /// The rows that are wanted, and the first of the row groups that are not listed yet.
     wanted: Range<u64>,
     first_row: u64,
-    /// Each row group by its list and its index there, with its wanted rows.
-    groups: VecDeque<(Arc<GroupList>, usize, Range<usize>)>,
+    groups: VecDeque<Listed>,
     splits: VecDeque<Split>,
+}
+
+/// A row group that is not cut yet, by its list and its index there, with its wanted rows.
+struct Listed {
+    list: Arc<GroupList>,
+    index: usize,
+    rows: Range<usize>,
+    prefetch: Option<Prefetch>,
 }
 
 impl Splits {
@@ -145,7 +154,7 @@ impl Splits {
     pub fn next(&mut self) -> Result<Option<Split>> {
         while self.splits.is_empty() {
             match self.groups.pop_front() {
-                Some((list, index, rows)) => self.cut(list, index, rows),
+                Some(group) => self.cut(group),
                 None if self.first_row >= self.wanted.end => break,
                 None => match self.unlisted.next_list()? {
                     Some(list) => self.enter(Arc::new(list))?,
@@ -154,6 +163,11 @@ impl Splits {
             }
         }
         Ok(self.splits.pop_front())
+    }
+
+    /// Lists the first row groups before they are wanted, which sets a store to fetching them.
+    pub fn list_early(&mut self) -> Result<()> {
+        self.unlisted.next_list()?.map_or(Ok(()), |list| self.enter(Arc::new(list)))
     }
 
     fn enter(&mut self, list: Arc<GroupList>) -> Result<()> {
@@ -166,14 +180,15 @@ impl Splits {
             let wanted = within(self.wanted.start)..within(self.wanted.end);
             if kept.value(index) && !wanted.is_empty() {
                 file.context().count_expected(stored_bytes(group));
-                self.groups.push_back((list.clone(), index, wanted));
+                let prefetch = file.prefetch(group.columns().iter().map(stored_range));
+                self.groups.push_back(Listed { list: list.clone(), index, rows: wanted, prefetch });
             }
             self.first_row += rows;
         }
         Ok(())
     }
 
-    fn cut(&mut self, list: Arc<GroupList>, index: usize, rows: Range<usize>) {
+    fn cut(&mut self, Listed { list, index, rows, prefetch }: Listed) {
         let group = Arc::new(Group {
             scanner: self.scanner.clone(),
             rows: list.groups[index].num_rows() as usize,
@@ -182,6 +197,7 @@ impl Splits {
             index,
             unfinished: Mutex::default(),
             may_hold_constants: OnceLock::new(),
+            _prefetch: prefetch,
         });
         let count = rows.len() / self.scanner.split_rows;
         let has_helpers = self.scanner.file.context().threads() > 1 && !self.scanner.is_frugal.load(Relaxed);

@@ -57,10 +57,7 @@ enum PageType {
 
 impl Directory {
     pub fn read(file: &InputFile, chunk: &ColumnChunkMetaData) -> Decoded<Self> {
-        // Some writers say 0 for a dictionary that is not there, or leave out the offset of one that is.
-        let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset()];
-        let start = offsets.into_iter().filter(|&offset| offset > 0).min().unwrap_or(0) as u64;
-        let end = start.saturating_add(chunk.compressed_size() as u64);
+        let Range { start, end } = stored_range(chunk);
         if end > file.size() {
             return Err(Fault::CutShort);
         }
@@ -94,6 +91,14 @@ impl Directory {
     pub fn values(&self) -> usize {
         self.pages.last().map_or(0, |page| page.rows.end)
     }
+}
+
+/// Where the pages of `chunk` lie.
+pub(super) fn stored_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    // Some writers say 0 for a dictionary that is not there, or leave out the offset of one that is.
+    let offsets = [chunk.dictionary_page_offset().unwrap_or(0), chunk.data_page_offset()];
+    let start = offsets.into_iter().filter(|&offset| offset > 0).min().unwrap_or(0) as u64;
+    start..start.saturating_add(chunk.compressed_size() as u64)
 }
 
 // The numbers below are those of `parquet.thrift`.

@@ -147,7 +147,10 @@ pub(super) fn scan(footer: &Arc<Footer>, fields: &Schema, rows: Range<u64>, want
         return Ok(extremes);
     }
     let is_small = footer.file.size() < wanted.batch_bytes as u64 && footer.rows <= MAX_ROWS as u64;
-    let splits = Splits::new(scanner.clone(), groups, rows);
+    let mut splits = Splits::new(scanner.clone(), groups, rows);
+    if footer.file.is_remote() {
+        splits.list_early()?;
+    }
     let source = SplitSource::new(scanner, splits);
     Ok(Stream::new(footer.file.context(), move || source.pull()).small_if(is_small))
 }

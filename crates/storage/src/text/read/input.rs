@@ -13,8 +13,8 @@ use super::tail::END_OF_FILE;
 use crate::Format;
 use crate::codec::{self, Compression, Decoding, FromOffset, Reader};
 use crate::format::is_pipe;
+use crate::input::open_text_input;
 use crate::options::TextOptions;
-use crate::output::open_committed;
 use crate::pipe::{Pipe, peek};
 use crate::recognise::{MAGIC_BYTES, check_is_text, is_json};
 
@@ -87,7 +87,7 @@ impl TextInput {
         let (name, file, mut reader): (_, _, Reader) = match pipe {
             Some(pipe) => (pipe.name, None, pipe.bytes),
             None => {
-                let file = open_committed(context, path)?;
+                let file = open_text_input(context, path)?;
                 (path.into(), Some(file.clone()), Box::new(FromOffset::new(file, 0)))
             }
         };

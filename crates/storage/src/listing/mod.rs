@@ -1,5 +1,8 @@
 //! The files that a folder or a glob stands for.
 
+#[cfg(feature = "object-store")]
+mod objects;
+
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +12,7 @@ use cursorx_core::{Context, Error, IoOperation, Result};
 
 use crate::DataFile;
 use crate::format::is_pipe;
+use crate::url::{check_readable, is_url};
 
 const LIST: Purpose =
     Purpose { what: "the list of a dataset's files", advice: "name fewer, or give the job more memory" };
@@ -24,44 +28,78 @@ const GLOB: glob::MatchOptions =
 /// Folders by which a table format says which files count. Read without them, deleted rows would come back.
 const LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")];
 
-/// The files of a dataset, in name order.
+/// The files that a name stands for, in name order.
 pub(crate) struct Listing {
     pub paths: Vec<PathBuf>,
+    /// Whether the name is that of a folder or a glob.
+    pub is_dataset: bool,
+    pub has_pipes: bool,
     /// A file of no bytes has no fields to match the others', and no rows to lose. It counts only if all are so.
     empty: Option<PathBuf>,
+    /// What a store has said of its files.
+    #[cfg(feature = "object-store")]
+    objects: std::collections::HashMap<PathBuf, std::sync::Arc<crate::store::Object>>,
     reservation: Reservation,
 }
 
 impl DataFile {
     /// Whether it exists; for a glob, whether anything matches.
     pub fn exists(&self) -> bool {
-        self.path.exists() || self.list().is_ok_and(|listing| listing.is_some())
+        self.try_exists().unwrap_or(false)
     }
 
-    /// Its files, unless it names a single one or nothing at all.
-    pub(crate) fn list(&self) -> Result<Option<Listing>> {
-        let mut listing = Listing { paths: Vec::new(), empty: None, reservation: self.context.reservation() };
-        match self.path.metadata() {
-            Ok(found) if found.is_dir() => listing.add_folder(&self.context, &self.path)?,
-            Ok(_) => return Ok(None),
-            Err(_) => listing.add_matches(&self.context, &self.path)?,
+    /// The same, but a store that will not say is an error.
+    pub fn try_exists(&self) -> Result<bool> {
+        let has_files = || self.list().map(|listing| !listing.paths.is_empty());
+        if is_url(&self.path) { has_files() } else { Ok(self.path.exists() || has_files().unwrap_or(false)) }
+    }
+
+    pub(crate) fn list(&self) -> Result<Listing> {
+        check_readable(&self.path)?;
+        let mut listing = Listing::new(&self.context);
+        if is_url(&self.path) {
+            #[cfg(feature = "object-store")]
+            listing.add_objects(&self.context, &self.path)?;
+        } else {
+            match self.path.metadata() {
+                Ok(found) if found.is_dir() => listing.add_folder(&self.context, &self.path)?,
+                Ok(_) => return Ok(Listing::of_one(self)),
+                Err(_) => listing.add_matches(&self.context, &self.path)?,
+            }
         }
         if listing.paths.is_empty() {
             listing.paths.extend(listing.empty.take());
         }
         listing.paths.sort_unstable();
         listing.paths.dedup();
-        match listing.paths.is_empty() {
-            true if self.path.is_dir() => Err(Error::bad_file(&self.path, "the folder holds no files to read")),
-            is_empty => Ok((!is_empty).then_some(listing)),
-        }
+        Ok(listing)
     }
 }
 
 impl Listing {
+    fn new(context: &Context) -> Self {
+        Self {
+            paths: Vec::new(),
+            is_dataset: true,
+            has_pipes: false,
+            empty: None,
+            #[cfg(feature = "object-store")]
+            objects: Default::default(),
+            reservation: context.reservation(),
+        }
+    }
+
     /// The single file that `request` names.
     pub fn of_one(request: &DataFile) -> Self {
-        Self { paths: vec![request.path.clone()], empty: None, reservation: request.context.reservation() }
+        let paths = vec![request.path.clone()];
+        Self { paths, is_dataset: false, has_pipes: is_pipe(&request.path), ..Self::new(&request.context) }
+    }
+
+    /// Says that these `files` are about to be opened, in this order. A store then fetches ahead.
+    #[cfg_attr(not(feature = "object-store"), expect(unused_variables))]
+    pub fn expect(&self, files: impl DoubleEndedIterator<Item = usize>) {
+        #[cfg(feature = "object-store")]
+        crate::store::Object::read_in_turn(files.filter_map(|file| self.objects.get(&self.paths[file])));
     }
 
     fn add(&mut self, path: PathBuf, is_empty: bool) -> Result<()> {
@@ -75,8 +113,9 @@ impl Listing {
     }
 
     fn add_local(&mut self, path: PathBuf, found: &Metadata) -> Result<()> {
-        let is_empty = found.len() == 0 && !is_pipe(&path);
-        self.add(path, is_empty)
+        let is_pipe = found.len() == 0 && is_pipe(&path);
+        self.has_pipes |= is_pipe;
+        self.add(path, found.len() == 0 && !is_pipe)
     }
 
     fn add_folder(&mut self, context: &Context, folder: &Path) -> Result<()> {
