@@ -92,8 +92,45 @@ def _decode(output: BufferedReader) -> Iterator[pa.RecordBatch]:
     """Each of a script's answers is a stream. An empty batch goes first, to tell the fields of one without rows."""
     while output.peek(1):
         stream = pa.ipc.open_stream(output)
-        yield pa.RecordBatch.from_pylist([], schema=stream.schema)
-        yield from stream
+        schema = pa.schema([_widened_field(field) for field in stream.schema])
+        yield pa.RecordBatch.from_pylist([], schema=schema)
+        yield from (batch.cast(schema) for batch in stream)
+
+
+def _widened_field(field: pa.Field) -> pa.Field:
+    return pa.field(field.name, _widened(field.type), field.nullable)
+
+
+def _widened(own: pa.DataType) -> pa.DataType:
+    """The type that cursorx computes on. A field comes with its file's own, which Spark may lack."""
+    kinds = pa.types
+    if isinstance(own, pa.BaseExtensionType):
+        return _widened(own.storage_type)
+    if kinds.is_dictionary(own):
+        return _widened(own.value_type)
+    if kinds.is_uint64(own):
+        return pa.decimal128(38, 0)
+    if kinds.is_integer(own):
+        return pa.int64()
+    if kinds.is_floating(own):
+        return pa.float64()
+    if kinds.is_decimal(own) and own.precision <= 38:
+        return pa.decimal128(38, max(own.scale, 0))
+    if kinds.is_large_string(own) or kinds.is_string_view(own):
+        return pa.string()
+    if kinds.is_binary_view(own):
+        return pa.binary()
+    if kinds.is_date(own):
+        return pa.date32()
+    if kinds.is_time(own):
+        return pa.time64("us")
+    if kinds.is_timestamp(own):
+        return pa.timestamp("us", "UTC" if own.tz else None)
+    if kinds.is_list(own) or kinds.is_large_list(own) or kinds.is_fixed_size_list(own):
+        return pa.list_(_widened_field(own.value_field))
+    if kinds.is_struct(own):
+        return pa.struct([_widened_field(member) for member in own])
+    return own
 
 
 class _Source(DataSource):

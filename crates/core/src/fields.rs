@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, Provenance, TextKind, col, types};
+use cursorx_expr::{Expr, ExprKind, IntoExpr, IntoNamed, Named, Provenance, TextKind, col, original, types};
 
 use crate::error::Result;
 use crate::order::SortKey;
@@ -53,6 +53,12 @@ pub fn computed_field(name: &str, value: &Expr, input: &Schema) -> Result<FieldR
 /// A field whose text, if it holds any, is of this `kind`.
 pub fn field_of_kind(name: impl Into<String>, data_type: DataType, kind: &TextKind) -> FieldRef {
     Arc::new(Provenance::from(kind.clone()).mark(Field::new(name, data_type, true)))
+}
+
+/// A field that holds some of the values of `source`, or lists of them.
+pub(crate) fn picked_field(name: String, data_type: DataType, source: &Field) -> FieldRef {
+    let field = Provenance::from(Provenance::of(source).text).mark(Field::new(name, data_type, true));
+    Arc::new(if field.data_type() == source.data_type() { original::inherited(field, source) } else { field })
 }
 
 /// Fields as a script would list them.

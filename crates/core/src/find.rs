@@ -1,6 +1,7 @@
 //! Finding single rows of a table.
 
 use arrow::array::Array;
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{IntoExpr, Value, col, lit, types};
 
 use crate::error::{Error, Result};
@@ -25,11 +26,12 @@ impl Table {
             return Ok(None);
         }
         let as_column = |(name, value): (&String, &Value)| {
-            let (from, to) = (value.data_type(), self.schema().field_with_name(name).ok()?.data_type());
+            let field = self.schema().field_with_name(name).ok()?;
+            let (from, to) = (value.data_type(), field.data_type());
             // Between other types, `==` has rules of its own.
             let converts =
                 from == *to || from.is_integer() && types::is_number(to) || types::is_text(&from) && to.is_temporal();
-            converts.then(|| types::cast_exact(&value.to_array(1), to).ok())?
+            converts.then(|| types::cast_exact(&Subtype::of(field).read(&value.to_array(1)), to).ok())?
         };
         if let Some(columns) = self.keys().iter().zip(&key).map(as_column).collect::<Option<Vec<_>>>()
             && let Some((keys, index)) = self.index.get_or_init(|| self.build_index().ok())

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, SchemaRef};
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{Provenance, Value, types};
 
 use crate::batch::{
-    batch_bytes, canonical_schema, check_unique, compact, concat_batches, concat_columns, conform, field_index,
-    new_batch, nullable_field, project, schema_of, slices,
+    batch_bytes, canonical_field, canonical_schema, check_unique, compact, concat_batches, concat_columns, conform,
+    field_index, new_batch, nullable_field, project, schema_of, slices,
 };
 use crate::context::Context;
 use crate::context::budget::Reservation;
@@ -75,8 +76,23 @@ impl Table {
         schema: SchemaRef,
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> Result<Self> {
-        check_unique(schema.fields())?;
-        let mut builder = TableBuilder::new(context, "a table", Properties::unordered(canonical_schema(&schema)));
+        Self::with_fields(context, canonical_schema(&schema), batches)
+    }
+
+    /// A table of a `batch` that was put together from [`Value`]s, whose records keep the types that they came with.
+    #[doc(hidden)]
+    pub fn from_values(context: &Context, batch: RecordBatch) -> Result<Self> {
+        let fields = schema_of(batch.schema_ref().fields().iter().map(|field| canonical_field(field)));
+        Self::with_fields(context, fields, [batch])
+    }
+
+    fn with_fields(
+        context: &Context,
+        fields: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<Self> {
+        check_unique(fields.fields())?;
+        let mut builder = TableBuilder::new(context, "a table", Properties::unordered(fields));
         for batch in batches {
             builder.push(conform(&batch, &builder.properties.fields)?)?;
         }
@@ -127,7 +143,8 @@ impl Table {
     pub fn value(&self, index: usize, field: &str) -> Result<Value> {
         let missing = || Error::usage(format!("the table has {} rows, so none at index {index}", self.len()));
         let (batch, row) = self.locate(index).ok_or_else(missing)?;
-        Ok(Value::from_array(batch.column(field_index(self.schema(), field)?), row))
+        let at = field_index(self.schema(), field)?;
+        Ok(Subtype::of(self.schema().field(at)).detach(Value::from_array(batch.column(at), row)))
     }
 
     /// All values of `field`, as one Arrow array.
@@ -229,8 +246,9 @@ impl std::fmt::Display for Table {
         f.write_str(&names.join("\t"))?;
         for batch in self.batches() {
             for row in 0..batch.num_rows() {
-                let values: Vec<_> =
-                    batch.columns().iter().map(|column| Value::from_array(column, row).to_string()).collect();
+                let spelled = |(field, column)| Subtype::of(field).detach(Value::from_array(column, row)).to_string();
+                let fields = self.schema().fields().iter().map(AsRef::as_ref);
+                let values: Vec<_> = fields.zip(batch.columns().iter().map(AsRef::as_ref)).map(spelled).collect();
                 write!(f, "\n{}", values.join("\t"))?;
             }
         }

@@ -76,8 +76,9 @@
 //! # Your own code
 //!
 //! Rows travel as [`arrow`] batches. [`Cursor::from_reader`] and [`Cursor::from_batches`] take them in,
-//! [`Verbs::map_batches`] makes a closure a stage, and [`Cursor::into_reader`] hands them on. With the `serde`
-//! feature, `SerdeRows` does the same for your own structs. New sources, verbs and outputs plug in through [`engine`].
+//! [`Verbs::map_batches`] makes a closure a stage, and [`Cursor::into_reader`] hands them on, under the
+//! Arrow types that they came with. With the `serde` feature,
+//! `SerdeRows` does the same for your own structs. New sources, verbs and outputs plug in through [`engine`].
 //!
 //! ```
 //! # use cursorx::prelude::*;

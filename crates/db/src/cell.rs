@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 use cursorx_core::Value;
-use cursorx_expr::spelling::{parse_date, parse_datetime, parse_decimal, parse_time};
-use cursorx_expr::types::MAX_DIGITS;
+use cursorx_expr::spelling::{Moment, parse_date, parse_decimal};
+use cursorx_expr::types::{MAX_DIGITS, TimeForm};
 
 /// Integers up to this size are floats too.
 const EXACT_IN_A_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
@@ -62,8 +62,7 @@ impl Cell<'_> {
             DataType::Float64 => self.float().is_some(),
             DataType::Decimal128(_, scale) => self.decimal(*scale).is_some(),
             DataType::Date32 => self.date().is_some(),
-            DataType::Timestamp(..) => self.datetime().is_some(),
-            DataType::Time64(_) => self.time().is_some(),
+            DataType::Timestamp(..) | DataType::Time64(_) => self.ticks(data_type).is_some(),
             DataType::Utf8 => self.text().is_some(),
             DataType::Binary => self.bytes().is_some(),
             _ => false,
@@ -98,12 +97,11 @@ impl Cell<'_> {
         if let Self::Date(days) = self { Some(*days) } else { self.parsed(parse_date) }
     }
 
-    pub(crate) fn datetime(&self) -> Option<i64> {
-        if let Self::Micros(micros) = self { Some(*micros) } else { self.parsed(parse_datetime) }
-    }
-
-    pub(crate) fn time(&self) -> Option<i64> {
-        if let Self::Micros(micros) = self { Some(*micros) } else { self.parsed(parse_time) }
+    /// Its number in a column of datetimes or times of `data_type`.
+    pub(crate) fn ticks(&self, data_type: &DataType) -> Option<i64> {
+        let parse = if matches!(data_type, DataType::Time64(_)) { Moment::parse_time } else { Moment::parse };
+        let moment = if let Self::Micros(micros) = self { Moment::from(*micros) } else { self.parsed(parse)? };
+        TimeForm::of(data_type).ticks(moment)
     }
 
     pub(crate) fn text(&self) -> Option<Cow<'_, str>> {

@@ -3,6 +3,7 @@
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use cursorx_expr::infer::Candidates;
+use cursorx_expr::types;
 
 use crate::cell::Cell;
 
@@ -59,8 +60,8 @@ pub(crate) enum Builder {
     Float(Float64Builder),
     Decimal(Decimal128Builder, i8),
     Date(Date32Builder),
-    DateTime(TimestampMicrosecondBuilder),
-    Time(Time64MicrosecondBuilder),
+    /// Datetimes or times.
+    Ticks(Int64Builder, DataType),
     Text(StringBuilder),
     Bytes(BinaryBuilder),
 }
@@ -76,8 +77,7 @@ impl Builder {
                 Self::Decimal(Decimal128Builder::new().with_data_type(data_type.clone()), *scale)
             }
             DataType::Date32 => Self::Date(Date32Builder::new()),
-            DataType::Timestamp(..) => Self::DateTime(TimestampMicrosecondBuilder::new()),
-            DataType::Time64(_) => Self::Time(Time64MicrosecondBuilder::new()),
+            DataType::Timestamp(..) | DataType::Time64(_) => Self::Ticks(Int64Builder::new(), data_type.clone()),
             DataType::Utf8 => Self::Text(StringBuilder::new()),
             _ => Self::Bytes(BinaryBuilder::new()),
         }
@@ -103,8 +103,7 @@ impl Builder {
             Self::Float(builder) => append!(builder, cell.float()),
             Self::Decimal(builder, scale) => append!(builder, cell.decimal(*scale)),
             Self::Date(builder) => append!(builder, cell.date()),
-            Self::DateTime(builder) => append!(builder, cell.datetime()),
-            Self::Time(builder) => append!(builder, cell.time()),
+            Self::Ticks(builder, data_type) => append!(builder, cell.ticks(data_type)),
             Self::Text(builder) => append!(builder, cell.text()),
             Self::Bytes(builder) => append!(builder, cell.bytes()),
         };
@@ -120,8 +119,7 @@ impl Builder {
             Self::Float(builder) => builder,
             Self::Decimal(builder, _) => builder,
             Self::Date(builder) => builder,
-            Self::DateTime(builder) => builder,
-            Self::Time(builder) => builder,
+            Self::Ticks(builder, data_type) => return types::from_ticks(builder.finish(), data_type),
             Self::Text(builder) => builder,
             Self::Bytes(builder) => builder,
         };

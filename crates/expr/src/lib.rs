@@ -19,7 +19,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`types`] holds the rules by which Arrow types meet, and [`spelling`] turns values into text and back.
+//! [`types`] holds the rules by which Arrow types meet, [`original`] remembers the type that a field came with, and
+//! [`spelling`] turns values into text and back.
 //!
 //! Aggregates, `#`, `x[k]` and the other forms that look beyond one row are parsed here but not evaluated: a verb
 //! computes them as columns and puts those in their place with [`Expr::rewrite`].
@@ -29,6 +30,7 @@ mod eval;
 mod functions;
 #[doc(hidden)]
 pub mod infer;
+pub mod original;
 mod provenance;
 mod regexp;
 mod size;

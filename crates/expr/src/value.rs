@@ -7,11 +7,12 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::*;
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
+use crate::original::Subtype;
 use crate::size::stored_bytes;
-use crate::spelling;
-use crate::types::{self, Kind};
+use crate::spelling::{self, Moment};
+use crate::types::{self, Kind, TimeForm};
 
 /// A literal, or one cell of a column.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,13 +38,15 @@ pub enum Value {
     Date(i32),
     /// Microseconds since 1970-01-01 00:00.
     DateTime(i64),
+    /// Microseconds since 1970-01-01 00:00 in UTC.
+    Instant(i64),
     /// Microseconds since midnight.
     Time(i64),
     /// The members of a list.
     List(ArrayRef),
     /// A record, as an array of one row.
     Record(StructArray),
-    /// A value of a type that is only passed through, as an array of one row.
+    /// A value of any other type, such as bytes or a datetime in nanoseconds, as an array of one row.
     Other(ArrayRef),
 }
 
@@ -61,8 +64,14 @@ impl Value {
             Kind::Decimal(scale) => Self::Decimal { digits: array.as_primitive::<Decimal128Type>().value(row), scale },
             Kind::Text => types::text_at(array, row).into(),
             Kind::Date => Self::Date(array.as_primitive::<Date32Type>().value(row)),
-            Kind::DateTime => Self::DateTime(array.as_primitive::<TimestampMicrosecondType>().value(row)),
-            Kind::Time => Self::Time(array.as_primitive::<Time64MicrosecondType>().value(row)),
+            Kind::DateTime | Kind::Time if TimeForm::of(array.data_type()).has_nanos => {
+                Self::Other(array.slice(row, 1))
+            }
+            Kind::DateTime => match types::moment_at(array, row) {
+                Moment { micros, is_instant: true, .. } => Self::Instant(micros),
+                Moment { micros, .. } => Self::DateTime(micros),
+            },
+            Kind::Time => Self::Time(types::moment_at(array, row).micros),
             Kind::List => Self::List(array.as_list::<i32>().value(row)),
             Kind::Record => Self::Record(array.as_struct().slice(row, 1)),
             Kind::Other => Self::Other(array.slice(row, 1)),
@@ -86,6 +95,9 @@ impl Value {
             Self::Text(text) => Arc::new(StringArray::new_repeated(text, len)),
             Self::Date(days) => Arc::new(Date32Array::from_value(*days, len)),
             Self::DateTime(micros) => Arc::new(TimestampMicrosecondArray::from_value(*micros, len)),
+            Self::Instant(micros) => {
+                Arc::new(TimestampMicrosecondArray::from_value(*micros, len).with_data_type(self.data_type()))
+            }
             Self::Time(micros) => Arc::new(Time64MicrosecondArray::from_value(*micros, len)),
             Self::List(members) => {
                 let offsets = OffsetBuffer::from_lengths([members.len()]);
@@ -108,6 +120,7 @@ impl Value {
             Self::Text(_) => DataType::Utf8,
             Self::Date(_) => DataType::Date32,
             Self::DateTime(_) => types::DATETIME,
+            Self::Instant(_) => TimeForm::INSTANT.datetime(),
             Self::Time(_) => types::TIME,
             Self::List(members) => types::list(members.data_type()),
             Self::Record(record) => record.data_type().clone(),
@@ -164,6 +177,22 @@ impl Value {
         }
     }
 
+    /// The date and time of a datetime, to the nanosecond. Those of an instant are in UTC.
+    pub fn as_datetime(&self) -> Option<NaiveDateTime> {
+        let row = (Kind::of(&self.data_type()) == Kind::DateTime).then(|| self.to_array(1))?;
+        let Moment { micros, nanos, .. } = types::moment_at(&row, 0);
+        DateTime::from_timestamp_micros(micros)?.naive_utc().checked_add_signed(TimeDelta::nanoseconds(nanos.into()))
+    }
+
+    /// The date, datetime or time that `text` spells in the standard way, in the narrowest form that holds it.
+    pub fn parse_temporal(text: &str) -> Option<Self> {
+        let bytes = text.as_bytes();
+        let data_type = (spelling::parse_date(bytes).map(|_| DataType::Date32))
+            .or_else(|| Some(Moment::parse(bytes)?.form().datetime()))
+            .or_else(|| Some(Moment::parse_time(bytes)?.form().time()))?;
+        Some(Self::from_array(&types::cast_exact(&Self::from(text).to_array(1), &data_type).ok()?, 0))
+    }
+
     /// The text, if this is text.
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
@@ -172,7 +201,8 @@ impl Value {
     /// The member `name`, if this is a record that has one.
     pub fn member(&self, name: &str) -> Option<Value> {
         let Self::Record(record) = self else { return None };
-        record.column_by_name(name).map(|member| Self::from_array(member, 0))
+        let (index, field) = record.fields().find(name)?;
+        Some(Subtype::of(field).detach(Self::from_array(record.column(index), 0)))
     }
 }
 
@@ -213,6 +243,7 @@ value_from! {
     String => |text| Self::Text(text),
     NaiveDate => |date| Self::Date(Date32Type::from_naive_date(date)),
     NaiveDateTime => |moment| Self::DateTime(moment.and_utc().timestamp_micros()),
+    DateTime<Utc> => |instant| Self::Instant(instant.timestamp_micros()),
     NaiveTime => |time| Self::Time(NaiveDate::default().and_time(time).and_utc().timestamp_micros()),
 }
 

@@ -7,6 +7,7 @@ use cursorx_core::{
     Cursor, Error, Expr, Flow, IntoExpr, IntoNamed, IntoSortKey, Join, NONE, Result, SortKey, Table, Value, Verbs, col,
     lit,
 };
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{Args, ExprKind, call};
 
 use crate::groupx::Groupx;
@@ -132,8 +133,10 @@ pub trait ExternalVerbs: Flow {
     /// # Ok::<(), Error>(())
     /// ```
     fn id(self, value: impl IntoExpr) -> Result<Self::Outcome<Value>> {
-        self.groupx([value.into_expr()?.named("id")], NONE)?
-            .finish_with(|ids| Ok(Value::List(ids.collect()?.column("id")?)))
+        self.groupx([value.into_expr()?.named("id")], NONE)?.finish_with(|ids| {
+            let ids = ids.collect()?;
+            Ok(Subtype::of(ids.schema().field(0)).detach(Value::List(ids.column("id")?)))
+        })
     }
 
     /// One row for each run of adjacent rows with equal `keys`, in the order they come. No order is checked.

@@ -75,7 +75,7 @@ impl Session {
 
 pub(crate) fn table_of_members(context: &Context, members: ArrayRef) -> Result<Table> {
     let batch = RecordBatch::try_from_iter_with_nullable([(MEMBER, members, true)])?;
-    Ok(Table::from_batches(context, batch.schema(), [batch])?)
+    Ok(Table::from_values(context, batch)?)
 }
 
 /// `expr` with the field [`MEMBER`] in place of each `~` that is not that of an inner `A.(x)`.

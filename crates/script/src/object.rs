@@ -164,7 +164,7 @@ impl Object {
         let records = records.ok_or_else(|| self.is_not("a table"))?;
         let (fields, columns) = records.flatten();
         let batch = RecordBatch::from(StructArray::try_new_with_length(fields, columns, None, records.len())?);
-        Ok(Table::from_batches(context, batch.schema(), [batch])?)
+        Ok(Table::from_values(context, batch)?)
     }
 
     /// Takes over the rows of a cursor, or reads those of a table or an entity table.

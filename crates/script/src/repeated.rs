@@ -69,7 +69,13 @@ impl RepeatedCalls {
 fn is_same_as_field(value: &Value) -> bool {
     match value {
         Value::Text(text) => text.len() <= MAX_TEXT,
-        Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Date(_) | Value::DateTime(_) | Value::Time(_) => true,
+        Value::Bool(_)
+        | Value::Int(_)
+        | Value::Float(_)
+        | Value::Date(_)
+        | Value::DateTime(_)
+        | Value::Instant(_)
+        | Value::Time(_) => true,
         _ => false,
     }
 }

@@ -22,8 +22,10 @@ pub enum FieldType {
     Decimal,
     /// A day. Its format is a pattern such as `dd/MM/yyyy`.
     Date,
-    /// A day and a time, in microseconds. Its format is a pattern.
+    /// A day and a time, which is an instant or has nanoseconds if the data does. Its format is a pattern.
     DateTime,
+    /// A moment in UTC, as which a value without a zone counts too. Its format is a pattern.
+    Instant,
     /// A time of day. Its format is a pattern.
     Time,
     /// `true` or `false`.
@@ -40,6 +42,7 @@ impl FieldType {
             Self::Decimal => types::decimal(scale),
             Self::Date => DataType::Date32,
             Self::DateTime => types::DATETIME,
+            Self::Instant => types::TimeForm::INSTANT.datetime(),
             Self::Time => types::TIME,
             Self::Bool => DataType::Boolean,
         }
@@ -57,11 +60,12 @@ impl FromStr for FieldType {
             "decimal" => Self::Decimal,
             "date" => Self::Date,
             "datetime" => Self::DateTime,
+            "instant" => Self::Instant,
             "time" => Self::Time,
             "bool" => Self::Bool,
             _ => {
                 return Err(Error::usage(format!(
-                    "unknown type {name}: the types are string, int, long, float, decimal, date, datetime, time and bool"
+                    "unknown type {name}: the types are string, int, long, float, decimal, date, datetime, instant, time and bool"
                 )));
             }
         })

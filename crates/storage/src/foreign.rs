@@ -1,7 +1,7 @@
 //! Parquet and Arrow files of other tools, under the types that we compute on.
 //!
-//! Most types widen to ours. A time may not, if it has nanoseconds or lies too far off: our type is then a guess,
-//! and where a value proves it wrong the column keeps the file's type, which is passed through.
+//! Most types widen to ours. Times are guessed to fit microseconds. Where a value proves that wrong they get
+//! nanoseconds, or keep the file's type if they lie too far off.
 
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,11 +10,10 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use cursorx_core::internal::{
-    Properties, Pushdown, Scan, Stream, decoded_bytes, field_of_kind, new_batch, nullable_field, schema_of,
-};
+use cursorx_core::internal::{Properties, Pushdown, Scan, Stream, decoded_bytes, new_batch, schema_of};
 use cursorx_core::{Context, Error, ErrorKind, Result};
-use cursorx_expr::{Needs, Provenance, types};
+use cursorx_expr::types::{self, TimeForm};
+use cursorx_expr::{Needs, Provenance, original};
 
 /// A scan that converts the columns of another.
 pub(crate) struct Foreign {
@@ -26,34 +25,38 @@ pub(crate) struct Foreign {
 
 impl Foreign {
     pub fn new(context: &Context, raw: impl Scan + 'static) -> Result<Self> {
-        Ok(Self { context: context.clone(), fields: our_fields(&raw.properties()?.fields), raw: Box::new(raw) })
+        let own = raw.properties()?.fields;
+        // A guess that is wrong cannot be mended on a pipe.
+        let certain = || schema_of(own.fields().iter().map(|field| original::adopt(field, types::canonical).into()));
+        let fields = if raw.is_restartable() { our_fields(&own) } else { certain() };
+        Ok(Self { context: context.clone(), fields, raw: Box::new(raw) })
     }
 }
 
-/// A file's fields under our types.
+/// A file's fields under our types. Each remembers its own.
 pub(crate) fn our_fields(raw: &Schema) -> SchemaRef {
     schema_of(raw.fields().iter().map(|raw| {
-        let field = Field::new(raw.name(), our_type(raw.data_type()), true);
-        Arc::new(Provenance { is_guess: may_lose(raw.data_type()), ..Provenance::of(raw).text.into() }.mark(field))
+        let provenance = Provenance { is_guess: may_lose(raw.data_type()), ..Provenance::of(raw).text.into() };
+        Arc::new(provenance.mark(original::adopt(raw, in_microseconds)))
     }))
 }
 
-fn our_type(raw: &DataType) -> DataType {
+fn in_microseconds(raw: &DataType) -> DataType {
     match raw {
-        DataType::Dictionary(_, values) => our_type(values),
-        _ => types::logical(&types::canonical(raw)),
+        DataType::Timestamp(..) => TimeForm { has_nanos: false, ..TimeForm::of(raw) }.datetime(),
+        DataType::Time64(_) => types::TIME,
+        _ => types::canonical(raw),
     }
 }
 
-/// Whether a value of this type can have no equal in the canonical one.
+/// Whether a value of this type can have no equal in microseconds or days.
 fn may_lose(data_type: &DataType) -> bool {
     match data_type {
         DataType::Timestamp(unit, _) | DataType::Time64(unit) => *unit != TimeUnit::Microsecond,
         DataType::Date64 => true,
         DataType::Dictionary(_, values) => may_lose(values),
-        DataType::List(member) | DataType::LargeList(member) => may_lose(member.data_type()),
-        DataType::Struct(members) => members.iter().any(|member| may_lose(member.data_type())),
-        _ => false,
+        DataType::Union(..) => false,
+        other => children(other).into_iter().any(may_lose),
     }
 }
 
@@ -115,27 +118,29 @@ pub(crate) fn infer(
     open_raw: impl FnOnce(&Pushdown) -> Result<Stream>,
 ) -> Result<bool> {
     let guesses = fields.fields().iter().filter(|field| is_guess(field) && needs.contains(field.name()));
-    let mut settled: HashMap<_, _> = guesses.map(|field| (field.name().clone(), field.data_type().clone())).collect();
-    if settled.is_empty() {
+    let mut choices: HashMap<_, _> = guesses.map(|field| (field.name().clone(), choices_for(field))).collect();
+    if choices.is_empty() {
         return Ok(false);
     }
-    let wanted = Needs::Only(settled.keys().map(|name| (name.clone(), Needs::All)).collect());
+    let wanted = Needs::Only(choices.keys().map(|name| (name.clone(), Needs::All)).collect());
     open_raw(&Pushdown::new(context, wanted))?.for_each(|batch| {
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            if let Some(data_type) = settled.get_mut(field.name())
-                && types::cast_exact(column, data_type).is_err()
-            {
-                *data_type = column.data_type().clone();
+            let Some(left) = choices.get_mut(field.name()) else { continue };
+            while left.len() > 1 && types::cast_exact(column, left[0].data_type()).is_err() {
+                left.remove(0);
             }
         }
         Ok(())
     })?;
-    let settle = |field: &FieldRef| match settled.get(field.name()) {
-        Some(data_type) => nullable_field(field.name(), data_type.clone()),
-        None => field.clone(),
-    };
+    let settle = |field: &FieldRef| choices.get(field.name()).map_or(field, |left| &left[0]).clone();
     *fields = schema_of(fields.fields().iter().map(settle));
     Ok(true)
+}
+
+/// What a field that is a `guess` may turn out to be. Each choice holds all that those before it do.
+fn choices_for(guess: &Field) -> Vec<FieldRef> {
+    let own = Provenance::from(Provenance::of(guess).text).mark(original::restored(guess));
+    [in_microseconds, types::canonical, DataType::clone].map(|scalar| original::adopt(&own, scalar).into()).into()
 }
 
 /// The types of the arrays within one of `data_type`. A dictionary's values lie apart, and are not among them.
@@ -157,7 +162,9 @@ pub(crate) fn foreign_properties(path: &Path, schema: &Schema) -> Result<Propert
     if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
         return Err(Error::bad_file(path, format!("it has two fields called {}", field.name())));
     }
-    let field = |field: &FieldRef| field_of_kind(field.name(), field.data_type().clone(), &Provenance::of(field).text);
+    let field = |field: &FieldRef| {
+        Arc::new(Provenance::from(Provenance::of(field).text).mark(original::forgotten(field).with_nullable(true)))
+    };
     Ok(Properties::unordered(schema_of(schema.fields().iter().map(field))))
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
-use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
-use cursorx_expr::{Bound, Expr, ExprKind, Needs, TextKind, Value, col, types};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
+use cursorx_expr::{Bound, Expr, ExprKind, Needs, Value, col, types};
 
 use super::accumulator::{end_value, extreme, sum};
 use super::finish::Finish;
@@ -16,7 +16,7 @@ use super::{Accumulator, Grouping, Groups, Partial, counter};
 use crate::batch::{Hidden, conform, new_batch, nullable_field, schema_of};
 use crate::encoding::KeyPart;
 use crate::error::{Error, Result};
-use crate::fields::{computed_field, field_of_kind, resolve_named};
+use crate::fields::{computed_field, picked_field, resolve_named};
 use crate::order::{check_orderable, sort_keys};
 use crate::plan::Properties;
 use crate::stream::{Stream, Task};
@@ -27,8 +27,8 @@ pub struct Aggregation {
     inputs: Vec<(Expr, InputColumn)>,
     reductions: Vec<Reduction>,
     holistic: Vec<Holistic>,
-    /// Each with the kind of the text that it gives.
-    aggregates: Vec<(Finish, TextKind)>,
+    /// Each with the field whose values it picks from, or else one of nulls.
+    aggregates: Vec<(Finish, FieldRef)>,
     /// The keys and then the aggregates, which the outputs are computed from.
     finished: SchemaRef,
     outputs: Vec<Bound>,
@@ -100,9 +100,9 @@ impl Aggregation {
         let key_fields =
             keys.iter().zip(0..).map(|((_, key), at)| computed_field(&Hidden::Key(at).name(), key, columns));
         let mut finished = key_fields.collect::<Result<Vec<_>>>()?;
-        for (at, (aggregate, kind)) in this.aggregates.iter().enumerate() {
+        for (at, (aggregate, source)) in this.aggregates.iter().enumerate() {
             let data_type = aggregate.apply(&no_states, 0)?.data_type().clone();
-            finished.push(field_of_kind(Hidden::Aggregate(at).name(), data_type, kind));
+            finished.push(picked_field(Hidden::Aggregate(at).name(), data_type, source));
         }
         this.finished = schema_of(finished);
         let bind = |expr: &Expr| {
@@ -161,8 +161,9 @@ impl Aggregation {
                 }
                 _ => return Ok(None),
             };
-            let picked = aggregate.map_or(Some(node), Aggregate::picks_from).map(|value| value.bind(columns)).transpose()?;
-            self.aggregates.push((finish, picked.map(|value| value.text_kind().clone()).unwrap_or_default()));
+            let picked = aggregate.map_or(Some(node), Aggregate::picks_from);
+            let source = picked.filter(|_| !matches!(finish, Finish::Midway(_))).map(|value| computed_field("", value, columns));
+            self.aggregates.push((finish, source.transpose()?.unwrap_or_else(|| nullable_field("", DataType::Null))));
             Ok(Some(Expr { span: node.span.clone(), ..Hidden::Aggregate(self.aggregates.len() - 1).column() }))
         })
     }

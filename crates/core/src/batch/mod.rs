@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use cursorx_expr::{Expr, Needs, types};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use cursorx_expr::{Expr, Needs, Provenance, original, types};
 
 pub use self::dictionaries::{PerDictionary, as_dictionary, same_entries};
 pub use self::hidden::{Hidden, line_field};
@@ -36,15 +36,20 @@ pub fn schema_of(fields: impl IntoIterator<Item = FieldRef>) -> SchemaRef {
 
 /// A batch of `rows` rows, which may have no columns. Text may be in either form, whatever `schema` says.
 pub fn new_batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let pairs = || schema.fields().iter().zip(&columns);
-    let is_as_stated = pairs().all(|(field, column)| field.data_type() == column.data_type());
+    let mut pairs = schema.fields().iter().zip(&columns);
+    let is_as_stated = pairs.all(|(field, column)| field.data_type() == column.data_type());
+    let schema = if is_as_stated { schema.clone() } else { Arc::new(Schema::new(as_found(schema.fields(), &columns))) };
+    Ok(RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+}
+
+/// `fields` with their text in the form that their `columns` have it in.
+fn as_found(fields: &Fields, columns: &[ArrayRef]) -> Fields {
     let as_found = |(field, column): (&FieldRef, &ArrayRef)| {
         let (stated, found) = (field.data_type(), column.data_type());
         let is_other_form = stated != found && types::logical(stated).equals_datatype(&types::logical(found));
-        if is_other_form { nullable_field(field.name(), found.clone()) } else { field.clone() }
+        if is_other_form { Arc::new(Field::clone(field).with_data_type(found.clone())) } else { field.clone() }
     };
-    let schema = if is_as_stated { schema.clone() } else { schema_of(pairs().map(as_found)) };
-    Ok(RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+    fields.iter().zip(columns).map(as_found).collect()
 }
 
 /// Where the field called `name` is, or an error that suggests a near miss.
@@ -64,11 +69,14 @@ pub fn check_unique(fields: &[FieldRef]) -> Result<()> {
     }
 }
 
-/// The fields of another program's `schema` under the types that we compute on.
+/// The fields of another program's `schema` under the types that we compute on. Each remembers its own.
 pub fn canonical_schema(schema: &Schema) -> SchemaRef {
-    let canonical =
-        |field: &FieldRef| nullable_field(field.name(), types::logical(&types::canonical(field.data_type())));
-    schema_of(schema.fields().iter().map(canonical))
+    schema_of(schema.fields().iter().map(|field| canonical_field(&original::forgotten(field))))
+}
+
+/// `field` under the type that we compute on. Any notes of its original that it has are believed.
+pub(crate) fn canonical_field(field: &Field) -> FieldRef {
+    Arc::new(Provenance::default().mark(original::adopt(field, types::canonical).with_nullable(true)))
 }
 
 /// The members of `fields` that `exprs` read.

@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Fields, SchemaRef};
 use cursorx_expr::types;
 
 use super::size::{bytes_at, widest_row};
-use super::{column_bytes, new_batch, same_entries, schema_of};
+use super::{as_found, column_bytes, new_batch, same_entries};
 use crate::encoding::dictionary_array;
 use crate::error::{Error, Result};
 
@@ -66,8 +66,8 @@ fn cast(column: &ArrayRef, to: &DataType, form: Dictionaries) -> Result<ArrayRef
         (from, DataType::Utf8) if form == Dictionaries::Keep && types::is_text(from) => Ok(column.clone()),
         (DataType::Struct(found), DataType::Struct(wanted)) => {
             let members = pick_columns(found, column.as_struct().columns(), wanted, form)?;
-            let members = new_batch(&schema_of(wanted.iter().cloned()), members, column.len())?;
-            Ok(Arc::new(records(members, column.nulls().cloned())?))
+            let fields = as_found(wanted, &members);
+            Ok(Arc::new(StructArray::try_new_with_length(fields, members, column.nulls().cloned(), column.len())?))
         }
         _ => Ok(types::cast_exact(&types::plain(column)?, to)?),
     }

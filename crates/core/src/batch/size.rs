@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Int32Type};
 
 /// Roughly what an array's own structs and allocations cost.
@@ -34,6 +34,10 @@ fn range_bytes(column: &dyn Array, rows: Range<usize>) -> usize {
         DataType::Dictionary(..) => {
             let values = column.as_any_dictionary().values();
             rows.len() * (column_bytes(values) / values.len().max(1))
+        }
+        DataType::RunEndEncoded(..) => {
+            let values = make_array(column.to_data().child_data()[1].clone());
+            rows.len() * (column_bytes(&values) / values.len().max(1))
         }
         DataType::Null | DataType::Boolean => rows.len() / 8,
         other => other.primitive_width().map_or_else(

@@ -1,12 +1,13 @@
 //! Arrow batches in and out.
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use arrow::error::ArrowError;
+use cursorx_expr::{Provenance, original};
 use parking_lot::Mutex;
 
 use super::Cursor;
-use crate::batch::{canonical_schema, check_unique, slices};
+use crate::batch::{canonical_schema, check_unique, conform, schema_of, slices};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::plan::{Properties, Pushdown, Scan};
@@ -25,31 +26,45 @@ impl Cursor {
         batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Result<Self> {
         check_unique(schema.fields())?;
-        let batches = Mutex::new(Some(Box::new(batches) as Items<_>));
-        Self::new(context, CallersBatches { context: context.clone(), fields: canonical_schema(&schema), batches })
+        Self::with_fields(context, canonical_schema(&schema), Box::new(batches))
+    }
+
+    /// As [`from_batches`](Self::from_batches), for `fields` that are ours already.
+    pub(super) fn with_fields(context: &Context, fields: SchemaRef, batches: Items<RecordBatch>) -> Result<Self> {
+        Self::new(context, CallersBatches { context: context.clone(), fields, batches: Mutex::new(Some(batches)) })
     }
 
     /// The rows as an Arrow reader. Guessed types are [`settled`](Self::settled) first, so its schema holds.
+    ///
+    /// A field that no expression has changed has the Arrow type and metadata that it came with.
     pub fn into_reader(self) -> Result<Batches> {
-        self.settled().map(Batches)
+        let cursor = self.settled()?;
+        let restored =
+            |field: &FieldRef| Provenance::from(Provenance::of(field).text).mark(original::restored(field)).into();
+        let schema = schema_of(cursor.schema().fields().iter().map(restored));
+        Ok(Batches { cursor, schema })
     }
 }
 
 /// A cursor as a [`RecordBatchReader`].
-pub struct Batches(Cursor);
+pub struct Batches {
+    cursor: Cursor,
+    schema: SchemaRef,
+}
 
 impl Iterator for Batches {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let restored = self.cursor.next_batch().transpose()?.and_then(|batch| conform(&batch, &self.schema));
         // An iterator that repeated its error would never end.
-        self.0.next_batch().inspect_err(|_| drop(self.0.take())).map_err(Into::into).transpose()
+        Some(restored.inspect_err(|_| drop(self.cursor.take())).map_err(Into::into))
     }
 }
 
 impl RecordBatchReader for Batches {
     fn schema(&self) -> SchemaRef {
-        self.0.schema().clone()
+        self.schema.clone()
     }
 }
 

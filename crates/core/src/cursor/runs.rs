@@ -101,7 +101,10 @@ impl Cursor {
             };
             let shared = runs.clone();
             let rest = std::iter::from_fn(move || shared.lock().next_batch().transpose());
-            visit(&key, Cursor::from_batches(&context, schema.clone(), first.into_iter().map(Ok).chain(rest))?)?;
+            visit(
+                &key,
+                Cursor::with_fields(&context, schema.clone(), Box::new(first.into_iter().map(Ok).chain(rest)))?,
+            )?;
             count += 1;
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, SchemaRef};
-use cursorx_expr::{Provenance, types};
+use cursorx_expr::{Provenance, original, types};
 
 use crate::batch::schema_of;
 use crate::error::{Error, Result};
@@ -27,7 +27,8 @@ pub fn union_fields(inputs: &[&Properties], names: &[String]) -> Result<SchemaRe
             let clash = || Error::wrong_types(&format!("one field, {},", field.name()), both);
             let data_type = types::common(both[0], both[1]).ok_or_else(clash)?;
             let provenance = Provenance::of(field).union(Provenance::of(other));
-            *field = Arc::new(provenance.mark(field.as_ref().clone().with_data_type(data_type)));
+            let widened = provenance.mark(field.as_ref().clone().with_data_type(data_type));
+            *field = Arc::new(original::united(widened, field, other));
         }
         if let Some(odd) = others.into_keys().min() {
             return Err(differ(odd));

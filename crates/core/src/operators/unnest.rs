@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
-use cursorx_expr::{Expr, ExprKind, Named, Needs, types};
+use cursorx_expr::{Expr, ExprKind, Named, Needs, original, types};
 
 use crate::batch::{Hidden, needs_of, new_batch, project, rows_per_batch, schema_of, take_within};
 use crate::error::{Error, Result};
@@ -49,7 +49,10 @@ impl Unnest {
         let own = if let DataType::Struct(fields) = &member { fields.to_vec() } else { Vec::new() };
         // Copies, since a member's field may be the very one that its parent has, and does not pass through.
         let own = own.into_iter().map(|field| Arc::new(field.as_ref().clone().with_nullable(true)));
-        let member = field_of_kind(Hidden::Member.name(), member, list.text_kind());
+        let mut member = field_of_kind(Hidden::Member.name(), member, list.text_kind());
+        if let DataType::List(source) = list.data_type() {
+            member = Arc::new(original::inherited(Arc::unwrap_or_clone(member), source));
+        }
         Ok(own.chain([member, Hidden::MemberPosition.field(DataType::Int64)]).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{Expr, Needs};
 
 use super::filter::{Filter, Predicate};
@@ -95,8 +96,10 @@ fn partition(plan: &Plan, traits: &Traits, predicates: Vec<Predicate>) -> (Vec<P
 fn unchanged_fields<'a>(plan: &'a Plan, traits: &Traits) -> impl Fn(&str) -> bool + use<'a> {
     let passed = plan.passed_fields(traits);
     let widened_from = if traits.is_union { &plan.0.inputs[..] } else { &[] };
-    let type_in =
-        |plan: &'a Plan, name: &str| plan.properties().fields.field_with_name(name).ok().map(|field| field.data_type());
+    let type_in = |plan: &'a Plan, name: &str| {
+        let field = plan.properties().fields.field_with_name(name).ok()?;
+        Some((field.data_type(), Subtype::of(field)))
+    };
     move |name| passed.contains(name) && widened_from.iter().all(|input| type_in(input, name) == type_in(plan, name))
 }
 

@@ -5,10 +5,12 @@ mod cursors;
 mod faults;
 mod files;
 mod grouping;
+mod instants;
 mod joins;
 mod lookalikes;
 mod model;
 mod names;
+mod original_types;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pipelines;

@@ -22,7 +22,9 @@ const UTC: [&str; 6] = ["UTC", "UCT", "GMT", "GMT0", "Universal", "Zulu"];
 /// The types to prepare `sql` with. Those of text and nulls are left to the server.
 pub(super) fn types(connection: &mut Connection, sql: &str, args: &[Value]) -> Outcome<Vec<Oid>> {
     let mut types: Vec<_> = args.iter().map(own_type).collect();
-    let is_open = |index: &usize| matches!(args[*index], Value::Float(_) | Value::DateTime(_) | Value::List(_));
+    let is_open = |index: &usize| {
+        matches!(args[*index], Value::Float(_) | Value::DateTime(_) | Value::Instant(_) | Value::List(_))
+    };
     let mut open: Vec<_> = (0..args.len()).filter(is_open).collect();
     if open.is_empty() {
         return Ok(types);
@@ -71,6 +73,7 @@ fn own_type(value: &Value) -> Oid {
         Value::Decimal { .. } => oid::NUMERIC,
         Value::Date(_) => oid::DATE,
         Value::DateTime(_) => oid::TIMESTAMP,
+        Value::Instant(_) => oid::TIMESTAMPTZ,
         Value::Time(_) => oid::TIME,
         Value::List(_) => oid::array_of(leaf_type(value)).unwrap_or(oid::TEXT_ARRAY),
         _ if blob_of(value).is_some() => oid::BYTEA,
@@ -111,6 +114,8 @@ fn choose(connection: &mut Connection, value: &Value, inferred: Option<Oid>) -> 
         (oid::INT4, Some(oid::INT2)) if leaves(value).all(|leaf| is_smallint(&leaf)) => oid::INT2,
         (oid::FLOAT8 | oid::INT4 | oid::INT8, Some(oid::NUMERIC)) => oid::NUMERIC,
         (oid::INT4, Some(wider @ (oid::INT8 | oid::FLOAT8))) => wider,
+        // As in an expression, a column without a zone is taken to be in UTC, and not in the zone of the session.
+        (oid::TIMESTAMPTZ, Some(oid::TIMESTAMP | oid::DATE)) => oid::TIMESTAMP,
         (oid::TIMESTAMP, Some(oid::TIMESTAMPTZ)) => oid::TIMESTAMPTZ,
         (oid::TIMESTAMP, Some(oid::TIMESTAMP | oid::DATE | oid::TEXT)) => own,
         (oid::TIMESTAMP, _) if !UTC.contains(&zone.strip_prefix("Etc/").unwrap_or(zone)) => return Ok(None),
@@ -150,7 +155,7 @@ pub(super) fn text(value: &Value, type_: Oid) -> Option<String> {
             format!("{{{}}}", (0..members.len()).map(member).collect::<Vec<_>>().join(","))
         }
         Value::Date(days) => dated(*days, ""),
-        Value::DateTime(micros) => {
+        Value::DateTime(micros) | Value::Instant(micros) => {
             // A `timestamp` ignores the offset.
             let time = format!(" {}+00", Value::Time(micros.rem_euclid(MICROS_PER_DAY)));
             dated(micros.div_euclid(MICROS_PER_DAY) as i32, &time)

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, Field as OurField, Schema};
 use cursorx_core::Result;
 use cursorx_core::engine::{Commit, Input, Stream};
-use cursorx_expr::types;
+use cursorx_expr::{original, types};
 use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend;
 
@@ -90,9 +90,10 @@ fn create(connection: &mut Connection, table: &TargetTable, name: &str, fields: 
     }
 }
 
-/// The type of a new column for `field`.
+/// The type of a new column for `field`: the nearest to the one that it came with.
 fn declaration(field: &OurField) -> String {
     use DataType::*;
+    let field = original::without_encodings(&original::restored(field));
     let name = match (field.data_type(), types::canonical(field.data_type())) {
         _ if field.extension_type_name() == Some("arrow.uuid") => "uuid",
         (Int8 | UInt8 | Int16, _) => "smallint",

@@ -43,7 +43,8 @@ impl Field {
             oid::FLOAT4 | oid::FLOAT8 => DataType::Float64,
             oid::BYTEA => DataType::Binary,
             oid::DATE => DataType::Date32,
-            oid::TIMESTAMP | oid::TIMESTAMPTZ => types::DATETIME,
+            oid::TIMESTAMP => types::DATETIME,
+            oid::TIMESTAMPTZ => types::TimeForm::INSTANT.datetime(),
             oid::TIME => types::TIME,
             _ => return None,
         })

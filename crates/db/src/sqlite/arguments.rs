@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
 use cursorx_core::{Error, Result, Value};
-use cursorx_expr::spelling::{parse_datetime, parse_time, write_datetime, write_time};
+use cursorx_expr::spelling::Moment;
 use rusqlite::Statement;
 use rusqlite::types::Value as Bound;
 
@@ -17,17 +17,17 @@ use crate::tokens::{Dialect, Tokens};
 pub(super) const BY_TIME: &str = "cursorx_time";
 
 pub(super) fn compare_times(left: &str, right: &str) -> Ordering {
-    match (parse_datetime(left.as_bytes()), parse_datetime(right.as_bytes())) {
-        (Some(left), Some(right)) => left.cmp(&right),
+    match (Moment::parse(left.as_bytes()), Moment::parse(right.as_bytes())) {
+        (Some(left), Some(right)) => left.total_nanos().cmp(&right.total_nanos()),
         _ => respelled(left.as_bytes()).cmp(&respelled(right.as_bytes())),
     }
 }
 
 fn respelled(text: &[u8]) -> Cow<'_, [u8]> {
     let mut spelling = Vec::new();
-    match (parse_datetime(text), parse_time(text)) {
-        (Some(micros), _) => write_datetime(&mut spelling, micros),
-        (_, Some(micros)) => write_time(&mut spelling, micros),
+    match (Moment::parse(text), Moment::parse_time(text)) {
+        (Some(moment), _) => Moment { is_instant: false, ..moment }.write(&mut spelling),
+        (_, Some(time)) => time.write_time(&mut spelling),
         _ => return text.into(),
     }
     spelling.into()

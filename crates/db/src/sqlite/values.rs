@@ -1,7 +1,7 @@
 //! SQLite's values as ours. Any cell may hold any type, whatever its column declares.
 
 use arrow::datatypes::DataType;
-use cursorx_expr::types;
+use cursorx_expr::types::{self, TimeForm};
 use rusqlite::types::ValueRef;
 
 use crate::cell::Cell;
@@ -11,15 +11,16 @@ pub(super) fn candidates(declared: &str) -> Vec<DataType> {
     use DataType::*;
     let mentions = |words: &[&str]| words.iter().any(|word| declared.contains(word));
     let scale = || declared.split_once(',')?.1.trim_matches([' ', ')']).parse::<i8>().ok();
+    let datetimes = TimeForm::ALL.map(TimeForm::datetime);
     let likely = match () {
         () if mentions(&["INT"]) => vec![Int64, Float64],
         () if mentions(&["CHAR", "CLOB", "TEXT"]) => vec![],
         () if mentions(&["REAL", "FLOA", "DOUB"]) => vec![Float64],
         () if mentions(&["BLOB"]) => return vec![Binary, Int64, Float64, Utf8],
         () if mentions(&["BOOL"]) => vec![Boolean, Int64, Float64],
-        () if mentions(&["DATETIME", "TIMESTAMP"]) => vec![types::DATETIME, Int64, Float64],
-        () if mentions(&["DATE"]) => vec![Date32, types::DATETIME, Int64, Float64],
-        () if mentions(&["TIME"]) => vec![types::TIME, Int64, Float64],
+        () if mentions(&["DATETIME", "TIMESTAMP"]) => [&datetimes[..], &[Int64, Float64]].concat(),
+        () if mentions(&["DATE"]) => [&[Date32], &datetimes[..], &[Int64, Float64]].concat(),
+        () if mentions(&["TIME"]) => vec![types::TIME, TimeForm::NANOS.time(), Int64, Float64],
         () if let Some(scale @ 0..=types::MAX_DIGITS) = scale() => vec![types::decimal(scale), Float64],
         () => vec![Null, Int64, Float64],
     };

@@ -1,11 +1,11 @@
 //! `+ - * / \ %` and negation.
 
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type};
 
 use super::{Cost, Node, Operand, digits, loops, mismatch};
 use crate::BinaryOp::{self, Add, Div, IntDiv, Mul, Rem, Sub};
 use crate::spelling::MICROS_PER_DAY;
-use crate::types::{self, DATETIME, Decimal, Kind, MAX_DIGITS, Rounding};
+use crate::types::{self, Decimal, Kind, MAX_DIGITS, Rounding};
 use crate::{Error, ErrorKind, Result, Value};
 
 pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
@@ -76,12 +76,10 @@ pub(crate) fn move_days(moment: Node, days: Node, direction: i64) -> Node {
 
 /// A datetime moved by `count` times `unit` microseconds.
 pub(crate) fn move_micros(moment: Node, count: Node, unit: i64) -> Node {
-    Node::strict(Cost::Fallible, [moment, count], DATETIME, move |[moment, count], rows| {
-        let moment = moment.values::<TimestampMicrosecondType>();
-        let count = count.ints();
-        rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
-            moment(row).checked_add(count(row).checked_mul(unit)?)
-        })
+    let (data_type, unit) = (moment.data_type().clone(), unit * moment.time_form().ticks_per_micro());
+    Node::strict(Cost::Fallible, [moment, count], data_type.clone(), move |[moment, count], rows| {
+        let (moment, count) = (moment.ticks(), count.ints());
+        rows.checked_ticks(&data_type, |row| moment(row).checked_add(count(row).checked_mul(unit)?))
     })
 }
 

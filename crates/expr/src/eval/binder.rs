@@ -1,9 +1,10 @@
 //! Walks a tree, resolves its names, and has each operator and function choose its kernel.
 
-use arrow::datatypes::{DataType, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::bound::{Input, find};
 use super::{Limit, Node, Slot, arithmetic, branch, compare, dictionary, mismatch, nested};
+use crate::original::Subtype;
 use crate::stack::deeper;
 use crate::syntax::field_at;
 use crate::types::{self, Kind};
@@ -122,7 +123,7 @@ impl<'a> Binder<'a> {
                 // A member of an input is an input itself, so that picking rows does not copy its siblings.
                 Ok(match self.inputs.iter().find(|input| value.as_slot() == Some(input.slot)) {
                     Some(record) => self.input([&record.path[..], &[(index, field.clone())]].concat()),
-                    None => nested::member(value.clone(), index, field.data_type()).of_kind(Provenance::of(field).text),
+                    None => giving(field, nested::member(value.clone(), index, field.data_type())),
                 })
             }
             _ => Err(mismatch(&format!(".{name}"), [&value])),
@@ -225,7 +226,7 @@ impl<'a> Binder<'a> {
         };
         let member_type = nested::member_type(".(x)", &list)?;
         let slots @ [member, position] = [self.new_slot(), self.new_slot()];
-        let member = Node::slot(member, member_type).of_kind(list.text_kind.clone());
+        let member = Node::slot(member, member_type).of_kind(list.text_kind.clone()).of_subtype(list.subtype);
         let body = within(self, member, Some(Node::slot(position, DataType::Int64)))?;
         let text_kind = body.text_kind.clone();
         Ok(nested::map(list, slots, body).of_kind(text_kind))
@@ -267,7 +268,7 @@ impl<'a> Binder<'a> {
             self.inputs.len() - 1
         });
         let input = &self.inputs[index];
-        Node::slot(input.slot, input.data_type.clone()).of_kind(Provenance::of(input.field()).text)
+        giving(input.field(), Node::slot(input.slot, input.data_type.clone()))
     }
 
     /// A node that reads `value` back after `locals` were computed.
@@ -276,7 +277,8 @@ impl<'a> Binder<'a> {
             return value;
         }
         let slot = self.new_slot();
-        let stored = Node::slot(slot, value.data_type().clone()).of_kind(value.text_kind.clone());
+        let stored =
+            Node::slot(slot, value.data_type().clone()).of_kind(value.text_kind.clone()).of_subtype(value.subtype);
         locals.push((slot, value));
         stored
     }
@@ -292,4 +294,9 @@ impl<'a> Binder<'a> {
         let input = self.inputs.iter().find(|input| input.slot == slot)?;
         types::is_text(&input.data_type).then_some(slot)
     }
+}
+
+/// `node`, with what is known of the `field` whose values it gives.
+fn giving(field: &Field, node: Node) -> Node {
+    node.of_kind(Provenance::of(field).text).of_subtype(Subtype::of(field))
 }

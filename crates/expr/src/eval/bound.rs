@@ -93,7 +93,7 @@ impl Bound {
 
     /// The value, if the expression names no field and cannot fail.
     pub fn constant(&self) -> Option<Value> {
-        self.root.value().filter(|_| self.is_constant)
+        self.root.value().filter(|_| self.is_constant).map(|value| self.root.subtype.detach(value))
     }
 
     fn load(&self, batch: &RecordBatch, limit: usize) -> Result<Frame> {

@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::{Cost, Node};
+use crate::original::Subtype;
 use crate::spelling::parse_float;
 use crate::types::{self, Decimal, Kind};
 use crate::{Error, Result, Value};
@@ -87,9 +88,18 @@ impl Node {
 
     /// Constant text as the date, datetime or time that it spells. Other nodes stay as they are.
     pub(crate) fn read_as_temporal(self) -> Node {
-        let candidates =
-            if self.kind() == Kind::Text { &[DataType::Date32, types::DATETIME, types::TIME][..] } else { &[] };
-        candidates.iter().find_map(|data_type| self.exact_constant(data_type)).unwrap_or(self)
+        let Some(Value::Text(text)) = self.value() else { return self };
+        let Some(value) = Value::parse_temporal(&text) else { return self };
+        let is_plain = matches!(value, Value::DateTime(_));
+        self.exact_constant(&DataType::Date32).filter(|_| is_plain).unwrap_or_else(|| Node::literal(value))
+    }
+
+    /// A constant as what it means beside the values of `other`. Other nodes stay as they are.
+    pub(crate) fn beside_subtype(self, other: &Node) -> Node {
+        match self.as_constant() {
+            Some(row) if other.subtype != Subtype::Plain => Node::constant(other.subtype.read(row)),
+            _ => self,
+        }
     }
 
     /// The node as an argument that must be text, which a number is by its digits.

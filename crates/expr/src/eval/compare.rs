@@ -10,9 +10,10 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::*;
 
 use super::arithmetic::decimal_constants;
+use super::operand::Values;
 use super::texts::Literal;
-use super::{Cost, Node, Operand, Rows, booleans, digits, loops, member_column, mismatch};
-use crate::types::{self, DATETIME, Kind};
+use super::{Cost, Node, Operand, Rows, booleans, digits, foreign, loops, member_column, mismatch};
+use crate::types::{self, DATETIME, Kind, TimeForm};
 use crate::{BinaryOp, Result, Value};
 
 pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
@@ -28,11 +29,17 @@ pub(crate) fn bind(op: BinaryOp, left: Node, right: Node) -> Result<Node> {
     if is_misused(&left, &right) || is_misused(&right, &left) {
         return Err(mismatch(op.symbol(), [&left, &right]));
     }
-    let [left, right] = align(op.symbol(), left, right)?;
-    let is_nested = matches!(left.kind(), Kind::List | Kind::Record);
-    if is_nested && !is_equality {
+    let is_unordered = |x: &Node, other: &Node| match (x.kind(), other.kind()) {
+        (Kind::List | Kind::Record, _) => true,
+        (Kind::Other, Kind::Text) => !foreign::is_ordered_as_spelled(x.data_type()),
+        (Kind::Other, _) => !foreign::is_ordered(x.data_type()),
+        _ => false,
+    };
+    if !is_equality && (is_unordered(&left, &right) || is_unordered(&right, &left)) {
         return Err(mismatch(op.symbol(), [&left, &right]));
     }
+    let [left, right] = align(op.symbol(), left, right)?;
+    let is_nested = matches!(left.kind(), Kind::List | Kind::Record);
     // Members of different types are converted as they are compared.
     let cost = match is_nested {
         true if left.data_type() == right.data_type() => Cost::High,
@@ -67,23 +74,23 @@ fn null_test(x: Node, wants_null: bool) -> Node {
 
 /// Checks that the operands can be compared, and gives them one type where that changes no answer.
 pub(crate) fn align(operation: &str, left: Node, right: Node) -> Result<[Node; 2]> {
-    let (left, right) = decimal_constants(left, right);
+    let adapted = |x: &Node, other: &Node| foreign::beside(x.clone().beside_subtype(other), other);
+    let (left, right) = decimal_constants(adapted(&left, &right), adapted(&right, &left));
     let left = read_beside(left, &right);
     let right = read_beside(right, &left);
-    let is_foreign = left.kind() == Kind::Other || right.kind() == Kind::Other;
-    if is_foreign || types::common(left.data_type(), right.data_type()).is_none() {
+    if types::common(left.data_type(), right.data_type()).is_none() {
         return Err(mismatch(operation, [&left, &right]));
     }
     // Rounding an integer to a float cannot carry it past a float below 2^53.
     let is_small_float = |x: &Node| matches!(x.value(), Some(Value::Float(float)) if float.abs() < 2f64.powi(53));
-    Ok(if left.kind() == right.kind() {
+    Ok(if left.kind() == right.kind() && left.time_form().has_nanos == right.time_form().has_nanos {
         [left, right]
     } else if let Some(right) = right.exact_constant(left.data_type()) {
         [left, right]
     } else if let Some(left) = left.exact_constant(right.data_type()) {
         [left, right]
     } else if left.kind().is_temporal() {
-        [left.convert(&DATETIME), right.convert(&DATETIME)]
+        [left, right].map(|x| if x.kind() == Kind::Date { x.convert(&DATETIME) } else { x })
     } else if is_small_float(&left) && right.kind() == Kind::Int || is_small_float(&right) && left.kind() == Kind::Int {
         [left.convert(&DataType::Float64), right.convert(&DataType::Float64)]
     } else {
@@ -93,11 +100,12 @@ pub(crate) fn align(operation: &str, left: Node, right: Node) -> Result<[Node; 2
 
 /// Text beside a date, datetime or time is read as one. Text that is none fails only in a row that reaches it.
 fn read_beside(text: Node, other: &Node) -> Node {
-    match (text.kind(), other.kind()) {
-        (Kind::Text, Kind::Date | Kind::DateTime) => text.convert(&DATETIME),
-        (Kind::Text, Kind::Time) => text.convert(&types::TIME),
-        _ => text,
+    if text.kind() != Kind::Text || !other.kind().is_temporal() {
+        return text;
     }
+    let form =
+        if text.as_constant().is_some() { text.clone().read_as_temporal().time_form() } else { other.time_form() };
+    text.convert(&if other.kind() == Kind::Time { form.time() } else { form.datetime() })
 }
 
 /// The rows in which the operands are equal or both null.
@@ -122,8 +130,7 @@ fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Re
         (Kind::Null, _) | (_, Kind::Null) => BooleanBuffer::new_unset(len),
         (Kind::Int, Kind::Int) => pair.ordered::<Int64Type>(),
         (Kind::Date, Kind::Date) => pair.ordered::<Date32Type>(),
-        (Kind::DateTime, Kind::DateTime) => pair.ordered::<TimestampMicrosecondType>(),
-        (Kind::Time, Kind::Time) => pair.ordered::<Time64MicrosecondType>(),
+        (Kind::DateTime, Kind::DateTime) | (Kind::Time, Kind::Time) => pair.moments(),
         (Kind::Decimal(a), Kind::Decimal(b)) if a == b => pair.decimals(),
         (Kind::Float, Kind::Float) => pair.floats(),
         (Kind::Float, _) => {
@@ -142,8 +149,11 @@ fn relation(wanted: Ordering, left: &Operand, right: &Operand, len: usize) -> Re
             pair.by_row(|row| left(row).compare(right(row)))
         }
         (Kind::Date | Kind::DateTime, _) => {
-            let [left, right] = [left, right].map(|x| x.try_map(|array| types::cast_exact(array, &DATETIME)));
-            relation(wanted, &left?, &right?, len)?
+            let widen = |x: &Operand| match x.kind() {
+                Kind::Date => x.try_map(|array| types::cast_exact(array, &DATETIME)),
+                _ => Ok(x.clone()),
+            };
+            Pair { left: &widen(left)?, right: &widen(right)?, ..pair }.moments()
         }
         (Kind::Text, _) => {
             Pair { left: &left.try_map(types::plain)?, right: &right.try_map(types::plain)?, ..pair }.texts()
@@ -181,7 +191,23 @@ impl Pair<'_> {
     }
 
     fn ordered<T: ArrowPrimitiveType>(self) -> BooleanBuffer {
-        let (left, right) = (self.left.typed::<T>(), self.right.typed::<T>());
+        self.by_value(self.left.typed::<T>(), self.right.typed::<T>())
+    }
+
+    fn moments(self) -> BooleanBuffer {
+        let has_nanos = |x: &Operand| TimeForm::of(x.array.data_type()).has_nanos;
+        if has_nanos(self.left) != has_nanos(self.right) {
+            let (left, right) = (self.left.moments(), self.right.moments());
+            return self.by_row(|row| left(row).total_nanos().cmp(&right(row).total_nanos()));
+        }
+        let ticks = [self.left, self.right].map(|x| types::ticks(&x.array));
+        let values = |at: usize, x: &Operand| {
+            if x.is_scalar() { Values::Scalar(ticks[at][0]) } else { Values::Column(&ticks[at]) }
+        };
+        self.by_value(values(0, self.left), values(1, self.right))
+    }
+
+    fn by_value<T: Copy + PartialOrd>(self, left: Values<T>, right: Values<T>) -> BooleanBuffer {
         match self.wanted {
             Ordering::Equal => loops::bitmap(left, right, self.len, |a, b| a == b),
             _ => loops::bitmap(left, right, self.len, |a, b| a < b),

@@ -9,6 +9,7 @@ pub(crate) mod compare;
 mod cost;
 mod dictionary;
 pub(crate) mod digits;
+mod foreign;
 mod frame;
 mod limit;
 pub(crate) mod loops;

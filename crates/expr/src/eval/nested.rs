@@ -9,6 +9,7 @@ use arrow::compute::{concat, interleave, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, UInt32Type};
 
 use super::{Cost, Limit, Node, Operand, Rows, Slot, mismatch, unify};
+use crate::original::Subtype;
 use crate::size::stored_bytes;
 use crate::{Error, ErrorKind, Result, types};
 
@@ -173,8 +174,8 @@ pub(super) fn map(list: Node, slots: [Slot; 2], body: Node) -> Node {
 
 /// The member at `position`, from 1, or from the end if negative; null where there is none.
 pub(crate) fn index(list: Node, position: Node) -> Result<Node> {
-    let data_type = member_type("(i)", &list)?;
-    Ok(Node::strict(Cost::High, [list, position.integer("(i)")?], data_type, |[list, position], rows| {
+    let (data_type, subtype) = (member_type("(i)", &list)?, list.subtype);
+    let member = Node::strict(Cost::High, [list, position.integer("(i)")?], data_type, |[list, position], rows| {
         let lists = list.array.as_list::<i32>();
         let position = position.ints();
         let limit = rows.limit;
@@ -185,7 +186,21 @@ pub(crate) fn index(list: Node, position: Node) -> Result<Node> {
             place.map(|place| place as u32)
         })?;
         pick(lists.values(), &places, limit)
-    }))
+    });
+    Ok(member.of_subtype(subtype))
+}
+
+/// The keys and the values of each map, as two lists.
+pub(crate) fn keys_and_values(maps: &Node, entries: &Fields) -> [Node; 2] {
+    [0, 1].map(|side| {
+        let member_type = types::canonical(entries[side].data_type());
+        let lists = Node::strict(Cost::High, [maps.clone()], types::list(&member_type), move |[maps], rows| {
+            let maps = maps.array.as_map();
+            let values = types::cast_exact(maps.entries().column(side), &member_type)?;
+            Members { offsets: maps.offsets().clone(), values, nulls: rows.nulls }.into_list()
+        });
+        lists.of_subtype(Subtype::of(&entries[side]))
+    })
 }
 
 /// The `values` at `places`, which may all be null when there are no values.

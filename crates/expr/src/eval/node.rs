@@ -8,8 +8,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
 use super::{Cost, Frame, Limit, Operand, Rows, Slot};
+use crate::original::Subtype;
 use crate::stack::deeper;
-use crate::types::Kind;
+use crate::types::{Kind, TimeForm};
 use crate::{Result, Span, TextKind, Value};
 
 /// A typed expression. Cloning shares the kernel.
@@ -25,6 +26,8 @@ pub(crate) struct Node {
     pub(super) span: Option<Span>,
     /// What the readers found in the fields whose text it gives.
     pub(crate) text_kind: TextKind,
+    /// That of the field whose values it gives.
+    pub(crate) subtype: Subtype,
 }
 
 #[derive(Clone)]
@@ -56,6 +59,7 @@ impl Node {
             per_entry_of: None,
             span: None,
             text_kind: TextKind::Plain,
+            subtype: Subtype::Plain,
         }
     }
 
@@ -131,7 +135,7 @@ impl Node {
         if locals.is_empty() {
             return body;
         }
-        let text_kind = body.text_kind.clone();
+        let (text_kind, subtype) = (body.text_kind.clone(), body.subtype);
         let slots: Vec<_> = locals.iter().map(|(slot, _)| *slot).collect();
         let operands: Vec<_> = locals.iter().map(|(_, node)| node).chain([&body]).cloned().collect();
         let node = Self::computed(Cost::Low, &operands, body.data_type.clone(), move |frame| {
@@ -141,12 +145,16 @@ impl Node {
             }
             body.array(&frame)
         });
-        node.providing(&slots).of_kind(text_kind)
+        node.providing(&slots).of_kind(text_kind).of_subtype(subtype)
     }
 
     /// The node with this kind of text, in place of the one that it took from its operands.
     pub(crate) fn of_kind(self, text_kind: TextKind) -> Self {
         Self { text_kind, ..self }
+    }
+
+    pub(crate) fn of_subtype(self, subtype: Subtype) -> Self {
+        Self { subtype, ..self }
     }
 
     /// Notes that this node fills `slots` for its operands, and so does not read them.
@@ -164,7 +172,7 @@ impl Node {
         if self.is_leaf() || !self.reads.is_empty() {
             return Ok(self.clone());
         }
-        self.array(&Frame::new(1, limit)).map(Self::constant)
+        self.array(&Frame::new(1, limit)).map(|row| Self::constant(row).of_subtype(self.subtype))
     }
 
     /// Keeps this node and those above it from being folded, by making it read a slot that no column has.
@@ -179,6 +187,10 @@ impl Node {
 
     pub(crate) fn kind(&self) -> Kind {
         Kind::of(&self.data_type)
+    }
+
+    pub(crate) fn time_form(&self) -> TimeForm {
+        TimeForm::of(&self.data_type)
     }
 
     pub(crate) fn reads(&self) -> &BTreeSet<Slot> {

@@ -8,7 +8,8 @@ use arrow::datatypes::{Decimal128Type, Int64Type};
 
 use super::Limit;
 use crate::Result;
-use crate::types::{Decimal, Kind};
+use crate::spelling::Moment;
+use crate::types::{self, Decimal, Kind, TimeForm};
 
 /// A column or a scalar. The typed accessors rely on the binder's checks.
 #[derive(Clone)]
@@ -76,6 +77,17 @@ impl Operand {
 
     pub(crate) fn ints(&self) -> impl Fn(usize) -> i64 {
         self.values::<Int64Type>()
+    }
+
+    /// The values of a datetime or time operand, in its own form.
+    pub(crate) fn ticks(&self) -> impl Fn(usize) -> i64 {
+        let ticks = types::ticks(&self.array);
+        move |row| ticks[self.index(row)]
+    }
+
+    pub(crate) fn moments(&self) -> impl Fn(usize) -> Moment {
+        let (ticks, form) = (self.ticks(), TimeForm::of(self.array.data_type()));
+        move |row| form.moment(ticks(row))
     }
 
     /// The values of an integer or decimal operand.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::{Limit, Operand, text_column};
+use crate::types::retyped;
 use crate::{Error, Result};
 
 /// The rows of a kernel's result, and which of them are null already.
@@ -87,6 +88,19 @@ impl Rows {
             }
         }
         Ok(self.without(&missing).column::<T>(data_type, values))
+    }
+
+    /// As [`checked`](Self::checked), for datetimes or times in any form.
+    pub(crate) fn checked_ticks(self, data_type: &DataType, value: impl Fn(usize) -> Option<i64>) -> Result<ArrayRef> {
+        self.try_ticks(data_type, |row| value(row).map(Some).ok_or_else(|| Error::overflow(data_type)))
+    }
+
+    pub(crate) fn try_ticks(
+        self,
+        data_type: &DataType,
+        value: impl FnMut(usize) -> Result<Option<i64>>,
+    ) -> Result<ArrayRef> {
+        retyped(&self.try_values::<Int64Type>(&DataType::Int64, value)?, data_type)
     }
 
     /// A text column; `write` appends the text of a row, which is not much longer than its operands.

@@ -48,6 +48,7 @@ fn order(left: &Value, right: &Value) -> Option<Ordering> {
     match (left, right) {
         (Value::Int(a), Value::Int(b))
         | (Value::DateTime(a), Value::DateTime(b))
+        | (Value::Instant(a), Value::Instant(b))
         | (Value::Time(a), Value::Time(b)) => Some(a.cmp(b)),
         (Value::Date(a), Value::Date(b)) => Some(a.cmp(b)),
         (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),

@@ -8,8 +8,8 @@ use arrow::datatypes::*;
 use foldhash::HashMap;
 
 use crate::eval::{Cost, Node, Operand, Rows, booleans, compare};
-use crate::types::{self, DATETIME, Kind, TIME};
-use crate::{BinaryOp, Result, spelling};
+use crate::types::{self, DATETIME, Kind, TIME, TimeForm};
+use crate::{BinaryOp, Result, Value, spelling};
 
 /// Up to this many constants are each compared with the whole column, in vectorised passes; more are hashed.
 pub(super) const MAX_COMPARED: usize = 6;
@@ -33,11 +33,16 @@ pub(super) enum Answer {
 /// has no exact counterpart there, such as 2.5 among integers, equals no row and is left out. `None` means that
 /// the type cannot be hashed.
 pub(super) fn search(constants: &[ArrayRef], wanted: &Node, answer: Answer) -> Result<Option<Node>> {
+    let constants: Vec<_> = constants.iter().map(|part| wanted.subtype.read(part)).collect();
     let present = || constants.iter().filter(|part| part.logical_null_count() < part.len());
     for part in present() {
         // The comparison is bound only for its type errors.
         let first = Rows::of(part).valid().next().unwrap_or(0);
         compare::bind(BinaryOp::Eq, wanted.clone(), Node::constant(part.slice(first, 1)))?;
+    }
+    // Text would be read in microseconds below.
+    if present().any(|part| TimeForm::of(part.data_type()).has_nanos) && wanted.kind() == Kind::Text {
+        return Ok(None);
     }
     let kinds: Vec<_> = present().map(|part| Kind::of(part.data_type())).collect();
     let wanted = match (wanted.kind(), kinds.iter().any(|kind| kind.is_temporal())) {
@@ -51,7 +56,7 @@ pub(super) fn search(constants: &[ArrayRef], wanted: &Node, answer: Answer) -> R
     }
     let mut index = Index { runs: Vec::new(), null_position: None, wanted, answer };
     let mut before = 0;
-    for part in constants {
+    for part in &constants {
         index.add(part, before, &data_type)?;
         before += part.len();
     }
@@ -59,8 +64,7 @@ pub(super) fn search(constants: &[ArrayRef], wanted: &Node, answer: Answer) -> R
         Kind::Int => index.of_numbers::<Int64Type, _>(|int| int),
         Kind::Decimal(_) => index.of_numbers::<Decimal128Type, _>(|digits| digits),
         Kind::Date => index.of_numbers::<Date32Type, _>(|days| days),
-        Kind::DateTime => index.of_numbers::<TimestampMicrosecondType, _>(|micros| micros),
-        Kind::Time => index.of_numbers::<Time64MicrosecondType, _>(|micros| micros),
+        Kind::DateTime | Kind::Time => index.of_moments(),
         // All NaNs are one value, and adding zero turns -0.0 into 0.0.
         Kind::Float => index.of_numbers::<Float64Type, _>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }.to_bits()),
         Kind::Text => index.of_texts(),
@@ -92,15 +96,18 @@ impl Index {
         let rows = Rows::of(part);
         let first_null = (0..part.len()).find(|row| !rows.is_valid(*row));
         self.null_position = self.null_position.or(first_null.map(|row| (before + row + 1) as i64));
-        // Text that is no date is an error, as in a comparison, and not just a miss.
-        let part = match (Kind::of(part.data_type()), Kind::of(to)) {
-            (Kind::Text, Kind::Date | Kind::DateTime) => types::cast_exact(part, &DATETIME)?,
-            (Kind::Text, Kind::Time) => types::cast_exact(part, &TIME)?,
-            _ => part.clone(),
-        };
-        match types::cast_exact(&part, to) {
+        match types::cast_exact(part, to) {
             Ok(all) => self.runs.push((all, before)),
-            Err(_) => {
+            Err(error) => {
+                // Text that is no date is an error, as in a comparison, and not just a miss.
+                let is_misspelt = |text| {
+                    let is_time = |value: Value| Kind::of(&value.data_type()) == Kind::Time;
+                    Value::parse_temporal(text).map(is_time) != Some(Kind::of(to) == Kind::Time)
+                };
+                let is_read = types::is_text(part.data_type()) && Kind::of(to).is_temporal();
+                if is_read && rows.valid().filter_map(|row| types::text_at(part, row)).any(is_misspelt) {
+                    return Err(error);
+                }
                 let exact = |row| Some((types::cast_exact(&part.slice(row, 1), to).ok()?, before + row));
                 self.runs.extend(rows.valid().filter_map(exact));
             }
@@ -127,6 +134,14 @@ impl Index {
         self.into_node(move |x, probe| {
             let x = x.values::<T>();
             probe.run(|row| positions.get(&key(x(row))).copied())
+        })
+    }
+
+    fn of_moments(self) -> Node {
+        let positions = self.positions(|run, row| types::ticks(run)[row]);
+        self.into_node(move |x, probe| {
+            let x = x.ticks();
+            probe.run(|row| positions.get(&x(row)).copied())
         })
     }
 

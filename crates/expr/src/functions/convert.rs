@@ -7,8 +7,11 @@ use arrow::datatypes::*;
 
 use super::{CallSite, dates};
 use crate::eval::{Cost, Node, mismatch};
-use crate::spelling::{self, MICROS_PER_DAY, NumberPattern, Pattern, days_from_civil, split_micros, time_of_day};
-use crate::types::{self, DATETIME, Decimal, Kind, Rounding, TIME};
+use crate::original::Subtype;
+use crate::spelling::{
+    self, MICROS_PER_DAY, Moment, NumberPattern, Pattern, days_from_civil, split_micros, time_of_day,
+};
+use crate::types::{self, DATETIME, Decimal, Kind, Rounding, TimeForm};
 use crate::{Error, Result, Value};
 
 /// The scale of `decimal(x)` where `x` is a column of floats or texts, which does not say how many places it has.
@@ -102,9 +105,9 @@ pub(super) fn string(site: &mut CallSite) -> Result<Node> {
         (Kind::Null, _) | (_, None) => spelled(x),
         (kind, Some(format)) if kind.is_temporal() => {
             let pattern = Pattern::new(&format)?;
-            Node::strict(Cost::Fallible, [dates::micros("string", x)?], DataType::Utf8, move |[x], rows| {
-                let x = x.values::<TimestampMicrosecondType>();
-                rows.texts(|row, out| pattern.write(out, x(row)))
+            Node::strict(Cost::Fallible, [dates::datetime("string", x)?], DataType::Utf8, move |[x], rows| {
+                let x = x.moments();
+                rows.texts(|row, out| pattern.write_moment(out, x(row)))
             })
         }
         (kind, Some(format)) if kind.is_number() => {
@@ -129,6 +132,7 @@ pub(super) fn spelled(x: Node) -> Node {
     if x.kind() == Kind::Text {
         return x.convert(&DataType::Utf8);
     }
+    let x = if x.kind() == Kind::Float && x.subtype == Subtype::Float32 { x.convert(&DataType::Float32) } else { x };
     let node = Node::strict(Cost::High, [x], DataType::Utf8, |[x], rows| types::to_text(&x.array, rows.limit));
     node.folded().unwrap_or(node)
 }
@@ -149,40 +153,42 @@ pub(super) fn datetime(site: &mut CallSite) -> Result<Node> {
         }
         args => return moment(site, args, Kind::DateTime),
     };
-    Ok(Node::strict(Cost::Fallible, [date, time], DATETIME, |[date, time], rows| {
+    let form = time.time_form();
+    Ok(Node::strict(Cost::Fallible, [date, time], form.datetime(), move |[date, time], rows| {
         let date = date.values::<Date32Type>();
-        let time = time.values::<Time64MicrosecondType>();
-        rows.checked::<TimestampMicrosecondType>(&DATETIME, |row| {
-            i64::from(date(row)).checked_mul(MICROS_PER_DAY)?.checked_add(time(row))
+        let time = time.ticks();
+        rows.checked_ticks(&form.datetime(), |row| {
+            i64::from(date(row)).checked_mul(MICROS_PER_DAY * form.ticks_per_micro())?.checked_add(time(row))
         })
     }))
 }
 
 pub(super) fn time(site: &mut CallSite) -> Result<Node> {
-    match &site.all()?[..] {
-        [x] if x.kind() == Kind::Time => Ok(x.clone()),
-        [x] if x.kind() == Kind::Text => Ok(read::<Time64MicrosecondType>(x.clone(), TIME, |text| {
-            Ok(spelling::parse_time(text.as_bytes()).or_else(|| {
-                loose_datetime(text)
-                    .or_else(|| loose_datetime(&format!("1970-1-1 {text}")))
-                    .map(|micros| split_micros(micros).1)
-            }))
-        })),
-        [hour, minute, second] => time_of("time", [hour, minute, second]),
-        args => Ok(dates::map::<TimestampMicrosecondType, Time64MicrosecondType>(
-            moment(site, args, Kind::Time)?,
-            |micros| split_micros(micros).1,
-        )),
-    }
+    let moment = match &site.all()?[..] {
+        [x] if x.kind() == Kind::Time => return Ok(x.clone()),
+        [x] if x.kind() == Kind::Text => read_moments(x.clone(), form_of_constant(x), Kind::Time, |text| {
+            Moment::parse_time(text.as_bytes())
+                .or_else(|| loose_datetime(text))
+                .or_else(|| loose_datetime(&format!("1970-1-1 {text}")))
+        }),
+        [hour, minute, second] => return time_of("time", [hour, minute, second]),
+        args => moment(site, args, Kind::Time)?,
+    };
+    let form = moment.time_form();
+    Ok(Node::strict(Cost::High, [moment], form.time(), move |[moment], rows| {
+        let moment = moment.moments();
+        rows.checked_ticks(&form.time(), |row| {
+            form.ticks(Moment { micros: split_micros(moment(row).micros).1, ..moment(row) })
+        })
+    }))
 }
 
 /// The datetime that `x` or `s,format` stands for; a number counts milliseconds since 1970.
 fn moment(site: &CallSite, args: &[Node], result: Kind) -> Result<Node> {
-    type T = TimestampMicrosecondType;
     match args {
         // A field with advice holds dates that are spelled in another way, which would all become null.
         [x] if x.kind() == Kind::Text && !x.text_kind.is_lookalike() => {
-            Ok(read::<T>(x.clone(), DATETIME, |text| Ok(loose_datetime(text))))
+            Ok(read_moments(x.clone(), form_of_constant(x), result, loose_datetime))
         }
         [x] if x.kind().is_number() => {
             let epoch = Node::literal(Value::DateTime(0));
@@ -191,15 +197,43 @@ fn moment(site: &CallSite, args: &[Node], result: Kind) -> Result<Node> {
         // A reader may have recognised the column already, so that there is nothing left to parse.
         [x, format] if x.kind().is_temporal() => {
             check_spells(site, &site.constant_text(format, "the format")?, x.kind(), result)?;
-            dates::micros(site.name(), x.clone())
+            dates::datetime(site.name(), x.clone())
         }
-        [x] => dates::micros(site.name(), x.clone()),
+        [x] => dates::datetime(site.name(), x.clone()),
         [text, format] => {
             let pattern = Pattern::new(&site.constant_text(format, "the format")?)?;
-            Ok(read::<T>(text.clone().text(site.name())?, DATETIME, move |text| Ok(pattern.parse(text.as_bytes()))))
+            let (text, form) = (text.clone().text(site.name())?, pattern.form());
+            Ok(read_moments(text, form, result, move |text| pattern.parse_moment(text.as_bytes())))
         }
         _ => Err(site.usage()),
     }
+}
+
+/// The form of the datetime or time that constant text spells. What a column will hold is not known.
+fn form_of_constant(text: &Node) -> TimeForm {
+    let value = text.value().and_then(|text| Value::parse_temporal(text.as_str()?.trim_ascii()));
+    value.map_or(TimeForm::PLAIN, |value| TimeForm::of(&value.data_type()))
+}
+
+/// Parses each text as a datetime of this `form`, for a `result` that may need only its date.
+fn read_moments(
+    text: Node,
+    form: TimeForm,
+    result: Kind,
+    parse: impl Fn(&str) -> Option<Moment> + Send + Sync + 'static,
+) -> Node {
+    let form = if result == Kind::Date { TimeForm::PLAIN } else { form };
+    let ticks = move |text: &str| {
+        let Some(moment) = parse(text) else { return Ok(None) };
+        let nanos = if result == Kind::Date { 0 } else { moment.nanos };
+        let hint = || format!("{text} does not fit: a format with SSSSSSSSS reads nanoseconds, from 1678 to 2261");
+        let ticks = form.ticks(Moment { nanos, is_instant: false, ..moment });
+        ticks.map(Some).ok_or_else(|| Error::overflow(&DATETIME).with_hint(hint()))
+    };
+    Node::strict(Cost::Fallible, [text], form.datetime(), move |[text], rows| {
+        let text = text.texts();
+        rows.try_ticks(&form.datetime(), |row| ticks(text(row).trim_ascii()))
+    })
 }
 
 /// Checks a `format` that is given with a `value` which is no longer text.
@@ -227,13 +261,12 @@ fn check_spells(site: &CallSite, format: &str, value: Kind, result: Kind) -> Res
 }
 
 /// A datetime in the standard spelling, or with slashes or without leading zeros.
-fn loose_datetime(text: &str) -> Option<i64> {
+fn loose_datetime(text: &str) -> Option<Moment> {
     static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
         let with_times = |date| ["", " HH:mm:ss", " HH:mm"].map(|time| Pattern::new(&format!("{date}{time}")));
         ["yyyy-MM-dd", "yyyy/MM/dd"].into_iter().flat_map(with_times).flatten().collect()
     });
-    spelling::parse_datetime(text.as_bytes())
-        .or_else(|| PATTERNS.iter().find_map(|pattern| pattern.parse(text.as_bytes())))
+    Moment::parse(text.as_bytes()).or_else(|| PATTERNS.iter().find_map(|pattern| pattern.parse_moment(text.as_bytes())))
 }
 
 fn date_of(function: &str, parts: [&Node; 3]) -> Result<Node> {

@@ -1,16 +1,17 @@
 //! Functions of dates, datetimes and times.
 
 use arrow::array::{ArrowPrimitiveType, AsArray};
-use arrow::datatypes::{DataType, Date32Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, Int64Type, TimestampMicrosecondType, TimestampNanosecondType};
 use chrono::Utc;
 
 use super::CallSite;
 use crate::eval::arithmetic::{self, move_days, move_micros};
 use crate::eval::{Cost, Node, loops, mismatch};
 use crate::spelling::{
-    MICROS_PER_DAY, MICROS_PER_SECOND, civil_from_days, clock, days_from_civil, days_in_month, split_micros, weekday,
+    MICROS_PER_DAY, MICROS_PER_SECOND, Moment, civil_from_days, clock, days_from_civil, days_in_month, split_micros,
+    weekday,
 };
-use crate::types::{DATETIME, Kind};
+use crate::types::{self, DATETIME, Kind};
 use crate::{BinaryOp, Result};
 
 type Timestamp = TimestampMicrosecondType;
@@ -104,10 +105,10 @@ pub(super) fn interval(site: &mut CallSite) -> Result<Node> {
             if !from.is_null() && !to.is_null() && (from.kind() == Kind::Time) != (to.kind() == Kind::Time) {
                 return Err(mismatch("interval", [&from, &to]));
             }
-            let operands = [micros("interval", from)?, micros("interval", to)?];
+            let operands = [datetime("interval", from)?, datetime("interval", to)?];
             Ok(Node::strict(Cost::Fallible, operands, DataType::Int64, move |[from, to], rows| {
-                let (from, to) = (from.values::<Timestamp>(), to.values::<Timestamp>());
-                rows.checked::<Int64Type>(&DataType::Int64, |row| Some(to(row).checked_sub(from(row))? / len))
+                let (from, to) = (from.moments(), to.moments());
+                rows.checked::<Int64Type>(&DataType::Int64, |row| Some(whole_micros_between(from(row), to(row))? / len))
             }))
         }
     }
@@ -125,7 +126,7 @@ pub(super) fn elapse(site: &mut CallSite) -> Result<Node> {
     }
     Ok(match (moment.kind(), unit) {
         (Kind::Null, _) => moment,
-        (Kind::Date | Kind::DateTime, Unit::Micros(len)) => move_micros(moment.convert(&DATETIME), count, len),
+        (Kind::Date | Kind::DateTime, Unit::Micros(len)) => move_micros(datetime("elapse", moment)?, count, len),
         (Kind::Date | Kind::DateTime, Unit::Days(len)) => move_days(moment, times(len)?, 1),
         (Kind::Date, Unit::Months(len)) => {
             Node::strict(Cost::Fallible, [moment, times(len)?], DataType::Date32, move |[date, months], rows| {
@@ -135,13 +136,15 @@ pub(super) fn elapse(site: &mut CallSite) -> Result<Node> {
             })
         }
         (Kind::DateTime, Unit::Months(len)) => {
-            Node::strict(Cost::Fallible, [moment, times(len)?], DATETIME, move |[moment, months], rows| {
-                let moment = moment.values::<Timestamp>();
+            let (data_type, form) = (moment.data_type().clone(), moment.time_form());
+            Node::strict(Cost::Fallible, [moment, times(len)?], data_type.clone(), move |[moment, months], rows| {
+                let moment = moment.moments();
                 let months = months.ints();
-                rows.checked::<Timestamp>(&DATETIME, |row| {
-                    let (date, time) = split_micros(moment(row));
+                rows.checked_ticks(&data_type, |row| {
+                    let (date, time) = split_micros(moment(row).micros);
                     let date = add_months(date, months(row), keeps_month_end)?;
-                    i64::from(date).checked_mul(MICROS_PER_DAY)?.checked_add(time)
+                    let micros = i64::from(date).checked_mul(MICROS_PER_DAY)?.checked_add(time)?;
+                    form.ticks(Moment { micros, ..moment(row) })
                 })
             })
         }
@@ -173,19 +176,38 @@ pub(super) fn days(function: &str, x: Node) -> Result<Node> {
     let x = x.read_as_temporal();
     match x.kind() {
         Kind::Null | Kind::Date => Ok(x.convert(&DataType::Date32)),
-        Kind::DateTime => Ok(map::<Timestamp, Date32Type>(x, |micros| split_micros(micros).0)),
+        Kind::DateTime => Ok(map::<Timestamp, Date32Type>(micros(function, x)?, |micros| split_micros(micros).0)),
         _ => Err(mismatch(function, [&x])),
     }
 }
 
 /// An argument that must be a datetime, a date, or a time, which then lies on 1970-01-01.
-pub(super) fn micros(function: &str, x: Node) -> Result<Node> {
+pub(super) fn datetime(function: &str, x: Node) -> Result<Node> {
     let x = x.read_as_temporal();
+    let data_type = x.time_form().datetime();
     match x.kind() {
-        Kind::Null | Kind::Date | Kind::DateTime => Ok(x.convert(&DATETIME)),
-        Kind::Time => Ok(map::<Time64MicrosecondType, Timestamp>(x, |micros| micros)),
+        Kind::DateTime => Ok(x),
+        Kind::Null | Kind::Date => Ok(x.convert(&DATETIME)),
+        Kind::Time => {
+            Ok(Node::strict(Cost::Low, [x], data_type.clone(), move |[x], _| types::retyped(&x.array, &data_type)))
+        }
         _ => Err(mismatch(function, [&x])),
     }
+}
+
+/// As [`datetime`], without any nanoseconds.
+pub(super) fn micros(function: &str, x: Node) -> Result<Node> {
+    let x = datetime(function, x)?;
+    Ok(match x.time_form().has_nanos {
+        true => map::<TimestampNanosecondType, Timestamp>(x, |nanos| nanos.div_euclid(1000)),
+        false => x,
+    })
+}
+
+/// Rounded toward zero.
+fn whole_micros_between(from: Moment, to: Moment) -> Option<i64> {
+    let micros = to.micros.checked_sub(from.micros)?;
+    Some(micros - i64::from(micros > 0 && to.nanos < from.nanos) + i64::from(micros < 0 && to.nanos > from.nanos))
 }
 
 /// Applies a function that cannot fail to every value, null or not.

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt32Type, i256};
 
-use super::{CallSite, misplaced_aggregate};
+use super::{CallSite, membership, misplaced_aggregate};
 use crate::eval::branch::Choice;
 use crate::eval::{Cost, Limit, Members, Node, Operand, Rows, compare, mismatch, nested, unify};
 use crate::types::{self, Decimal, Kind};
@@ -20,7 +20,12 @@ pub(super) fn len(list: Node) -> Node {
 
 pub(super) fn member(site: &mut CallSite) -> Result<Node> {
     let [list, position] = site.exactly()?;
-    nested::index(list, position)
+    let DataType::Map(entries, _) = list.data_type().clone() else { return nested::index(list, position) };
+    let DataType::Struct(entries) = entries.data_type() else { return Err(mismatch("m", [&list])) };
+    site.binder.share(list, |binder, maps| {
+        let [keys, values] = nested::keys_and_values(&maps, entries);
+        nested::index(values, membership::position(binder, keys, position)?)
+    })
 }
 
 pub(super) fn join(list: &Node, separator: Node) -> Result<Node> {

@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use super::CallSite;
 use super::constants::{self, Answer, MAX_COMPARED};
 use crate::eval::{Binder, Cost, Members, Node, branch, compare, nested};
+use crate::original::Subtype;
 use crate::{BinaryOp, Result, Value};
 
 pub(super) fn contain(site: &mut CallSite) -> Result<Node> {
@@ -47,6 +48,12 @@ fn indexed(list: &Node, wanted: &Node, answer: Answer) -> Result<Option<Node>> {
 
 /// [`position`], by comparing with every member.
 fn scan(binder: &mut Binder, list: Node, wanted: Node) -> Result<Node> {
+    let list = match list.value() {
+        Some(Value::List(members)) if wanted.subtype != Subtype::Plain => {
+            Node::literal(Value::List(wanted.subtype.read(&members)))
+        }
+        _ => list,
+    };
     let matches = binder
         .share(wanted, |binder, wanted| binder.map(list, |_, member| compare::bind(BinaryOp::Eq, member, wanted)))?;
     Ok(Node::strict(Cost::High, [matches], DataType::Int64, |[matches], rows| {

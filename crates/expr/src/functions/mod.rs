@@ -112,7 +112,7 @@ const FUNCTIONS: &[Function] = &[
     function("concat", "c", "concat(x,…) or list.concat(separator)", text::concat),
     function("split", "c", "s.split() or s.split(separator)", split::split),
     function("regex", "c", "s.regex(pattern)", split::captures),
-    function("m", "", "list.m(i)", lists::member),
+    function("m", "", "list.m(i) or map.m(key)", lists::member),
     fold("count", "list.count()", lists::count),
     fold("sum", "list.sum()", lists::sum),
     fold("avg", "list.avg()", lists::avg),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use arrow::array::BinaryArray;
 
-use crate::spelling;
+use crate::spelling::{self, Moment};
 
 #[derive(Clone, Debug, Default)]
 pub enum Cell<'a> {
@@ -19,6 +19,10 @@ pub enum Cell<'a> {
     Date(i32),
     DateTime(i64),
     Time(i64),
+    /// An instant, or a datetime in nanoseconds, and the text that it was read from.
+    Moment(Moment, Cow<'a, str>),
+    /// A time in nanoseconds.
+    FineTime(Moment),
     Bytes(&'a [u8]),
     List(Vec<Cell<'a>>),
     Record(Vec<(Cow<'a, str>, Cell<'a>)>),
@@ -72,10 +76,11 @@ impl Cell<'_> {
                 out = joined(b"{", members.iter().map(member).collect(), b"}");
             }
             _ if as_json => out = quoted(&self.spelled(false)),
-            Self::Text(text) => out.extend(text.bytes()),
+            Self::Text(text) | Self::Moment(_, text) => out.extend(text.bytes()),
             Self::Date(days) => spelling::write_date(&mut out, *days),
             Self::DateTime(micros) => spelling::write_datetime(&mut out, *micros),
             Self::Time(micros) => spelling::write_time(&mut out, *micros),
+            Self::FineTime(time) => time.write_time(&mut out),
             Self::Bytes(bytes) => spelling::write_value(&mut out, &BinaryArray::from_vec(vec![bytes]), 0),
         }
         out

@@ -54,6 +54,8 @@ impl CellEvidence {
             Cell::Date(_) => Common::Scalars(DataType::Date32),
             Cell::DateTime(_) => Common::Scalars(types::DATETIME),
             Cell::Time(_) => Common::Scalars(types::TIME),
+            Cell::Moment(moment, _) => Common::Scalars(moment.form().datetime()),
+            Cell::FineTime(time) => Common::Scalars(time.form().time()),
             Cell::Bytes(_) => Common::Scalars(DataType::Binary),
             Cell::List(_) if matches!(self.common, Common::Lists(_)) => Common::Nothing,
             Cell::List(_) => Common::Lists(Box::default()),

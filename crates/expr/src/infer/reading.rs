@@ -7,8 +7,8 @@ use arrow::datatypes::DataType;
 
 use super::numbers::{is_plain_number, lossless_float};
 use super::quantity::{GROUP_MARKS, PHONE_DIGITS};
-use crate::spelling::{self, MICROS_PER_DAY, Pattern};
-use crate::types;
+use crate::spelling::{self, MICROS_PER_DAY, Moment, Pattern};
+use crate::types::{self, TimeForm};
 
 /// How one field is read.
 #[derive(Clone)]
@@ -22,8 +22,8 @@ pub enum Reading {
     Decimal(Numbers, i8),
     /// In the standard spelling, or in any of these patterns.
     Date(Option<Patterns>),
-    DateTime(Option<Patterns>),
-    Time(Option<Patterns>),
+    DateTime(Option<Patterns>, TimeForm),
+    Time(Option<Patterns>, TimeForm),
 }
 
 pub type Patterns = Arc<[Pattern]>;
@@ -110,26 +110,29 @@ fn ungrouped(text: &[u8], point: u8) -> Option<Vec<u8>> {
         .then_some(number)
 }
 
-fn by_pattern(patterns: &Patterns, text: &[u8]) -> Option<i64> {
-    patterns.iter().find_map(|pattern| pattern.parse(text))
+fn by_pattern(patterns: &Patterns, text: &[u8]) -> Option<Moment> {
+    patterns.iter().find_map(|pattern| pattern.parse_moment(text))
 }
 
 pub fn date(patterns: Option<&Patterns>, text: &[u8]) -> Option<i32> {
     let Some(patterns) = patterns else { return spelling::parse_date(text) };
-    by_pattern(patterns, text)
+    TimeForm::INSTANT
+        .ticks(by_pattern(patterns, text)?)
         .filter(|micros| micros % MICROS_PER_DAY == 0)
         .map(|micros| (micros / MICROS_PER_DAY) as i32)
 }
 
-pub fn datetime(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
-    patterns.map_or_else(|| spelling::parse_datetime(text), |patterns| by_pattern(patterns, text))
+#[inline(always)]
+pub fn datetime(patterns: Option<&Patterns>, form: TimeForm, text: &[u8]) -> Option<i64> {
+    form.ticks(match patterns {
+        Some(patterns) => by_pattern(patterns, text)?,
+        None => Moment::parse(text)?,
+    })
 }
 
-pub fn time(patterns: Option<&Patterns>, text: &[u8]) -> Option<i64> {
-    patterns.map_or_else(
-        || spelling::parse_time(text),
-        |patterns| by_pattern(patterns, text).map(|micros| micros.rem_euclid(MICROS_PER_DAY)),
-    )
+pub fn time(patterns: Option<&Patterns>, form: TimeForm, text: &[u8]) -> Option<i64> {
+    let moment = patterns.map_or_else(|| Moment::parse_time(text), |patterns| by_pattern(patterns, text))?;
+    form.ticks(Moment { micros: moment.micros.rem_euclid(MICROS_PER_DAY), is_instant: false, ..moment })
 }
 
 impl Reading {
@@ -142,8 +145,8 @@ impl Reading {
             Self::Float(_) => DataType::Float64,
             Self::Decimal(_, scale) => types::decimal(*scale),
             Self::Date(_) => DataType::Date32,
-            Self::DateTime(_) => types::DATETIME,
-            Self::Time(_) => types::TIME,
+            Self::DateTime(_, form) => form.datetime(),
+            Self::Time(_, form) => form.time(),
         }
     }
 
@@ -157,8 +160,8 @@ impl Reading {
             Self::Float(numbers) => numbers.float(text).is_some(),
             Self::Decimal(numbers, _) => numbers.decimal(text).is_some(),
             Self::Date(patterns) => date(patterns.as_ref(), text).is_some(),
-            Self::DateTime(patterns) => datetime(patterns.as_ref(), text).is_some(),
-            Self::Time(patterns) => time(patterns.as_ref(), text).is_some(),
+            Self::DateTime(patterns, form) => datetime(patterns.as_ref(), *form, text).is_some(),
+            Self::Time(patterns, form) => time(patterns.as_ref(), *form, text).is_some(),
         }
     }
 
@@ -175,11 +178,11 @@ impl Reading {
                 "a date in the form {}",
                 patterns.as_ref().map_or("yyyy-MM-dd".into(), |all| all[0].to_string())
             ),
-            Self::DateTime(patterns) => format!(
+            Self::DateTime(patterns, _) => format!(
                 "a datetime in the form {}",
                 patterns.as_ref().map_or("yyyy-MM-dd HH:mm:ss".into(), |all| all[0].to_string())
             ),
-            Self::Time(patterns) => {
+            Self::Time(patterns, _) => {
                 format!("a time in the form {}", patterns.as_ref().map_or("HH:mm:ss".into(), |all| all[0].to_string()))
             }
         }
@@ -207,7 +210,7 @@ impl Reading {
     }
 
     pub(super) fn first_pattern(&self) -> Option<&Pattern> {
-        if let Self::Date(Some(all)) | Self::DateTime(Some(all)) = self { all.first() } else { None }
+        if let Self::Date(Some(all)) | Self::DateTime(Some(all), _) = self { all.first() } else { None }
     }
 
     /// Whether a `looser` reading is sure to accept `text` if this one does, and so need not be tried.
@@ -218,7 +221,10 @@ impl Reading {
                 own.point == other.point && other.is_grouped && !own.is_grouped
             }
             (Self::Date(None), _) => is_year_first(),
-            (Self::DateTime(None), Self::DateTime(_)) => {
+            (Self::DateTime(None, own), Self::DateTime(None, other)) => {
+                own.has_nanos == other.has_nanos && other.is_instant
+            }
+            (Self::DateTime(None, _), Self::DateTime(..)) => {
                 matches!(text, [.., b' ', _, _, b':', _, _, b':', _, _]) && is_year_first()
             }
             _ => false,
@@ -232,7 +238,7 @@ impl Reading {
             Self::Int(numbers) | Self::Float(numbers) | Self::Decimal(numbers, _) => {
                 numbers.point == b'.' && !numbers.is_grouped
             }
-            Self::Date(patterns) | Self::DateTime(patterns) | Self::Time(patterns) => patterns.is_none(),
+            Self::Date(patterns) | Self::DateTime(patterns, _) | Self::Time(patterns, _) => patterns.is_none(),
         }
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::looks::Looks;
 use super::reading::{NullWords, Numbers, Patterns, Reading, has_long_plus};
 use crate::spelling::Pattern;
-use crate::types::MAX_DIGITS;
+use crate::types::{MAX_DIGITS, TimeForm};
 use crate::{TextKind, col};
 
 /// Spellings of dates other than the standard one. Those that could be each other's day and month are neighbours.
@@ -40,10 +40,12 @@ static CANDIDATES: LazyLock<Vec<Reading>> = LazyLock::new(|| {
     for numbers in [numbers(b'.', false), numbers(b',', false), numbers(b'.', true), numbers(b',', true)] {
         all.extend([Reading::Float(numbers), Reading::Decimal(numbers, 0)]);
     }
-    all.extend([Reading::Bool, Reading::Date(None), Reading::DateTime(None), Reading::Time(None)]);
+    all.extend([Reading::Bool, Reading::Date(None)]);
+    all.extend(TimeForm::ALL.map(|form| Reading::DateTime(None, form)));
+    all.extend([TimeForm::PLAIN, TimeForm::NANOS].map(|form| Reading::Time(None, form)));
     all.extend(DATE_PATTERNS.map(|date| Reading::Date(patterns(date, &[""]))));
-    all.extend(DATE_PATTERNS.map(|date| Reading::DateTime(patterns(date, &TIME_PATTERNS))));
-    all.push(Reading::Time(patterns("HH:mm:ss", &[""])));
+    all.extend(DATE_PATTERNS.map(|date| Reading::DateTime(patterns(date, &TIME_PATTERNS), TimeForm::PLAIN)));
+    all.push(Reading::Time(patterns("HH:mm:ss", &[""]), TimeForm::PLAIN));
     all
 });
 
@@ -119,7 +121,7 @@ impl TextEvidence {
     /// None yet, for a field that may have been `declared`, in a file whose decimal `mark` may have been stated.
     pub fn new(declared: Option<&DataType>, mark: Option<u8>) -> Self {
         let is_allowed = |reading: &&Reading| {
-            declared.is_none_or(|declared| discriminant(declared) == discriminant(&reading.data_type()))
+            declared.is_none_or(|declared| is_of_type(reading, declared))
                 && mark.zip(reading.decimal_mark()).is_none_or(|(stated, own)| stated == own)
         };
         Self {
@@ -176,7 +178,7 @@ impl TextEvidence {
                     .inspect(|&(digits, places)| self.numerals.digits(numbers.point).observe(digits, places))
                     .is_some(),
                 // `12:30` may as well be a score or a duration.
-                Reading::Time(None) if !self.is_declared && text.len() < "00:00:00".len() => false,
+                Reading::Time(None, _) if !self.is_declared && text.len() < "00:00:00".len() => false,
                 reading => reading.accepts(text),
             };
             if accepts {
@@ -347,6 +349,12 @@ impl TextEvidence {
             None => Some(first.point),
         }
     }
+}
+
+/// Whether `reading` gives the `declared` type, whose scale and form are left open, unless it is an instant.
+fn is_of_type(reading: &Reading, declared: &DataType) -> bool {
+    let own = reading.data_type();
+    discriminant(&own) == discriminant(declared) && TimeForm::of(&own).is_instant >= TimeForm::of(declared).is_instant
 }
 
 impl Numerals {

@@ -121,6 +121,19 @@ pub fn write_float(out: &mut Vec<u8>, value: f64) {
     }
 }
 
+/// Writes the fewest digits that read back as this 32-bit float.
+pub(crate) fn write_float32(out: &mut Vec<u8>, value: f32) {
+    match value.is_finite() {
+        true => out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes()),
+        false => write_float(out, value.into()),
+    }
+}
+
+/// The 64-bit float that is spelled like `value`.
+pub(crate) fn shortest_widening(value: f32) -> f64 {
+    parse_float(zmij::Buffer::new().format(value).as_bytes()).unwrap_or(value.into())
+}
+
 /// Writes `digits` / 10^`scale` with `scale` digits after the point.
 #[inline]
 pub fn write_decimal(out: &mut Vec<u8>, digits: i128, scale: i8) {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::calendar::{MICROS_PER_DAY, civil_from_days, clock, days_from_civil, split_micros, weekday};
 use super::number::{parse_digits, write_padded, write_zeros};
-use super::temporal::{take_fraction, take_offset, time_of_day, write_year};
+use super::temporal::{Moment, take_fraction, take_offset, time_of_day, write_year};
+use crate::types::TimeForm;
 use crate::{Error, Result};
 
 pub(crate) const MONTHS: [&str; 12] = [
@@ -32,8 +33,8 @@ const HALF_DAYS: [&str; 2] = ["AM", "PM"];
 /// | `M`, `MM`, `MMM`, `MMMM` | The month as a number, or its short or full English name |
 /// | `d`, `dd`, `E`, `EEEE` | The day of the month; the short or full name of the weekday |
 /// | `H`, `HH`, `h`, `hh`, `a` | The hour of 24; the hour of 12; `AM` or `PM` |
-/// | `m`, `mm`, `s`, `ss`, `S…` | The minute; the second; digits of its fraction |
-/// | `X` | `Z` or an offset, by which the value is moved to UTC |
+/// | `m`, `mm`, `s`, `ss`, `S…` | The minute; the second; digits of its fraction, and nanoseconds if they are more than six |
+/// | `X` | `Z`, `UTC` or an offset, which makes the value an instant |
 /// | `'text'`, `''` | The text itself; a quote |
 ///
 /// In parsing, a number needs its full width only where it touches another number.
@@ -97,16 +98,27 @@ impl Pattern {
         self.has_any(b"HhmsS")
     }
 
+    /// The form of the values that it reads.
+    pub fn form(&self) -> TimeForm {
+        let has_nanos = self.parts.iter().any(|part| matches!(part, Part::Field(b'S', 7..)));
+        TimeForm { has_nanos, is_instant: self.has_any(b"X") }
+    }
+
     fn has_any(&self, letters: &[u8]) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Field(letter, _) if letters.contains(letter)))
     }
 
     /// The microseconds since 1970-01-01 00:00, which also supplies the parts that the pattern lacks.
-    pub fn parse(&self, mut text: &[u8]) -> Option<i64> {
+    pub fn parse(&self, text: &[u8]) -> Option<i64> {
+        TimeForm::INSTANT.ticks(self.parse_moment(text)?)
+    }
+
+    /// As [`parse`](Self::parse), with any nanoseconds.
+    pub fn parse_moment(&self, mut text: &[u8]) -> Option<Moment> {
         let (mut year, mut month, mut day) = (1970, 1, 1);
         let (mut hour, mut minute, mut second) = (0, 0, 0);
-        let mut fraction = 0;
-        let mut offset = 0;
+        let mut fraction = Moment::default();
+        let mut offset = None;
         let mut half_day = None;
         for (index, part) in self.parts.iter().enumerate() {
             let is_number = |index: usize| self.parts.get(index).is_some_and(|part| part.is_number());
@@ -125,7 +137,7 @@ impl Pattern {
                 Part::Field(b'S', _) => (fraction, text) = take_fraction(text)?,
                 Part::Field(b'a', _) => half_day = Some(take_name(&mut text, &HALF_DAYS)?),
                 Part::Field(b'E', _) => _ = take_name(&mut text, &WEEKDAYS)?,
-                Part::Field(..) => (offset, text) = take_offset(text)?,
+                Part::Field(..) => (*offset.insert(0), text) = take_offset(text)?,
             }
         }
         match half_day {
@@ -134,12 +146,17 @@ impl Pattern {
             _ => {}
         }
         let midnight = i64::from(days_from_civil(year as i32, month, day)?) * MICROS_PER_DAY;
-        let micros = midnight + time_of_day(hour, minute, second)? + fraction - offset;
-        text.is_empty().then_some(micros)
+        let micros = midnight + time_of_day(hour, minute, second)? + fraction.micros - offset.unwrap_or(0);
+        text.is_empty().then_some(Moment { micros, nanos: fraction.nanos, is_instant: offset.is_some() })
     }
 
     /// Writes the moment that lies `micros` after 1970-01-01 00:00.
     pub fn write(&self, out: &mut Vec<u8>, micros: i64) {
+        self.write_moment(out, micros.into());
+    }
+
+    /// As [`write`](Self::write), with any nanoseconds.
+    pub fn write_moment(&self, out: &mut Vec<u8>, Moment { micros, nanos, .. }: Moment) {
         let days = split_micros(micros).0;
         let (year, month, day) = civil_from_days(days);
         let [hour, minute, second, fraction] = clock(micros);
@@ -157,8 +174,8 @@ impl Pattern {
                 Part::Field(b'm', width) => write_padded(out, minute, width),
                 Part::Field(b's', width) => write_padded(out, second, width),
                 Part::Field(b'S', width) => {
-                    let known = width.min(6);
-                    write_padded(out, fraction / 10_u32.pow(6 - known as u32), known);
+                    let known = width.min(9);
+                    write_padded(out, (fraction * 1000 + u32::from(nanos)) / 10_u32.pow(9 - known as u32), known);
                     write_zeros(out, width - known);
                 }
                 Part::Field(b'a', _) => out.extend(HALF_DAYS[hour as usize / 12].as_bytes()),

@@ -4,8 +4,9 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::*;
 use arrow::util::display::array_value_to_string;
 
-use super::{write_date, write_datetime, write_decimal, write_float, write_int, write_time};
+use super::{write_date, write_decimal, write_float, write_float32, write_int};
 use crate::ErrorKind;
+use crate::original::Subtype;
 use crate::types::{self, Kind};
 
 /// Writes `row` of `array` as a text file holds it: lists, records and maps as JSON, binary as hex, null as nothing.
@@ -21,10 +22,13 @@ pub fn write_value(out: &mut Vec<u8>, array: &dyn Array, row: usize) {
         Kind::Float => write_float(out, array.as_primitive::<Float64Type>().value(row)),
         Kind::Decimal(scale) => write_decimal(out, array.as_primitive::<Decimal128Type>().value(row), scale),
         Kind::Date => write_date(out, array.as_primitive::<Date32Type>().value(row)),
-        Kind::DateTime => write_datetime(out, array.as_primitive::<TimestampMicrosecondType>().value(row)),
-        Kind::Time => write_time(out, array.as_primitive::<Time64MicrosecondType>().value(row)),
+        Kind::DateTime => types::moment_at(array, row).write(out),
+        Kind::Time => types::moment_at(array, row).write_time(out),
         Kind::Text => out.extend_from_slice(types::text_at(array, row).unwrap_or_default().as_bytes()),
         Kind::List | Kind::Record => write_json(out, array, row),
+        Kind::Other if let Some(floats) = array.as_primitive_opt::<Float32Type>() => {
+            write_float32(out, floats.value(row))
+        }
         Kind::Other => write_foreign(out, array, row, write_value, |out, text| out.extend_from_slice(text.as_bytes())),
     }
 }
@@ -45,14 +49,21 @@ pub fn write_json(out: &mut Vec<u8>, array: &dyn Array, row: usize) {
             Some(text) => write_json_text(out, text),
             None => out.extend_from_slice(b"null"),
         },
-        Kind::List => write_members(out, &array.as_list::<i32>().value(row)),
+        Kind::List => {
+            let lists = array.as_list::<i32>();
+            let (field, members) = (lists.value_field(), lists.value(row));
+            write_enclosed(out, *b"[]", members.len(), |out, index| write_member(out, field, &members, index));
+        }
         Kind::Record => {
             let record = array.as_struct();
             write_enclosed(out, *b"{}", record.num_columns(), |out, index| {
                 write_json_text(out, record.fields()[index].name());
                 out.push(b':');
-                write_json(out, record.column(index), row);
+                write_member(out, &record.fields()[index], record.column(index), row);
             });
+        }
+        Kind::Other if array.as_primitive_opt::<Float32Type>().is_some_and(|floats| floats.value(row).is_finite()) => {
+            write_value(out, array, row)
         }
         Kind::Other => write_foreign(out, array, row, write_json, write_json_text),
     }
@@ -88,20 +99,17 @@ fn write_foreign(
     write_canonical: fn(&mut Vec<u8>, &dyn Array, usize),
     write_text: fn(&mut Vec<u8>, &str),
 ) {
-    if let Some(lists) = array.as_fixed_size_list_opt() {
-        return write_members(out, &lists.value(row));
-    }
     if let Some(maps) = array.as_map_opt() {
         let entries = maps.value(row);
         return write_enclosed(out, *b"{}", entries.len(), |out, entry| {
             write_json_text(out, &crate::Value::from_array(entries.column(0), entry).to_string());
             out.push(b':');
-            write_json(out, entries.column(1), entry);
+            write_member(out, &entries.fields()[1], entries.column(1), entry);
         });
     }
     match &types::cast_exact(&array.slice(row, 1), &types::canonical(array.data_type())) {
         Ok(value) if Kind::of(value.data_type()) != Kind::Other => write_canonical(out, value, 0),
-        // Too fine for the canonical type, such as nanoseconds; the error spells the value in full, and in UTC.
+        // Too fine or too far off for the canonical type; the error spells the value in full, and in UTC.
         Err(error)
             if let ErrorKind::Conversion { value, .. } = error.kind()
                 && array.data_type().is_temporal() =>
@@ -112,8 +120,14 @@ fn write_foreign(
     }
 }
 
-fn write_members(out: &mut Vec<u8>, members: &dyn Array) {
-    write_enclosed(out, *b"[]", members.len(), |out, index| write_json(out, members, index));
+/// Writes `row` of the `members` of a list, record or map, which have this `field`.
+fn write_member(out: &mut Vec<u8>, field: &Field, members: &dyn Array, row: usize) {
+    match members.as_primitive_opt::<Float64Type>().filter(|_| Subtype::of(field) == Subtype::Float32) {
+        Some(floats) if floats.is_valid(row) && floats.value(row).is_finite() => {
+            write_float32(out, floats.value(row) as f32)
+        }
+        _ => write_json(out, members, row),
+    }
 }
 
 fn write_enclosed(out: &mut Vec<u8>, [open, close]: [u8; 2], len: usize, write: impl Fn(&mut Vec<u8>, usize)) {

@@ -103,6 +103,7 @@ fn write_literal(f: &mut Formatter<'_>, value: &Value) -> fmt::Result {
         Value::Float(_) | Value::Decimal { .. } | Value::Date(_) | Value::DateTime(_) | Value::Time(_) => {
             write!(f, "{}(\"{value}\")", types::name(&value.data_type()))
         }
+        Value::Instant(_) => write!(f, "datetime(\"{value}\")"),
         Value::List(members) => {
             let members: Vec<_> = (0..members.len()).map(|row| Value::from_array(members, row)).collect();
             write!(f, "[{}]", joined(&members, ',', |member, f| write_literal(f, member)))

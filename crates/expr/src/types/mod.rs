@@ -4,7 +4,7 @@
 //! |---|---|
 //! | null, boolean | `Null`, `Boolean` |
 //! | integer, float, decimal | `Int64`, `Float64`, `Decimal128(38, scale)` |
-//! | date, datetime, time | `Date32`, [`DATETIME`], [`TIME`] |
+//! | date, datetime, time | `Date32`, [`DATETIME`], [`TIME`]; the latter two in any [`TimeForm`] |
 //! | text | `Utf8` or `Dictionary(Int32, Utf8)` |
 //! | list, record | `List`, `Struct` |
 //!
@@ -12,6 +12,7 @@
 
 mod cast;
 mod decimal;
+mod time;
 
 use std::sync::Arc;
 
@@ -20,11 +21,13 @@ use arrow::datatypes::{DataType, Field, FieldRef, Int32Type, TimeUnit};
 
 pub use crate::eval::member_column;
 pub use cast::cast_exact;
-pub(crate) use cast::{to_float, to_text};
+pub(crate) use cast::{retyped, to_float, to_text};
 pub(crate) use decimal::{Decimal, Rounding, power_of_ten};
 pub use decimal::{divide_decimal, quotient_scale};
+pub use time::{TimeForm, from_ticks};
+pub(crate) use time::{moment_at, ticks};
 
-use crate::{Provenance, Result};
+use crate::{Provenance, Result, original};
 
 /// Microseconds since 1970-01-01 00:00, in no zone.
 pub const DATETIME: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -76,8 +79,8 @@ impl Kind {
             DataType::Float64 => Self::Float,
             DataType::Decimal128(38, scale @ 0..=MAX_DIGITS) => Self::Decimal(*scale),
             DataType::Date32 => Self::Date,
-            DataType::Timestamp(TimeUnit::Microsecond, None) => Self::DateTime,
-            DataType::Time64(TimeUnit::Microsecond) => Self::Time,
+            DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _) => Self::DateTime,
+            DataType::Time64(TimeUnit::Microsecond | TimeUnit::Nanosecond) => Self::Time,
             DataType::Utf8 => Self::Text,
             DataType::Dictionary(keys, values) if **keys == DataType::Int32 && **values == DataType::Utf8 => Self::Text,
             DataType::List(_) => Self::List,
@@ -109,6 +112,7 @@ pub fn name(data_type: &DataType) -> String {
         Kind::Float => "float",
         Kind::Decimal(_) => "decimal",
         Kind::Date => "date",
+        Kind::DateTime if TimeForm::of(data_type).is_instant => "instant",
         Kind::DateTime => "datetime",
         Kind::Time => "time",
         Kind::Text => "text",
@@ -131,7 +135,7 @@ pub fn is_text(data_type: &DataType) -> bool {
 
 /// The type with plain text in place of every text dictionary, at any depth.
 pub fn logical(data_type: &DataType) -> DataType {
-    if is_text(data_type) { DataType::Utf8 } else { map_members(data_type, logical) }
+    if is_text(data_type) { DataType::Utf8 } else { map_member_types(data_type, logical) }
 }
 
 /// The array as its [`logical`] type.
@@ -141,25 +145,31 @@ pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
 
 /// The [`logical`] type that holds values of both `a` and `b`, if there is one.
 ///
-/// Null fits all. A float wins over other numbers, a decimal over an integer, the wider scale over the narrower, and a
-/// datetime over a date. Lists meet by their members, and records by the names of theirs, in the order of `a`.
+/// Null fits all. A float wins over other numbers, a decimal over an integer, the wider scale over the narrower, a
+/// datetime over a date, an instant over a plain datetime, and nanoseconds over microseconds. Lists meet by their members, and records by the names of theirs, in the order of `a`.
 pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     let widen = |field: &Field, other: &Field| {
         let data_type = common(field.data_type(), other.data_type())?;
         let nullable = field.is_nullable() || other.is_nullable();
         let provenance = Provenance::of(field).union(Provenance::of(other));
-        Some(Arc::new(provenance.mark(field.clone().with_data_type(data_type).with_nullable(nullable))))
+        let widened = provenance.mark(field.clone().with_data_type(data_type).with_nullable(nullable));
+        Some(Arc::new(original::united(widened, field, other)))
     };
+    let form = || TimeForm::of(a).union(TimeForm::of(b));
     match (a, b) {
         (DataType::Null, other) | (other, DataType::Null) => Some(logical(other)),
         (DataType::List(a), DataType::List(b)) => widen(a, b).map(DataType::List),
+        (DataType::Map(a, is_sorted), DataType::Map(b, is_also_sorted)) => {
+            widen(a, b).map(|entries| DataType::Map(entries, *is_sorted && *is_also_sorted))
+        }
         (DataType::Struct(a), DataType::Struct(b)) if a.len() == b.len() => {
             a.iter().map(|field| widen(field, b.find(field.name())?.1)).collect::<Option<_>>().map(DataType::Struct)
         }
         _ if a == b => Some(logical(a)),
         _ => match (Kind::of(a), Kind::of(b)) {
             (Kind::Text, Kind::Text) => Some(DataType::Utf8),
-            (Kind::Date, Kind::DateTime) | (Kind::DateTime, Kind::Date) => Some(DATETIME),
+            (Kind::Date | Kind::DateTime, Kind::Date | Kind::DateTime) => Some(form().datetime()),
+            (Kind::Time, Kind::Time) => Some(form().time()),
             (a, b) if !a.is_number() || !b.is_number() => None,
             (Kind::Float, _) | (_, Kind::Float) => Some(DataType::Float64),
             (a, b) => Some(decimal(a.scale().max(b.scale()))),
@@ -180,24 +190,45 @@ pub fn canonical(data_type: &DataType) -> DataType {
             decimal(*scale.max(&0))
         }
         LargeUtf8 | Utf8View => Utf8,
+        LargeBinary | BinaryView => Binary,
         Date64 => Date32,
-        Timestamp(..) => DATETIME,
-        Time32(_) | Time64(_) => TIME,
-        LargeList(member) => canonical(&List(member.clone())),
-        Dictionary(_, values) if !is_text(data_type) && Kind::of(&canonical(values)) != Kind::Other => {
-            canonical(values)
-        }
-        _ => map_members(data_type, canonical),
+        Timestamp(..) => TimeForm::of(data_type).datetime(),
+        Time32(_) | Time64(_) => TimeForm::of(data_type).time(),
+        Dictionary(_, values) if !is_text(data_type) => canonical(values),
+        RunEndEncoded(_, values) => canonical(values.data_type()),
+        _ if let Some(member) = list_member(data_type) => map_member_types(&List(member.clone()), canonical),
+        _ => map_member_types(data_type, canonical),
     }
 }
 
-fn map_members(data_type: &DataType, map: fn(&DataType) -> DataType) -> DataType {
-    let map_field = |field: &FieldRef| Arc::new(field.as_ref().clone().with_data_type(map(field.data_type())));
+/// The field of the members, if this is one of Arrow's kinds of list.
+pub(crate) fn list_member(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
     match data_type {
-        DataType::List(member) => DataType::List(map_field(member)),
-        DataType::Struct(members) => DataType::Struct(members.iter().map(map_field).collect()),
+        List(member) | LargeList(member) | ListView(member) | LargeListView(member) => Some(member),
+        FixedSizeList(member, _) => Some(member),
+        _ => None,
+    }
+}
+
+/// The type of a list, record or map with each of its members replaced by `map`. Any other type stays as it is.
+pub fn map_members(data_type: &DataType, map: &dyn Fn(&Field) -> Field) -> DataType {
+    use DataType::*;
+    let map = |member: &FieldRef| Arc::new(map(member));
+    match data_type {
+        List(member) => List(map(member)),
+        LargeList(member) => LargeList(map(member)),
+        ListView(member) => ListView(map(member)),
+        LargeListView(member) => LargeListView(map(member)),
+        FixedSizeList(member, len) => FixedSizeList(map(member), *len),
+        Map(entries, is_sorted) => Map(map(entries), *is_sorted),
+        Struct(members) => Struct(members.iter().map(map).collect()),
         other => other.clone(),
     }
+}
+
+fn map_member_types(data_type: &DataType, map: fn(&DataType) -> DataType) -> DataType {
+    map_members(data_type, &|member| member.clone().with_data_type(map(member.data_type())))
 }
 
 /// The value in `row` of a text column in either form.

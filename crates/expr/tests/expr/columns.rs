@@ -208,7 +208,8 @@ fn records_lists_and_foreign_types() {
         if(a>7,z) => null|null|
         string(z) => 01ff|null|
         z==null => false|true|false
-        z==z => error: Binary
+        z==z => true|true|true
+        z==1 => error: Binary
         r.c => error: unknown field `c`
         a*9223372036854775807 => error: overflow
     "#,

@@ -3,6 +3,7 @@
 mod columns;
 mod dictionaries;
 mod functions;
+mod instants;
 mod kernels;
 mod limits;
 mod patterns;

@@ -42,7 +42,7 @@ fn foreign_types_become_canonical() {
     let cases: [(ArrayRef, &str); 6] = [
         (create_array!(UInt64, [u64::MAX]), "18446744073709551615"),
         (create_array!(Utf8View, ["a"]), "a"),
-        (zoned(1000), "1970-01-01 00:00:00.000001"),
+        (Arc::new(TimestampMicrosecondArray::from(vec![1]).with_timezone("Asia/Tokyo")), "1970-01-01 00:00:00.000001Z"),
         (Arc::new(Time32SecondArray::from(vec![61])), "00:01:01"),
         (Arc::new(Decimal64Array::from(vec![150]).with_precision_and_scale(9, 2).unwrap()), "1.50"),
         (Arc::new(LargeListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None])])), "[1,null]"),
@@ -53,7 +53,7 @@ fn foreign_types_become_canonical() {
         assert_eq!([value.to_string(), Value::from_array(&column, 0).to_string()], [expected; 2]);
     }
     assert!(cast_exact(&zoned(1), &DATETIME).is_err());
-    assert_eq!(Value::from_array(&zoned(1), 0).to_string(), "1970-01-01 00:00:00.000000001");
+    assert_eq!(Value::from_array(&zoned(1), 0).to_string(), "1970-01-01 00:00:00.000000001Z");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The value of a cell or parameter that is not code.
 
 use cursorx::Value;
-use cursorx::expr::spelling::{parse_bool, parse_date, parse_datetime, parse_float, parse_int, parse_time};
+use cursorx::expr::spelling::{parse_bool, parse_float, parse_int};
 
 use crate::object::Object;
 
@@ -32,9 +32,7 @@ fn scalar(text: &str) -> Value {
     let bytes = text.as_bytes();
     number(text)
         .or_else(|| parse_bool(bytes).map(Value::Bool))
-        .or_else(|| parse_date(bytes).map(Value::Date))
-        .or_else(|| parse_datetime(bytes).map(Value::DateTime))
-        .or_else(|| parse_time(bytes).map(Value::Time))
+        .or_else(|| Value::parse_temporal(text))
         .unwrap_or_else(|| text.into())
 }
 

@@ -6,6 +6,7 @@ use arrow::compute::is_null;
 use arrow::datatypes::{DataType, Schema};
 use cursorx_core::internal::{KeyCodec, KeyPart};
 use cursorx_core::{Expr, Result, Value, col, lit};
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{BinaryOp, Call, ExprKind, types};
 
 /// What is known of one column in each part of a file. NaN is above all numbers, as in comparisons.
@@ -15,6 +16,7 @@ pub(crate) struct Bounds {
     pub min: ArrayRef,
     /// No value is greater. Null where that is not known.
     pub max: ArrayRef,
+    pub subtype: Subtype,
     pub may_have_nulls: BooleanBuffer,
     pub may_have_values: BooleanBuffer,
 }
@@ -73,7 +75,12 @@ impl Judge<'_> {
     fn operands(&self, field: &Expr, other: &Expr) -> Result<Option<(Bounds, Value)>> {
         let ExprKind::Name(name) = &field.kind else { return Ok(None) };
         let Some(value) = constant(other) else { return Ok(None) };
-        Ok((self.bounds)(name)?.map(|bounds| (bounds, value)))
+        let Some(bounds) = (self.bounds)(name)? else { return Ok(None) };
+        let value = match value {
+            Value::List(members) => Value::List(bounds.subtype.read(&members)),
+            value => Value::from_array(&bounds.subtype.read(&value.to_array(1)), 0),
+        };
+        Ok(Some((bounds, value)))
     }
 }
 

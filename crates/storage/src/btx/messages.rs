@@ -12,7 +12,7 @@ use crate::stored::buffers::Body;
 const CONTINUATION: [u8; 4] = [0xFF; 4];
 
 /// Messages start, and so do their bodies, at multiples of this.
-pub(super) const ALIGNMENT: usize = 64;
+pub(crate) const ALIGNMENT: usize = 64;
 
 /// The magic and the schema message, with room for our head at its place.
 pub(super) fn start(schema: &Schema) -> Vec<u8> {
@@ -44,9 +44,9 @@ pub(super) fn batch(body: &Body, rows: usize, id: Option<usize>) -> Vec<u8> {
     framed(Vec::new(), &message(builder, kind, header, body.bytes.len()))
 }
 
-pub(super) const END_OF_STREAM: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
+pub(crate) const END_OF_STREAM: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
 
-pub(super) fn footer(schema: &Schema, dictionaries: &[Block], batches: &[Block]) -> Vec<u8> {
+pub(crate) fn footer(schema: &Schema, dictionaries: &[Block], batches: &[Block]) -> Vec<u8> {
     let mut builder = FlatBufferBuilder::new();
     let args = ipc::FooterArgs {
         version: MetadataVersion::V5,

@@ -1,14 +1,14 @@
 //! btx: an Arrow IPC file whose record batches are our blocks.
 
 mod dictionary;
-mod messages;
+pub(crate) mod messages;
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::ipc::Block;
-use cursorx_core::internal::{nullable_field, schema_of};
+use cursorx_core::internal::schema_of;
 use cursorx_core::{Error, Result};
 use cursorx_expr::types;
 
@@ -60,7 +60,7 @@ impl BtxWriter {
     fn schema(&self) -> SchemaRef {
         let fields = self.writer.properties.fields.fields().iter().zip(&self.dictionaries);
         schema_of(fields.map(|(field, dictionary)| match dictionary {
-            Some(_) => nullable_field(field.name(), text_dictionary()),
+            Some(_) => Arc::new(field.as_ref().clone().with_data_type(text_dictionary())),
             None => field.clone(),
         }))
     }

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use cursorx_core::Result;
 use cursorx_core::engine::{Input, Output, Properties, RowEffect, Stage, Stream, Traits};
 use cursorx_core::internal::{new_batch, schema_of};
+use cursorx_expr::original::Subtype;
 use cursorx_expr::{Needs, types};
 
 use super::paths::PathFields;
@@ -38,7 +39,9 @@ impl Stage for Fill {
     fn properties(&self, input: &Properties) -> Result<Properties> {
         // Filters go on down to the fields that pass as they are.
         let field = |wanted: &FieldRef| match input.fields.fields().find(wanted.name()) {
-            Some((_, own)) if own.data_type() == wanted.data_type() => own.clone(),
+            Some((_, own)) if own.data_type() == wanted.data_type() && Subtype::of(own) == Subtype::of(wanted) => {
+                own.clone()
+            }
             _ => wanted.clone(),
         };
         Ok(Properties::unordered(schema_of(self.fields.fields().iter().map(field))))

@@ -101,6 +101,7 @@ impl PathField {
         Ok(Bounds {
             min: self.values.clone(),
             max: self.values.clone(),
+            subtype: Default::default(),
             may_have_nulls: !&may_have_values,
             may_have_values,
         })

@@ -6,13 +6,14 @@ use std::sync::{Arc, Weak};
 use arrow::array::ArrayRef;
 use arrow::buffer::Buffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_footer_length};
 use arrow::ipc::{Block, MetadataVersion, root_as_footer};
 use cursorx_core::engine::{Purpose, Reservation};
 use cursorx_core::internal::{InputFile, Properties, column_bytes, schema_of};
 use cursorx_core::{Error, Result};
+use cursorx_expr::{original, types};
 use parking_lot::Mutex;
 
 use super::message::{self, body, with_message};
@@ -65,8 +66,9 @@ impl ArrowFile {
         }) {
             return Err(Error::bad_file(path, "its footer is damaged"));
         }
+        let own = foreign_properties(path, &schema)?.fields;
         Ok(Self {
-            properties: foreign_properties(path, &schema_of(schema.fields().iter().map(without_views)))?,
+            properties: Properties::unordered(schema_of(own.fields().iter().map(without_views))),
             schema,
             version: footer.version(),
             dictionaries,
@@ -109,7 +111,7 @@ impl ArrowFile {
 
 fn without_views(field: &FieldRef) -> FieldRef {
     match field.data_type() {
-        DataType::Utf8View => Arc::new(Field::clone(field).with_data_type(DataType::Utf8)),
+        DataType::Utf8View => Arc::new(original::adopt(field, types::canonical)),
         _ => field.clone(),
     }
 }

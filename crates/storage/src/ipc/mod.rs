@@ -2,6 +2,7 @@
 
 mod decoder;
 mod file;
+mod file_writer;
 mod message;
 mod stream;
 mod write;

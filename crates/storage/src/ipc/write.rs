@@ -1,14 +1,13 @@
 //! Writing an Arrow IPC file, or a stream where the output is a pipe.
 
-use std::io::{self, BufWriter, Write};
-
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
-use arrow::error::ArrowError;
-use arrow::ipc::writer::{FileWriter, StreamWriter};
-use cursorx_core::internal::{Commit, Input, Sink, Stream};
-use cursorx_core::{Error, Result};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::ipc::writer::StreamWriter;
+use cursorx_core::Result;
+use cursorx_core::internal::{Commit, Input, Sink, Stream, concat_batches, conform, schema_of};
+use cursorx_expr::{original, types};
 
+use super::file_writer::FileWriter;
 use crate::Destination;
 use crate::blocks::{BlockSize, BlockWriter, Encoder, write_blocks};
 use crate::output::Output;
@@ -20,10 +19,11 @@ pub(crate) struct ArrowSink(pub Destination);
 impl Sink for ArrowSink {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let fields = written_fields(&input.properties.fields);
+        let schema = original_schema(&fields);
         let output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         let writer = match Output::is_direct(&self.0.path) {
-            true => ArrowWriter::Stream(Messages::start(output, StreamWriter::try_new(Vec::new(), &fields)?)?),
-            false => ArrowWriter::File(FileWriter::try_new_buffered(Bytes(output), &fields).map_err(ours)?),
+            true => ArrowWriter::Stream(Messages::start(output, StreamWriter::try_new(Vec::new(), &schema)?)?.into()),
+            false => ArrowWriter::File(FileWriter::new(input.context(), output, schema)?.into()),
         };
         Ok(write_blocks(input.stream, &fields, BlockSize::BATCH, writer))
     }
@@ -33,31 +33,41 @@ impl Sink for ArrowSink {
     }
 }
 
+/// `fields` as they came, but that the members of lists, records and maps have no dictionaries.
+fn original_schema(fields: &Schema) -> SchemaRef {
+    let field = |field: &FieldRef| {
+        let field = original::restored(field);
+        let data_type = types::map_members(field.data_type(), &original::without_encodings);
+        field.with_data_type(data_type).into()
+    };
+    schema_of(fields.fields().iter().map(field))
+}
+
 enum ArrowWriter {
-    File(FileWriter<BufWriter<Bytes>>),
-    Stream(Messages),
+    File(Box<FileWriter>),
+    Stream(Box<Messages>),
 }
 
 impl BlockWriter for ArrowWriter {
     type Encoded = RecordBatch;
 
     fn encoder(&self) -> Encoder<RecordBatch> {
-        Box::new(|batches| Ok(concat_batches(batches[0].schema_ref(), &batches)?))
+        Box::new(|batches| {
+            let fields = batches[0].schema_ref();
+            conform(&concat_batches(fields, &batches)?, &original_schema(fields))
+        })
     }
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
         match self {
-            Self::File(writer) => writer.write(&batch).map_err(ours),
+            Self::File(writer) => writer.write(&batch),
             Self::Stream(stream) => stream.write(&batch),
         }
     }
 
     fn finish(self) -> Result<()> {
         match self {
-            Self::File(writer) => {
-                let buffered = writer.into_inner().map_err(ours)?;
-                buffered.into_inner().map_err(|error| ours(error.into_error().into()))?.0.commit()
-            }
+            Self::File(writer) => writer.finish(),
             Self::Stream(stream) => stream.finish(),
         }
     }
@@ -95,25 +105,5 @@ impl Messages {
         self.output.write(&encoded[sent..])?;
         encoded.clear();
         Ok(())
-    }
-}
-
-/// An output whose errors travel through Arrow's writers.
-struct Bytes(Output);
-
-impl Write for Bytes {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).map(|()| bytes.len()).map_err(io::Error::other)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn ours(error: ArrowError) -> Error {
-    match error {
-        ArrowError::IoError(_, source) => source.downcast().unwrap_or_else(Error::external),
-        other => other.into(),
     }
 }

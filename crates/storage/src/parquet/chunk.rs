@@ -19,6 +19,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::pages::{Physical, put_keys, put_levels};
 use super::statistics::chunk_statistics;
+use super::written::{self, at_physical_width, encoded};
 use crate::Compression;
 use crate::blocks::BlockSize;
 use crate::stored::head::Extent;
@@ -41,6 +42,17 @@ impl Purpose {
     fn compression(self) -> Compression {
         if let Self::Exchange(compression) = self { compression } else { Compression::Snappy }
     }
+
+    /// How `field` is encoded, and how its values lie in a page if we write those ourselves.
+    fn form(self, field: &FieldRef) -> Result<(FieldRef, Option<Physical>)> {
+        if self == Self::Scans {
+            let data_type = types::logical(field.data_type());
+            return Ok((nullable_field(field.name(), data_type.clone()), Physical::of(&data_type)));
+        }
+        let field = Arc::new(encoded(field));
+        let physical = Physical::of_column(&*descriptor(&field)?, field.data_type());
+        Ok((field, physical))
+    }
 }
 
 pub(crate) struct RowGroup {
@@ -60,22 +72,26 @@ pub(super) struct Chunk {
 impl RowGroup {
     /// Text may be in dictionaries, but only for [`Purpose::Exchange`].
     pub(super) fn encode(batches: &[RecordBatch], purpose: Purpose) -> Result<Self> {
-        let logical = |field: &FieldRef| nullable_field(field.name(), types::logical(field.data_type()));
-        let fields = &schema_of(batches[0].schema_ref().fields().iter().map(logical));
+        let forms = batches[0].schema_ref().fields().iter().map(|field| purpose.form(field));
+        let forms = forms.collect::<Result<Vec<_>>>()?;
         let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         let bytes: usize = batches.iter().flat_map(RecordBatch::columns).map(|column| column_bytes(column)).sum();
-        let step = if has_flat_fields(fields) {
+        let step = if forms.iter().all(|(_, physical)| physical.is_some()) {
             (BlockSize::BATCH.bytes / (bytes / rows).max(1)).clamp(1, BlockSize::BATCH.rows)
         } else {
             rows
         };
         let page_rows: Vec<_> = (0..rows).step_by(step).map(|start| step.min(rows - start)).collect();
-        let chunks = fields.fields().iter().enumerate().map(|(at, field)| {
+        let chunks = forms.iter().enumerate().map(|(at, (field, physical))| {
             let parts: Vec<_> = batches.iter().map(|batch| batch.column(at)).collect();
-            match Physical::of(field.data_type()) {
-                Some(physical) => flat_chunk(field, physical, &Flat::new(field, &parts)?, &page_rows, purpose),
-                None => embedded_file(field, concat_columns(field.data_type(), parts)?, purpose.compression()),
-            }
+            let Some(physical) = *physical else {
+                return embedded_file(field, written::column(field, &parts)?, purpose.compression());
+            };
+            let flat = match physical {
+                Physical::Text => Flat::new(field, &parts)?,
+                _ => Flat::new(field, &[&at_physical_width(written::column(field, &parts)?, physical)?])?,
+            };
+            flat_chunk(field, physical, &flat, &page_rows, purpose)
         });
         Ok(Self { chunks: chunks.collect::<Result<_>>()?, page_rows })
     }

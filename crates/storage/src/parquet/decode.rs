@@ -65,7 +65,7 @@ fn decode_page(
     let values = match physical {
         Physical::Bits32 => look_up::<i32>(packed, width, count, &dictionary)?,
         Physical::Bits64 => look_up::<i64>(packed, width, count, &dictionary)?,
-        Physical::Decimal => look_up::<i128>(packed, width, count, &dictionary)?,
+        Physical::Decimal(_) => look_up::<i128>(packed, width, count, &dictionary)?,
         Physical::Bool | Physical::Text => {
             let keys = Int32Array::from(bits::unpack(packed, width, &KEYS)).slice(0, count);
             types::cast_exact(&(Arc::new(dictionary_array(keys, dictionary)?) as _), data_type)?
@@ -95,7 +95,7 @@ fn plain(bytes: Buffer, physical: Physical, count: usize, data_type: &DataType) 
         Physical::Bits32 | Physical::Bits64 => {
             make_array(ArrayData::builder(data_type.clone()).len(count).add_buffer(bytes).align_buffers(true).build()?)
         }
-        Physical::Decimal => {
+        Physical::Decimal(_) => {
             let digits =
                 last(&bytes, count * size_of::<i128>())?.as_chunks().0.iter().copied().map(i128::from_be_bytes);
             primitive_array(data_type, digits.collect(), None)?

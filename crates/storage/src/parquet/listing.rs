@@ -18,6 +18,7 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::SchemaDescPtr;
 
+use super::annotations::annotated;
 use super::bits::put_varint;
 use super::chunk::RowGroup;
 use crate::output::Backlog;
@@ -43,7 +44,8 @@ pub(super) struct Footer {
 impl Footer {
     pub fn new(context: &Context, path: &Path, fields: &Schema) -> Result<Self> {
         let schema = ArrowSchemaConverter::new().convert(fields).map_err(|problem| Error::bad_file(path, problem))?;
-        let (schema, created_by) = (Arc::new(schema), format!("cursorx version {}", env!("CARGO_PKG_VERSION")));
+        let (schema, created_by) =
+            (Arc::new(annotated(&schema, fields)), format!("cursorx version {}", env!("CARGO_PKG_VERSION")));
         let pairs = vec![KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(fields))];
         let file = FileMetaData::new(1, 0, Some(created_by), Some(pairs), schema.clone(), None);
         let (context, [before, after], entries) = (context.clone(), Default::default(), Backlog::new(context));

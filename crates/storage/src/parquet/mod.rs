@@ -4,6 +4,7 @@
 //! [`pages`]. A ctx indexes those pages as blocks and decodes them itself. Any other Parquet file is [`read`]
 //! by a [`scan`] that assumes nothing of its writer.
 
+mod annotations;
 mod bits;
 mod chunk;
 mod compress;
@@ -21,6 +22,7 @@ mod snappy;
 mod statistics;
 mod thrift;
 mod write;
+mod written;
 
 pub(crate) use self::decode::CTX_PAGES;
 pub(crate) use self::read::ParquetScan;

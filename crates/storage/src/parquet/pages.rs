@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, StringArray};
 use arrow::datatypes::{DataType, Decimal128Type, TimeUnit};
 use cursorx_core::internal::native_values;
+use parquet::basic::Type;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::bits;
 
@@ -14,23 +16,35 @@ pub(super) enum Physical {
     Bool,
     Bits32,
     Bits64,
-    /// Sixteen bytes, big-endian.
-    Decimal,
+    /// So many bytes, big-endian.
+    Decimal(usize),
     Text,
 }
 
 impl Physical {
-    /// `None` for the types that we leave to the `parquet` crate.
+    /// That of a type in a ctx. `None` for those that we leave to the `parquet` crate, which its format fixes.
     pub fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match data_type {
             Boolean => Self::Bool,
             Null | Date32 => Self::Bits32,
             Int64 | Float64 | Timestamp(TimeUnit::Microsecond, _) | Time64(TimeUnit::Microsecond) => Self::Bits64,
-            Decimal128(38, _) => Self::Decimal,
+            Decimal128(38, _) => Self::Decimal(size_of::<i128>()),
             Utf8 => Self::Text,
             _ => return None,
         })
+    }
+
+    /// That of a `column` of `data_type` in a plain Parquet file.
+    pub fn of_column(column: &ColumnDescriptor, data_type: &DataType) -> Option<Self> {
+        match (column.physical_type(), data_type) {
+            _ if data_type.is_nested() => None,
+            (_, DataType::Decimal256(..)) => None,
+            (Type::INT32 | Type::FLOAT, _) => Some(Self::Bits32),
+            (Type::INT64, _) => Some(Self::Bits64),
+            (_, DataType::Decimal128(..)) => Some(Self::Decimal(column.type_length() as usize)),
+            _ => Self::of(data_type),
+        }
     }
 
     /// Writes `values`, none of which is null, in the plain encoding.
@@ -40,9 +54,14 @@ impl Physical {
             Self::Bool => out.extend_from_slice(&values.as_boolean().values().sliced()[..values.len().div_ceil(8)]),
             Self::Bits32 => out.extend_from_slice(native_values::<i32>(values).inner()),
             Self::Bits64 => out.extend_from_slice(native_values::<i64>(values).inner()),
-            Self::Decimal => out.extend(
+            Self::Decimal(16) => out.extend(
                 values.as_primitive::<Decimal128Type>().values().iter().flat_map(|digits| digits.to_be_bytes()),
             ),
+            Self::Decimal(width) => {
+                for digits in values.as_primitive::<Decimal128Type>().values() {
+                    out.extend_from_slice(&digits.to_be_bytes()[size_of::<i128>() - width..]);
+                }
+            }
             Self::Text => put_texts(out, values.as_string()),
         }
     }

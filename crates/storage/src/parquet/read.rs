@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use cursorx_core::Result;
 use cursorx_core::internal::{InputFile, Properties, Pushdown, Scan, Stream, schema_of};
 use cursorx_expr::Needs;
 
 use super::footer::Footer;
 use super::scan::scan;
+use super::schema::Root;
 use crate::DataFile;
 use crate::fields::pick_stored;
 use crate::foreign::{foreign_properties, infer, our_fields};
@@ -25,10 +26,14 @@ pub(crate) struct ParquetScan {
 impl ParquetScan {
     pub fn new(file: InputFile, request: &DataFile) -> Result<Self> {
         let footer = Arc::new(Footer::read(file)?);
-        let all = schema_of(footer.roots.iter().map(|root| root.given.clone()));
-        let stored = pick_stored(&request.fields, &foreign_properties(footer.file.path(), &all)?)?.fields;
+        let picked = |field: fn(&Root) -> FieldRef| {
+            let all = foreign_properties(footer.file.path(), &schema_of(footer.roots.iter().map(field)))?;
+            pick_stored(&request.fields, &all).map(|picked| picked.fields)
+        };
+        let stored = picked(|root| root.given.clone())?;
+        let declared = picked(|root| root.declared.clone())?;
         let rows = request.segment.map_or(0..footer.rows, |segment| segment.of(footer.rows));
-        Ok(Self { footer, fields: our_fields(&stored), stored, rows })
+        Ok(Self { footer, fields: our_fields(&declared), stored, rows })
     }
 }
 

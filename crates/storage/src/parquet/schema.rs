@@ -1,5 +1,6 @@
 //! The fields of any Parquet file, and the types to decode them as.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
-use super::interval;
+use super::{annotations, interval};
 
 /// A field of the file.
 pub(super) struct Root {
@@ -20,6 +21,8 @@ pub(super) struct Root {
     pub decoded: FieldRef,
     /// The same, with records for the intervals that were decoded as bytes.
     pub given: FieldRef,
+    /// The same again, with the kinds of text and the dictionaries that the file declares.
+    pub declared: FieldRef,
     /// Its leaf columns.
     pub leaves: Range<usize>,
 }
@@ -27,11 +30,12 @@ pub(super) struct Root {
 /// The schema to decode a `file` by, and its fields.
 pub(super) fn roots(file: &FileMetaData) -> Result<(SchemaDescPtr, Vec<Root>), ParquetError> {
     let original = file.schema_descr();
-    // An Arrow schema says which parts of an interval are used.
-    let has_arrow_schema =
-        file.key_value_metadata().into_iter().flatten().any(|pair| pair.key == ARROW_SCHEMA_META_KEY);
-    let is_interval =
-        |leaf: usize| !has_arrow_schema && original.columns()[leaf].converted_type() == ConvertedType::INTERVAL;
+    let encoded = file.key_value_metadata().into_iter().flatten().find(|pair| pair.key == ARROW_SCHEMA_META_KEY);
+    // Few files have a field for which it must be decoded a second time.
+    let arrow_fields = LazyCell::new(|| encoded.and_then(annotations::arrow_fields).unwrap_or_default());
+    // An Arrow schema says which parts of an interval are used, unless we wrote all three.
+    let are_whole = || encoded.is_none() || arrow_fields.iter().any(|field| annotations::is_interval(field));
+    let is_interval = |leaf: usize| original.columns()[leaf].converted_type() == ConvertedType::INTERVAL && are_whole();
     let schema = match (0..original.num_columns()).any(is_interval) {
         true => Arc::new(SchemaDescriptor::new(interval::as_bytes(&original.root_schema_ptr())?)),
         false => file.schema_descr_ptr(),
@@ -47,7 +51,19 @@ pub(super) fn roots(file: &FileMetaData) -> Result<(SchemaDescPtr, Vec<Root>), P
             better_type(&schema.column(leaf), picked, is_nested)
         });
         let given = map_leaves(&decoded, &mut leaves.clone(), &|leaf, _| is_interval(leaf).then(interval::record_type));
-        Root { decoded, given, leaves }
+        let declared =
+            map_leaves(field, &mut leaves.clone(), &|leaf, picked| match schema.column(leaf).physical_type() {
+                Physical::INT96 => better_type(&schema.column(leaf), picked, is_nested),
+                _ => is_interval(leaf).then(interval::record_type),
+            });
+        let declared = Arc::unwrap_or_clone(declared);
+        let declared = match encoded {
+            Some(_) => {
+                annotations::with_zone(declared, || arrow_fields.get(original.get_column_root_idx(leaves.start)))
+            }
+            None => annotations::noted(declared, original.get_column_root(leaves.start)),
+        };
+        Root { decoded, given, declared: declared.into(), leaves }
     };
     let roots = fields.fields().iter().zip(leaves).map(root).collect();
     Ok((schema, roots))

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
-use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Float32Type, Float64Type};
 use cursorx_core::internal::native_values;
+use cursorx_expr::original::{self, Subtype};
 use cursorx_expr::types;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Type};
@@ -26,13 +27,17 @@ pub(super) fn chunk_statistics(physical: Physical, column: &ArrayRef, distinct: 
         ValueStatistics::new(min, max, None, Some(nulls as u64), false)
     }
     let Summary { nulls, bounds } = &Summary::of(column, distinct);
-    match (physical, bounds.as_primitive_opt::<Float64Type>()) {
-        (_, Some(bounds)) => Statistics::Double(float_statistics(column.as_primitive(), bounds)),
+    match (physical, bounds.data_type()) {
+        (_, DataType::Float64) => Statistics::Double(float_statistics::<Float64Type>(column, bounds, |float| float)),
+        (_, DataType::Float32) => {
+            Statistics::Float(float_statistics::<Float32Type>(column, bounds, |float| float as f32))
+        }
         (Physical::Bool, _) => Statistics::Boolean(of(bounds, *nulls, |at| Some(bounds.as_boolean().value(at)))),
         (Physical::Bits32, _) => Statistics::Int32(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
         (Physical::Bits64, _) => Statistics::Int64(of(bounds, *nulls, |at| Some(native_values(bounds)[at]))),
-        (Physical::Decimal, _) => {
-            let digits = |at| Some(bounds.as_primitive::<Decimal128Type>().value(at).to_be_bytes().to_vec().into());
+        (Physical::Decimal(width), _) => {
+            let bytes = |at| bounds.as_primitive::<Decimal128Type>().value(at).to_be_bytes();
+            let digits = |at| Some(bytes(at)[size_of::<i128>() - width..].to_vec().into());
             Statistics::FixedLenByteArray(of(bounds, *nulls, digits))
         }
         (Physical::Text, _) => {
@@ -46,16 +51,21 @@ pub(super) fn chunk_statistics(physical: Physical, column: &ArrayRef, distinct: 
 /// Both bounds are given even beside a NaN: DataFusion takes those of the other row groups for the whole file's.
 ///
 /// The upper one is then NaN. Engines that put NaN above all numbers need that, and the format tells the rest to ignore it.
-fn float_statistics(column: &Float64Array, bounds: &Float64Array) -> ValueStatistics<f64> {
-    let [mut min, max] = [0, 1].map(|at| bounds.is_valid(at).then(|| bounds.value(at)));
+fn float_statistics<T: ArrowPrimitiveType<Native: Into<f64>>>(
+    column: &ArrayRef,
+    bounds: &ArrayRef,
+    narrow: fn(f64) -> T::Native,
+) -> ValueStatistics<T::Native> {
+    let [mut min, mut max] = [0, 1].map(|at| bounds.is_valid(at).then(|| bounds.as_primitive::<T>().value(at).into()));
     let mut nans = 0;
-    if max.is_some_and(f64::is_nan) {
-        nans = column.iter().flatten().filter(|value| value.is_nan()).count();
-        min = column.iter().flatten().reduce(f64::min);
+    if [min, max].into_iter().flatten().any(f64::is_nan) {
+        let values = || column.as_primitive::<T>().iter().flatten().map(Into::<f64>::into);
+        nans = values().filter(|value| value.is_nan()).count();
+        (min, max) = (values().reduce(f64::min), Some(f64::NAN));
     }
     // The format wants bounds that take in both zeros.
-    let min = min.map(|min| if min == 0.0 { -0.0 } else { min });
-    let max = max.map(|max| if max == 0.0 { 0.0 } else { max });
+    let min = min.map(|min| narrow(if min == 0.0 { -0.0 } else { min }));
+    let max = max.map(|max| narrow(if max == 0.0 { 0.0 } else { max }));
     ValueStatistics::new(min, max, None, Some(column.null_count() as u64), false).with_nan_count(Some(nans as u64))
 }
 
@@ -64,6 +74,8 @@ pub(super) struct ColumnStatistics<'a> {
     groups: &'a [RowGroupMetaData],
     converter: StatisticsConverter<'a>,
     leaf: usize,
+    /// The field under our types.
+    field: Field,
 }
 
 impl<'a> ColumnStatistics<'a> {
@@ -89,7 +101,12 @@ impl<'a> ColumnStatistics<'a> {
         };
         let converter =
             StatisticsConverter::from_column_index(leaf, field, schema).ok()?.with_missing_null_counts_as_zero(false);
-        (is_ordered && physical != Type::INT96).then_some(Self { groups, converter, leaf })
+        (is_ordered && physical != Type::INT96).then(|| Self {
+            groups,
+            converter,
+            leaf,
+            field: original::adopt(field, types::canonical),
+        })
     }
 
     pub fn of_row_groups(&self) -> Option<Bounds> {
@@ -97,6 +114,7 @@ impl<'a> ColumnStatistics<'a> {
         let rows: Vec<_> = groups().map(|group| group.num_rows() as u64).collect();
         let (min, max) = (converter.row_group_mins(groups()).ok()?, converter.row_group_maxes(groups()).ok()?);
         bounds(
+            &self.field,
             [min, max],
             &converter.row_group_null_counts(groups()).ok()?,
             &converter.row_group_nan_counts(groups()).ok()?,
@@ -117,15 +135,15 @@ impl<'a> ColumnStatistics<'a> {
         let ends = [converter.data_page_mins(index, &[0]).ok()?, converter.data_page_maxes(index, &[0]).ok()?];
         let nulls = converter.data_page_null_counts(index, &[0]).ok()?;
         let nans = converter.data_page_nan_counts(index, &[0]).ok()?;
-        bounds(ends, &nulls, &nans, &rows).map(|bounds| (pages, bounds))
+        bounds(&self.field, ends, &nulls, &nans, &rows).map(|bounds| (pages, bounds))
     }
 }
 
-fn bounds(ends: [ArrayRef; 2], nulls: &UInt64Array, nans: &UInt64Array, rows: &[u64]) -> Option<Bounds> {
+fn bounds(field: &Field, ends: [ArrayRef; 2], nulls: &UInt64Array, nans: &UInt64Array, rows: &[u64]) -> Option<Bounds> {
     if [ends[0].len(), ends[1].len(), nulls.len(), nans.len()] != [rows.len(); 4] {
         return None;
     }
-    let data_type = types::logical(&types::canonical(ends[0].data_type()));
+    let data_type = field.data_type().clone();
     let [mut min, mut max] =
         ends.map(|end| types::cast_exact(&end, &data_type).unwrap_or_else(|_| new_null_array(&data_type, rows.len())));
     if data_type == DataType::Float64 {
@@ -137,5 +155,11 @@ fn bounds(ends: [ArrayRef; 2], nulls: &UInt64Array, nans: &UInt64Array, rows: &[
         (min, max) = (nullif(&min, &is_spoiled).ok()?, nullif(&max, &may_have_nan).ok()?);
     }
     let may_have_values: BooleanBuffer = nulls.iter().zip(rows).map(|(nulls, &rows)| nulls != Some(rows)).collect();
-    Some(Bounds { min, max, may_have_nulls: nulls.iter().map(|nulls| nulls != Some(0)).collect(), may_have_values })
+    Some(Bounds {
+        min,
+        max,
+        subtype: Subtype::of(field),
+        may_have_nulls: nulls.iter().map(|nulls| nulls != Some(0)).collect(),
+        may_have_values,
+    })
 }

@@ -2,11 +2,12 @@
 
 use arrow::datatypes::Schema;
 use cursorx_core::Result;
-use cursorx_core::internal::{Commit, Input, Sink, Stream};
+use cursorx_core::internal::{Commit, Input, Sink, Stream, schema_of};
 
 use super::chunk::{Purpose, RowGroup, has_flat_fields};
 use super::decode::CTX_PAGES;
 use super::listing::Footer;
+use super::written;
 use crate::blocks::{BlockSize, BlockWriter, Encoder, write_blocks};
 use crate::output::Output;
 use crate::recognise::{HEAD, PARQUET_MAGIC};
@@ -22,7 +23,8 @@ pub(crate) struct ParquetSink(pub Destination);
 impl Sink for ParquetSink {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let fields = written_fields(&input.properties.fields);
-        let footer = Footer::new(input.context(), &self.0.path, &fields)?;
+        let declared = schema_of(fields.fields().iter().map(|field| written::declared(field).into()));
+        let footer = Footer::new(input.context(), &self.0.path, &declared)?;
         let mut output = Output::create(input.context(), &self.0.path, self.0.durability)?;
         output.write(PARQUET_MAGIC)?;
         let compression = self.0.compression.unwrap_or(Compression::Snappy);

@@ -7,13 +7,10 @@ use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, ListArray, NullArray, PrimitiveArray, StringArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Fields, Float64Type, Int64Type, Time64MicrosecondType,
-    TimestampMicrosecondType,
-};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Fields, Float64Type, Int64Type};
 use cursorx_expr::infer::Cell;
-use cursorx_expr::spelling::MICROS_PER_DAY;
-use cursorx_expr::types;
+use cursorx_expr::spelling::{MICROS_PER_DAY, Moment};
+use cursorx_expr::types::{self, TimeForm};
 use foldhash::HashMap;
 
 /// The `cells` as an array of `data_type`, or the place of the first that it cannot hold.
@@ -41,13 +38,16 @@ pub(super) fn array(cells: &[&Cell<'_>], data_type: &DataType) -> Result<ArrayRe
                 |cell| if let Cell::Date(days) = cell { Some(*days) } else { None },
             )?
         }
-        DataType::Timestamp(..) => primitive::<TimestampMicrosecondType>(cells, data_type, |cell| match *cell {
-            Cell::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY),
-            Cell::DateTime(micros) => Some(micros),
+        DataType::Timestamp(..) => ticks(cells, data_type, |cell| match *cell {
+            Cell::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY).map(Moment::from),
+            Cell::DateTime(micros) => Some(micros.into()),
+            Cell::Moment(moment, _) => Some(moment),
             _ => None,
         })?,
-        DataType::Time64(_) => primitive::<Time64MicrosecondType>(cells, data_type, |cell| {
-            if let Cell::Time(micros) = cell { Some(*micros) } else { None }
+        DataType::Time64(_) => ticks(cells, data_type, |cell| match *cell {
+            Cell::Time(micros) => Some(micros.into()),
+            Cell::FineTime(time) => Some(time),
+            _ => None,
         })?,
         DataType::Binary => {
             Arc::new(convert::<_, BinaryArray>(
@@ -95,6 +95,15 @@ fn primitive<T: ArrowPrimitiveType>(
     value: impl Fn(&Cell<'_>) -> Option<T::Native>,
 ) -> Result<ArrayRef, usize> {
     Ok(Arc::new(PrimitiveArray::<T>::from_iter(convert::<_, Vec<_>>(cells, value)?).with_data_type(data_type.clone())))
+}
+
+fn ticks(
+    cells: &[&Cell<'_>],
+    data_type: &DataType,
+    moment: impl Fn(&Cell<'_>) -> Option<Moment>,
+) -> Result<ArrayRef, usize> {
+    let form = TimeForm::of(data_type);
+    Ok(types::from_ticks(convert(cells, |cell| form.ticks(moment(cell)?))?, data_type))
 }
 
 /// The `value` of each cell that is not null, or the place of the first that has none.

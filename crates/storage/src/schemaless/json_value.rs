@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use cursorx_expr::infer::Cell;
-use cursorx_expr::spelling;
+use cursorx_expr::spelling::{self, Moment};
 use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -71,13 +71,19 @@ fn unquoted(text: &str) -> serde_json::Result<Cow<'_, str>> {
     }
 }
 
-/// A date or a time, if we would spell one exactly so.
+/// An instant, however it is spelled; or a date or a time, if we would spell one exactly so.
 pub(crate) fn string(text: Cow<'_, str>) -> Cell<'_> {
     let bytes = text.as_bytes();
     let temporal = match bytes {
         [_, _, _, _, b'-', _, _, b'-', _, _] => spelling::parse_date(bytes).map(Cell::Date),
-        [_, _, _, _, b'-', _, _, b'-', _, _, b' ', ..] => spelling::parse_datetime(bytes).map(Cell::DateTime),
-        [_, _, b':', _, _, b':', ..] => spelling::parse_time(bytes).map(Cell::Time),
+        [_, _, _, _, b'-', _, _, b'-', _, _, between, ..] => match Moment::parse(bytes) {
+            Some(moment) if moment.is_instant || moment.nanos != 0 && *between == b' ' => {
+                return Cell::Moment(moment, text);
+            }
+            plain => plain.filter(|_| *between == b' ').map(|moment| Cell::DateTime(moment.micros)),
+        },
+        [_, _, b':', _, _, b':', ..] => Moment::parse_time(bytes)
+            .map(|time| if time.nanos == 0 { Cell::Time(time.micros) } else { Cell::FineTime(time) }),
         _ => None,
     };
     // Whole days and whole seconds have one spelling of their length.

@@ -10,6 +10,7 @@ use arrow::ipc::MetadataVersion;
 use cursorx_core::engine::{Purpose, Reservation};
 use cursorx_core::internal::{InputFile, Properties, nullable_field};
 use cursorx_core::{Error, Result};
+use cursorx_expr::original::Subtype;
 use parking_lot::Mutex;
 
 use super::bounds::bounds_type;
@@ -138,6 +139,7 @@ impl Blocks for StoredFile {
         Ok(Some(Bounds {
             min: side(0)?,
             max: side(1)?,
+            subtype: Subtype::of(self.properties().fields.field(column)),
             may_have_nulls: BooleanBuffer::collect_bool(rows.len(), |block| pieces[block].nulls > 0),
             may_have_values: BooleanBuffer::collect_bool(rows.len(), |block| {
                 (pieces[block].nulls as usize) < rows[block]

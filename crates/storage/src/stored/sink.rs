@@ -8,10 +8,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use cursorx_core::internal::{
     BoundKeys, Commit, Input, InputFile, OrderCheck, Properties, Pushdown, Reader, Scan, Sink, Stream, Task,
-    field_index, field_of_kind, new_batch, schema_of, show_key, show_keys,
+    field_index, new_batch, schema_of, show_key, show_keys,
 };
 use cursorx_core::{Context, Error, ErrorKind, Expr, Result, SortKey};
-use cursorx_expr::{Needs, Provenance, TextKind, types};
+use cursorx_expr::{Needs, Provenance, TextKind, original, types};
 
 use super::encoding::Encoding;
 use super::reader::StoredFile;
@@ -177,28 +177,34 @@ pub(crate) fn written_fields(fields: &Schema) -> SchemaRef {
         TextKind::Lookalike { has_codes, .. } => TextKind::Lookalike { advice: ADVICE.into(), has_codes },
         _ => TextKind::Plain,
     };
-    schema_of(fields.fields().iter().map(|field| written_field(field, kind)))
+    schema_of(
+        fields
+            .fields()
+            .iter()
+            .map(|field| written_field(field, &|field| marked(field, kind(field))).with_nullable(true).into()),
+    )
 }
 
 /// `fields` as a btx or ctx holds them. No type is a guess there, but text that looks like numbers still does.
 fn stored_fields(fields: &Schema) -> SchemaRef {
-    schema_of(fields.fields().iter().map(|field| written_field(field, |field| Provenance::of(field).text)))
+    let stored = |field: &Field| marked(field, Provenance::of(field).text).with_nullable(true);
+    schema_of(fields.fields().iter().map(|field| written_field(field, &stored).into()))
 }
 
-fn written_field(field: &Field, kind: fn(&Field) -> TextKind) -> FieldRef {
-    field_of_kind(field.name(), written_type(field.data_type(), kind), &kind(field))
-}
-
-fn written_type(data_type: &DataType, kind: fn(&Field) -> TextKind) -> DataType {
-    match data_type {
-        DataType::Struct(members) => {
-            DataType::Struct(members.iter().map(|member| written_field(member, kind)).collect())
+/// What `mark` makes of `field` and of the members of its lists and records.
+fn written_field(field: &Field, mark: &dyn Fn(&Field) -> Field) -> Field {
+    let data_type = match field.data_type() {
+        nested @ (DataType::Struct(_) | DataType::List(_)) => {
+            types::map_members(nested, &|member| written_field(member, mark))
         }
-        DataType::List(member) => DataType::List(written_field(member, kind)),
-        DataType::Dictionary(_, values) => written_type(values, kind),
-        DataType::BinaryView => DataType::Binary,
         other => types::logical(other),
-    }
+    };
+    mark(field).with_data_type(data_type)
+}
+
+/// `field` with text of this `kind`, and with no guess.
+fn marked(field: &Field, kind: TextKind) -> Field {
+    Provenance::from(kind).mark(field.clone())
 }
 
 /// The field `old` once it also holds values of `new`. Plain text stays so, as a declared type would.
@@ -209,7 +215,8 @@ fn with_values_of(old: &Field, new: &Field) -> FieldRef {
         TextKind::Codes { .. } if added.is_lookalike() => added,
         own => own,
     };
-    field_of_kind(old.name(), filled_in(old.data_type(), new.data_type()), &kind)
+    let field = marked(old, kind).with_data_type(filled_in(old.data_type(), new.data_type()));
+    Arc::new(if old.data_type().is_null() { original::inherited(field, new) } else { field })
 }
 
 /// `old`, with the types of `new` wherever it has held only nulls.
@@ -242,7 +249,12 @@ fn checked(input: Input, path: &Path, file: &Properties, mut last_row: Option<Re
     let Input { stream, name, properties: given, .. } = input;
     let keys = BoundKeys::new(&file.order, &file.fields)?;
     let (fields, misfit_path) = (file.fields.clone(), path.to_owned());
-    let mut rows = stream.map_items(move |batch| cast_to_file(&batch, &fields, &misfit_path));
+    // Rows that did not come with a field's original type must be seen to fit it.
+    let own = stored_fields(&given.fields);
+    let is_unproven =
+        |field: &FieldRef| original::restored(field) != **field && !own.fields().iter().any(|own| own == field);
+    let unproven: Vec<_> = fields.fields().iter().map(is_unproven).collect();
+    let mut rows = stream.map_items(move |batch| cast_to_file(&batch, &fields, &unproven, &misfit_path));
     if last_row.is_some() {
         let (keys, appended) = (keys.clone(), format!("{name}, appended to {},", path.display()));
         rows = rows.in_order(move |batch| {
@@ -250,21 +262,27 @@ fn checked(input: Input, path: &Path, file: &Properties, mut last_row: Option<Re
         });
     }
     let same_type = |field: &FieldRef| {
-        given.fields.field_with_name(field.name()).is_ok_and(|given| given.data_type() == field.data_type())
+        let is_same = |given: &Field| original::restored(given).data_type() == original::restored(field).data_type();
+        given.fields.field_with_name(field.name()).is_ok_and(is_same)
     };
     let key_fields = SortKey::needs(&file.order, &file.fields).prune(&file.fields);
     let is_known = given.order.starts_with(&file.order) && key_fields.fields().iter().all(same_type);
     Ok(if is_known { rows } else { OrderCheck::new(&name).apply(rows, keys) })
 }
 
-fn cast_to_file(batch: &RecordBatch, fields: &SchemaRef, path: &Path) -> Result<RecordBatch> {
+fn cast_to_file(batch: &RecordBatch, fields: &SchemaRef, unproven: &[bool], path: &Path) -> Result<RecordBatch> {
     let cast = |(at, field): (usize, &FieldRef)| {
         let is_in_place = batch.schema_ref().field(at).name() == field.name();
         let given = batch.column(if is_in_place { at } else { field_index(batch.schema_ref(), field.name())? });
         let misfit = |problem| {
             Error::bad_file(path, format!("the rows to add do not fit its field {}: {problem}", field.name()))
         };
-        cast_keeping_spelling(given, field.data_type()).map_err(misfit)
+        let column = cast_keeping_spelling(given, field.data_type()).map_err(misfit)?;
+        if unproven[at] {
+            original::fitted(&column, field).map_err(|error| misfit(error.to_string()))
+        } else {
+            Ok(column)
+        }
     };
     new_batch(fields, fields.fields().iter().enumerate().map(cast).collect::<Result<_>>()?, batch.num_rows())
 }

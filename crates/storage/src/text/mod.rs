@@ -10,4 +10,4 @@ pub(crate) use self::read::{TextInput, TextScan, max_row_bytes, read_values};
 pub(crate) use self::read::{check_for_totals, distinct_names};
 pub(crate) use self::write::TextSink;
 #[cfg(feature = "xlsx")]
-pub(crate) use self::write::{columns, flatten};
+pub(crate) use self::write::{columns, flatten, spelled_fields};

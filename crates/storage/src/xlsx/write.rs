@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use cursorx_core::internal::{Commit, Input, Items, Ordered, Sink, Stream, items};
 use cursorx_core::{Context, Error, Result, Value};
+use cursorx_expr::original::Subtype;
 use cursorx_expr::spelling::MICROS_PER_DAY;
 use cursorx_expr::types;
 use parking_lot::Mutex;
@@ -18,7 +19,7 @@ use crate::Files;
 use crate::input::open_input;
 use crate::output::Output;
 use crate::recognise::{Found, recognise};
-use crate::text::{columns, flatten};
+use crate::text::{columns, flatten, spelled_fields};
 use crate::url::is_url;
 
 /// Spreadsheets keep 15 digits of a number, so one that reaches this is written as text.
@@ -38,7 +39,8 @@ impl Sink for SheetSink {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let to = &self.0;
         self.check_no_sheet_is_lost(input.context())?;
-        let columns = columns(&input.properties.fields);
+        let fields = spelled_fields(&input.properties.fields);
+        let columns = columns(&fields);
         if columns.len() > MAX_COLUMNS {
             return Err(refusal(to, format!("a sheet holds {MAX_COLUMNS} columns, and there are {}", columns.len())));
         }
@@ -103,6 +105,7 @@ struct Column {
     width: usize,
     /// How its numbers, dates or times are shown.
     style: Style,
+    subtype: Subtype,
 }
 
 impl Column {
@@ -117,11 +120,13 @@ impl Column {
             _ => ("General".into(), USUAL_WIDTH),
         };
         let width = (name.chars().count() + 2).clamp(width, MAX_WIDTH);
-        Self { name: name.into(), width, style: Style::new().set_num_format(pattern) }
+        let subtype = if *data_type == DataType::Float32 { Subtype::Float32 } else { Subtype::Plain };
+        Self { name: name.into(), width, style: Style::new().set_num_format(pattern), subtype }
     }
 
     /// What no number in a cell can hold is written as text, and text is never taken for a formula.
     fn write(&self, sheet: &mut Worksheet, row: u32, column: u16, value: Value) -> Result<(), XlsxError> {
+        let value = self.subtype.detach(value);
         let number = match value {
             Value::Null => return Ok(()),
             Value::Bool(flag) => return sheet.write_boolean(row, column, flag).map(drop),

@@ -53,7 +53,7 @@ fn foreign_types_widen_without_changing_a_value() {
     ]);
     for path in written_by_others(folder.path(), &rows) {
         let large = job.file(&path).cursor().unwrap().select(r#"u32 > 2 && u64 > 2 && zoned > "1970-01-01""#).unwrap();
-        let expected = "-128\t4294967295\t18446744073709551615\t0.5\tlonger than twelve bytes\tx\t1970-01-01 00:00:01";
+        let expected = "-128\t4294967295\t18446744073709551615\t0.5\tlonger than twelve bytes\tx\t1970-01-01 00:00:01Z";
         assert_eq!(large.collect().unwrap().to_string().lines().skip(1).collect::<Vec<_>>(), [expected], "{path:?}");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::Float64Array;
 use cursorx_core::Verbs;
 use cursorx_storage::{Export, Files};
-use parquet::basic::ColumnOrder;
+use parquet::basic::{ColumnOrder, ConvertedType};
 use parquet::data_type::{DataType, FixedLenByteArrayType, Int96, Int96Type};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::statistics::Statistics;
@@ -54,6 +54,8 @@ fn an_interval_keeps_its_months_at_any_depth() {
     job().file(&file).cursor().unwrap().select("alone.months == 14").unwrap().export(&copy).unwrap();
     let shown = job().file(&copy).import().unwrap().to_string();
     assert_eq!(shown.matches(r#"{"months":14,"days":3,"milliseconds":500}"#).count(), 3, "{shown}");
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&File::open(&copy).unwrap()).unwrap();
+    assert_eq!(footer.file_metadata().schema_descr().column(0).converted_type(), ConvertedType::INTERVAL);
 }
 
 #[test]

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, Int32Type};
+use arrow::datatypes::{DataType, Field, Int32Type, Int64Type};
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use cursorx_core::Context;
+use cursorx_core::Verbs;
 use cursorx_core::internal::Purpose;
 use cursorx_storage::{Export, Files};
 
@@ -30,20 +31,20 @@ fn every_layout_of_an_arrow_batch_is_read_in_slices() {
     let views = cast(&texts, &DataType::Utf8View).unwrap();
     let backwards = UInt32Array::from_iter_values((0..3001).rev());
     let triples = (0..3001).map(|row| (row % 5 != 0).then_some([Some(row), None, Some(-row)]));
-    let triples: ArrayRef = Arc::new(FixedSizeListArray::from_iter_primitive::<Int32Type, _, _>(triples, 3));
+    let triples: ArrayRef = Arc::new(FixedSizeListArray::from_iter_primitive::<Int64Type, _, _>(triples, 3));
     let runs = RunArray::<Int32Type>::try_new(&vec![1000, 3001].into(), &Int64Array::from(vec![4, 5])).unwrap();
     let lists = nested(3001).columns().iter().find(|column| column.as_list_opt::<i32>().is_some()).unwrap().clone();
     let large_lists = DataType::LargeList(Field::new_list_field(DataType::Int64, true).into());
     let same = |column: ArrayRef| (column.clone(), column);
     let written_and_read = [
-        same(Arc::new(runs)),
+        (Arc::new(runs.clone()) as _, cast(&runs, &DataType::Int64).unwrap()),
         same(Arc::new(NullArray::new(3001))),
         (views.clone(), texts.clone()),
         (take(&views, &backwards, None).unwrap(), take(&texts, &backwards, None).unwrap()),
         (cast(&texts, &DataType::LargeUtf8).unwrap(), texts.clone()),
         (cast(&texts, &DataType::Dictionary(DataType::Int16.into(), DataType::Utf8.into())).unwrap(), texts.clone()),
         (cast(&lists, &large_lists).unwrap(), lists),
-        same(triples),
+        (triples.clone(), cast(&triples, &DataType::new_list(DataType::Int64, true)).unwrap()),
     ];
     let others = [mixed(5, 3001), nested(3001)].map(|rows| rows.columns().to_vec()).concat();
     let columns: Vec<_> = written_and_read.into_iter().chain(others.into_iter().map(same)).collect();
@@ -114,8 +115,8 @@ fn a_dictionary_of_bytes_is_written_to_every_format() {
         let copy = folder.path().join("copy").with_extension(extension);
         job().file(&path).cursor().unwrap().export(&copy).unwrap();
         assert_rows(
-            job().file(&copy).cursor(),
-            &batch([("b", bytes.clone()), ("r", record(bytes.clone()))]),
+            job().file(&copy).cursor().and_then(|rows| rows.project(["b", "r.b:member"])),
+            &batch([("b", bytes.clone()), ("member", bytes.clone())]),
             extension,
         );
     }

@@ -89,14 +89,17 @@ impl Parser<'_> {
                     .scaled(text, *scale))
             }
             Reading::Date(None) => primitive!(by_lanes(lanes::Date, lanes::Date.alone()), spelling::parse_date),
-            Reading::DateTime(None) => {
-                primitive!(values(|text, len| spelling::parse_datetime(&text[..len])), spelling::parse_datetime)
+            Reading::DateTime(None, form) => {
+                let parse = |text: &[u8]| infer::datetime(None, *form, text);
+                primitive!(values(|text, len| infer::datetime(None, *form, &text[..len])), parse)
             }
             Reading::Date(patterns) => primitive!(values(|_, _| None), |text| infer::date(patterns.as_ref(), text)),
-            Reading::DateTime(patterns) => {
-                primitive!(values(|_, _| None), |text| infer::datetime(patterns.as_ref(), text))
+            Reading::DateTime(patterns, form) => {
+                primitive!(values(|_, _| None), |text| infer::datetime(patterns.as_ref(), *form, text))
             }
-            Reading::Time(patterns) => primitive!(values(|_, _| None), |text| infer::time(patterns.as_ref(), text)),
+            Reading::Time(patterns, form) => {
+                primitive!(values(|_, _| None), |text| infer::time(patterns.as_ref(), *form, text))
+            }
         }
     }
 

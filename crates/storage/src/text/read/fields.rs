@@ -8,6 +8,7 @@ use cursorx_core::{Error, Result};
 use cursorx_expr::Provenance;
 use cursorx_expr::infer::{Choice, NullWords, Numbers, Patterns, Reading, Surroundings, TextEvidence};
 use cursorx_expr::spelling::Pattern;
+use cursorx_expr::types::TimeForm;
 
 use super::columns::Cells;
 use super::scan::unquote;
@@ -102,12 +103,16 @@ pub(super) fn observe(evidence: &mut TextEvidence, cells: Cells<'_>, column: usi
 /// The reading that a declaration fixes by itself, without a look at the data.
 fn declared_reading(spec: &FieldSpec) -> Result<Option<Reading>> {
     let patterns = |format: &String| Ok::<_, Error>(Some(Patterns::from([Pattern::new(format)?])));
+    let form = |format: &String| Pattern::new(format).map(|pattern| pattern.form());
     Ok(Some(match (spec.declared, &spec.format) {
         (Some(FieldType::Text), None) => Reading::Text,
         (Some(FieldType::Int), None) => Reading::Int(Numbers::DECLARED),
         (Some(FieldType::Date), Some(format)) => Reading::Date(patterns(format)?),
-        (Some(FieldType::DateTime), Some(format)) => Reading::DateTime(patterns(format)?),
-        (Some(FieldType::Time), Some(format)) => Reading::Time(patterns(format)?),
+        (Some(FieldType::DateTime), Some(format)) => Reading::DateTime(patterns(format)?, form(format)?),
+        (Some(FieldType::Instant), Some(format)) => {
+            Reading::DateTime(patterns(format)?, form(format)?.union(TimeForm::INSTANT))
+        }
+        (Some(FieldType::Time), Some(format)) => Reading::Time(patterns(format)?, form(format)?),
         (_, Some(format)) if spec.scale().is_none() => {
             return Err(Error::usage(format!(
                 "{format:?} is no format for this type: dates and times take a pattern, and a decimal a scale from 0 to 38"

@@ -248,8 +248,9 @@ impl TextScan {
         let is_parsed =
             |field: &&TextField| wanted.needs.contains(&field.name) || field.is_declared && rejects.is_some();
         let parsed = |field: &TextField| {
-            let has_open_scale = matches!(field.choice.reading, Reading::Decimal(..));
-            let is_final = field.is_declared && (rejects.is_some() && !has_open_scale || file.input.is_pipe());
+            let may_widen =
+                matches!(field.choice.reading, Reading::Decimal(..) | Reading::DateTime(..) | Reading::Time(..));
+            let is_final = field.is_declared && (rejects.is_some() && !may_widen || file.input.is_pipe());
             ParsedField {
                 name: field.name.clone(),
                 column: columns.get(&field.name[..]).copied(),

@@ -121,6 +121,7 @@ fn bounds(spans: &[Span]) -> Result<Bounds> {
     Ok(Bounds {
         min: side(|span| &span.min)?,
         max: side(|span| &span.max)?,
+        subtype: Default::default(),
         may_have_nulls: spans.iter().map(|span| span.min.logical_null_count() > 0).collect(),
         may_have_values: BooleanBuffer::new_set(spans.len()),
     })

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
-use cursorx_core::internal::{Commit, Dialect, Input, Items, Ordered, Pool, Sink, Stream, items};
+use cursorx_core::internal::{Commit, Dialect, Input, Items, Ordered, Pool, Sink, Stream, items, project, schema_of};
 use cursorx_core::{Context, Error, IoOperation, Result};
+use cursorx_expr::original;
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use self::last_row::LastRow;
@@ -110,12 +111,23 @@ impl Sink for TextSink {
         let append = appends.then(|| Append { start_len: start.len() as u64, fields: fields.clone() });
         let printing = Arc::new(Printing { shared, context, last_row, buffers: Pool::default() });
         let writing = Writing { printing: printing.clone(), append, output, start, blank_line: None, has_rows: false };
-        Ok(input.stream.map(move |batch, _| printing.print(batch)).ordered(Some(writing)))
+        let rows = as_spelled(input.stream, &input.schema);
+        Ok(rows.map(move |batch, _| printing.print(batch)).ordered(Some(writing)))
     }
 
     fn can_undo(&self) -> bool {
         !Output::is_direct(&self.0.destination.path)
     }
+}
+
+/// `fields` with 32-bit floats where they came with those, so that no digit is printed that they never had.
+pub(crate) fn spelled_fields(fields: &SchemaRef) -> SchemaRef {
+    schema_of(fields.fields().iter().map(|field| original::for_spelling(field).into()))
+}
+
+fn as_spelled(rows: Stream, fields: &SchemaRef) -> Stream {
+    let spelled = spelled_fields(fields);
+    if spelled == *fields { rows } else { rows.map_items(move |batch| project(&batch, &spelled)) }
 }
 
 impl Shared {

@@ -2,10 +2,12 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::TimeUnit;
 use arrow::datatypes::{DataType, Fields, Schema};
 use cursorx_core::internal::LINE;
 use cursorx_core::internal::{Texts, native_values};
 use cursorx_core::{Error, Result};
+use cursorx_expr::types::TimeForm;
 use cursorx_expr::{spelling, types};
 
 pub(super) enum Printer {
@@ -90,7 +92,7 @@ enum Cells<'a> {
     Float(ScalarBuffer<f64>),
     Decimal(ScalarBuffer<i128>, i8),
     Date(ScalarBuffer<i32>),
-    DateTime(ScalarBuffer<i64>),
+    DateTime(ScalarBuffer<i64>, TimeForm),
     /// With the values that need quotes, if any do.
     Text(Texts<'a>, Vec<bool>),
     /// Raw lines, which stand for the first fields.
@@ -113,7 +115,9 @@ impl<'a> Cells<'a> {
             (DataType::Float64, _) if is_safe => Self::Float(native_values(column)),
             (DataType::Decimal128(_, scale), _) if is_safe => Self::Decimal(native_values(column), *scale),
             (DataType::Date32, _) if is_safe => Self::Date(native_values(column)),
-            (data_type, _) if is_safe && *data_type == types::DATETIME => Self::DateTime(native_values(column)),
+            (data_type @ DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, _), _) if is_safe => {
+                Self::DateTime(native_values(column), TimeForm::of(data_type))
+            }
             _ => Self::Other(column),
         }
     }
@@ -125,7 +129,7 @@ impl<'a> Cells<'a> {
             Self::Float(values) => spelling::write_float(out, values[row]),
             Self::Decimal(values, scale) => spelling::write_decimal(out, values[row], *scale),
             Self::Date(values) => spelling::write_date(out, values[row]),
-            Self::DateTime(values) => spelling::write_datetime(out, values[row]),
+            Self::DateTime(values, form) => form.moment(values[row]).write(out),
             Self::Text(texts, quoted) => {
                 let (text, len) = texts.get_padded(row).unwrap_or_default();
                 match text.first_chunk::<32>() {
