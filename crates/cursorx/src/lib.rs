@@ -76,8 +76,9 @@
 //! # Your own code
 //!
 //! Rows travel as [`arrow`] batches. [`Cursor::from_reader`] and [`Cursor::from_batches`] take them in,
-//! [`Verbs::map_batches`] makes a closure a stage, and [`Cursor::into_reader`] hands them on. With the `serde`
-//! feature, `SerdeRows` does the same for your own structs. New sources, verbs and outputs plug in through [`engine`].
+//! [`Verbs::map_batches`] makes a closure a stage, and [`Cursor::into_reader`] hands them on, under the
+//! Arrow types that they came with. With the `serde` feature,
+//! `SerdeRows` does the same for your own structs. New sources, verbs and outputs plug in through [`engine`].
 //!
 //! ```
 //! # use cursorx::prelude::*;
@@ -118,6 +119,7 @@
 //! | `parquet` | Parquet files, and the ctx: a keyed table that takes appends and updates |
 //! | `json` | Reading JSON |
 //! | `xlsx` | Excel workbooks |
+//! | `object-store` | Paths in `s3://`, `gs://`, `az://` and `http(s)://`; see `Buckets` |
 //! | `gzip`, `zstd` | Text in `.gz` and `.zst` files |
 //! | `sqlite`, `postgres` | Those drivers for [`Database`] |
 //! | `serde` | Rows as your own types |
@@ -171,6 +173,8 @@ pub mod prelude {
     pub use crate::Rewrite;
     #[cfg(feature = "serde")]
     pub use crate::SerdeRows;
+    #[cfg(feature = "object-store")]
+    pub use crate::{Buckets, StoreOptions};
     pub use crate::{
         Channel, Context, Cursor, Database, Destination, Export, ExternalVerbs, FieldSpec, FieldType, Files, Join,
         JoinInput, JoinKind, MergeKind, Misses, NONE, Selection, Split, Strategy, Table, Tappable, TargetTable, Value,

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, Field as OurField, Schema};
 use cursorx_core::Result;
 use cursorx_core::engine::{Commit, Input, Stream};
-use cursorx_expr::types;
+use cursorx_expr::{original, types};
 use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend;
 
@@ -17,13 +17,17 @@ use crate::load::{TargetTable, Transaction, quoted, write_all};
 /// The server cuts a longer name short, with only a notice.
 const MAX_NAME_BYTES: usize = 63;
 
+/// Two loads in one pass may wait for each other's rows, a deadlock that the server cannot see.
+const LIMIT_LOCK_WAITS: &str =
+    "select set_config('lock_timeout', '1min', true) where current_setting('lock_timeout') = '0'";
+
 /// SQLSTATEs.
 const UNDEFINED_TABLE: &str = "42P01";
 const DUPLICATE_TABLE: &str = "42P07";
 
 pub(super) fn load(mut connection: Connection, input: Input, table: &TargetTable) -> Outcome<Stream<Commit>> {
     let fields = input.properties.fields.clone();
-    connection.run("begin")?;
+    connection.run(&format!("begin; {LIMIT_LOCK_WAITS}"))?;
     let name = qualified_name(&mut connection, table)?;
     let old = if table.appends { columns_of(&mut connection, &name)? } else { None };
     let all = match old {
@@ -86,9 +90,10 @@ fn create(connection: &mut Connection, table: &TargetTable, name: &str, fields: 
     }
 }
 
-/// The type of a new column for `field`.
+/// The type of a new column for `field`: the nearest to the one that it came with.
 fn declaration(field: &OurField) -> String {
     use DataType::*;
+    let field = original::without_encodings(&original::restored(field));
     let name = match (field.data_type(), types::canonical(field.data_type())) {
         _ if field.extension_type_name() == Some("arrow.uuid") => "uuid",
         (Int8 | UInt8 | Int16, _) => "smallint",

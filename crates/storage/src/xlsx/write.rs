@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
-use cursorx_core::internal::{Commit, Input, InputFile, Items, Ordered, Sink, Stream, items};
+use cursorx_core::internal::{Commit, Input, Items, Ordered, Sink, Stream, items};
 use cursorx_core::{Context, Error, Result, Value};
+use cursorx_expr::original::Subtype;
 use cursorx_expr::spelling::MICROS_PER_DAY;
 use cursorx_expr::types;
 use parking_lot::Mutex;
@@ -14,9 +15,12 @@ use rust_xlsxwriter::{Format as Style, Workbook as Writer, Worksheet, XlsxError}
 
 use super::{MAX_COLUMNS, MAX_ROWS, Workbook, serial};
 use crate::Destination;
+use crate::Files;
+use crate::input::open_input;
 use crate::output::Output;
 use crate::recognise::{Found, recognise};
-use crate::text::{columns, flatten};
+use crate::text::{columns, flatten, spelled_fields};
+use crate::url::is_url;
 
 /// Spreadsheets keep 15 digits of a number, so one that reaches this is written as text.
 const TOO_MANY_DIGITS: u128 = 10u128.pow(f64::DIGITS);
@@ -35,7 +39,8 @@ impl Sink for SheetSink {
     fn open(&self, input: Input) -> Result<Stream<Commit>> {
         let to = &self.0;
         self.check_no_sheet_is_lost(input.context())?;
-        let columns = columns(&input.properties.fields);
+        let fields = spelled_fields(&input.properties.fields);
+        let columns = columns(&fields);
         if columns.len() > MAX_COLUMNS {
             return Err(refusal(to, format!("a sheet holds {MAX_COLUMNS} columns, and there are {}", columns.len())));
         }
@@ -60,8 +65,9 @@ impl SheetSink {
     /// Whoever names a sheet may think that it is added to those in the file.
     fn check_no_sheet_is_lost(&self, context: &Context) -> Result<()> {
         let to = &self.0;
-        let Some(sheet) = to.sheet.as_ref().filter(|_| self.can_undo() && to.path.is_file()) else { return Ok(()) };
-        let file = InputFile::open(context, &to.path)?;
+        let exists = || if is_url(&to.path) { context.file(&to.path).exists() } else { to.path.is_file() };
+        let Some(sheet) = to.sheet.as_ref().filter(|_| self.can_undo() && exists()) else { return Ok(()) };
+        let file = open_input(context, &to.path)?;
         let old = if matches!(recognise(&file), Ok(Some(Found::Zip))) { Workbook::open(&file)? } else { None };
         match old.iter().flat_map(Workbook::sheet_names).find(|name| name.to_lowercase() != sheet.to_lowercase()) {
             Some(other) => Err(refusal(
@@ -99,6 +105,7 @@ struct Column {
     width: usize,
     /// How its numbers, dates or times are shown.
     style: Style,
+    subtype: Subtype,
 }
 
 impl Column {
@@ -113,11 +120,13 @@ impl Column {
             _ => ("General".into(), USUAL_WIDTH),
         };
         let width = (name.chars().count() + 2).clamp(width, MAX_WIDTH);
-        Self { name: name.into(), width, style: Style::new().set_num_format(pattern) }
+        let subtype = if *data_type == DataType::Float32 { Subtype::Float32 } else { Subtype::Plain };
+        Self { name: name.into(), width, style: Style::new().set_num_format(pattern), subtype }
     }
 
     /// What no number in a cell can hold is written as text, and text is never taken for a formula.
     fn write(&self, sheet: &mut Worksheet, row: u32, column: u16, value: Value) -> Result<(), XlsxError> {
+        let value = self.subtype.detach(value);
         let number = match value {
             Value::Null => return Ok(()),
             Value::Bool(flag) => return sheet.write_boolean(row, column, flag).map(drop),

@@ -8,6 +8,8 @@ mod compressed;
 #[cfg(all(feature = "gzip", feature = "json", feature = "parquet", feature = "zstd"))]
 mod compression_options;
 mod damage;
+#[cfg(all(feature = "json", feature = "parquet"))]
+mod datasets;
 mod esproc;
 mod foreign;
 #[cfg(feature = "json")]
@@ -23,6 +25,8 @@ mod pruning;
 mod round_trips;
 mod rows;
 mod slices;
+#[cfg(all(feature = "gzip", feature = "json", feature = "object-store", feature = "parquet"))]
+mod stores;
 mod text;
 mod text_appends;
 #[cfg(feature = "xlsx")]
