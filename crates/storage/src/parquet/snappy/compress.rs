@@ -1,8 +1,8 @@
 //! Snappy compression that knows where a page's values start.
 //!
 //! The general compressor looks for a match at every byte, and mispredicts a branch or two for each value. Integers and
-//! short texts, such as codes, are nearly always best written as one copy and one literal, which takes a tenth of the
-//! time. The first page of a column tells whether that is so.
+//! short texts, such as codes, are nearly always best written as one copy and one literal, which is several times as
+//! fast. The first page of a column tells whether that is so.
 
 use std::hint::select_unpredictable;
 
@@ -19,7 +19,7 @@ const SHORT: usize = 32;
 /// The numbers of leading bytes, those of the length among them, by which an earlier text may be looked up.
 const PREFIXES: [u32; 4] = [7, 8, 9, 11];
 
-const TABLE_BITS: u32 = 12;
+const TABLE_BITS: u32 = 14;
 
 /// How the pages of one column are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,25 +117,30 @@ fn texts(page: &[u8], start: usize, prefix: u32, out: &mut Vec<u8>) -> Option<us
     let (mut previous, mut read, mut written) = (start, start, out.len());
     // An empty text takes four bytes, and five as a literal.
     out.resize(written + page.len() + page.len() / 4 + 2 * SHORT, 0);
-    let mut latest = [0u32; 1 << TABLE_BITS];
+    // The low bits of places, which are all that a distance has.
+    let mut latest = [0u16; 1 << TABLE_BITS];
     let word = |at: usize| page[at..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
     while read + 2 * SHORT <= page.len() {
         let own = word(read);
         let len = Some(LENGTH_BYTES + own as u32 as usize).filter(|&len| len <= SHORT)?;
         let key = own << (128 - 8 * prefix);
         let slot = ((key >> 64) as u64 ^ key as u64 >> 8).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - TABLE_BITS);
-        let earlier = std::mem::replace(&mut latest[slot as usize], read as u32) as usize;
+        let earlier =
+            read - usize::from((read as u16).wrapping_sub(std::mem::replace(&mut latest[slot as usize], read as u16)));
         // A start that is new still has much in common with the text before.
         let [(distance, shared), near] =
             [earlier, previous].map(|at| (read - at, ((own ^ word(at)).trailing_zeros() as usize / 8).min(len)));
         let (distance, shared) = select_unpredictable(shared > near.1, (distance, shared), near);
-        let is_copy = (shared >= SHORTEST_COPY) & (distance.wrapping_sub(1) < u16::MAX as usize);
+        let is_copy = (shared >= SHORTEST_COPY) & (distance > 0);
         let copied = shared * usize::from(is_copy);
 
         let room = &mut out[written..written + COPY_BYTES + 1 + SHORT];
-        let copy = (shared.wrapping_sub(1) << 2 & 0xfc | 2 | distance << 8) as u32;
+        let is_near = (distance < 1 << 11) & (shared < SHORTEST_COPY + 8);
+        let near_copy = distance >> 8 << 5 | shared.wrapping_sub(SHORTEST_COPY) << 2 & 0x1c | 1;
+        let tag = select_unpredictable(is_near, near_copy, shared.wrapping_sub(1) << 2 | 2);
+        let copy = (tag & 0xff | distance << 8) as u32;
         room[..4].copy_from_slice(&copy.to_le_bytes());
-        let (at, rest) = (COPY_BYTES * usize::from(is_copy), len - copied);
+        let (at, rest) = ((COPY_BYTES - usize::from(is_near)) * usize::from(is_copy), len - copied);
         room[at] = (rest.wrapping_sub(1) << 2) as u8;
         room[at + 1..][..SHORT].copy_from_slice(&page[read + copied..][..SHORT]);
         written += at + rest + usize::from(rest > 0);
