@@ -109,6 +109,11 @@ fn write_foreign(
     }
     match &types::cast_exact(&array.slice(row, 1), &types::canonical(array.data_type())) {
         Ok(value) if Kind::of(value.data_type()) != Kind::Other => write_canonical(out, value, 0),
+        // Beyond the year 294,000, where no calendar reaches, and where some tools put infinity.
+        Err(_) if let DataType::Timestamp(unit @ (TimeUnit::Second | TimeUnit::Millisecond), _) = array.data_type() => {
+            let data = array.to_data();
+            write_text(out, &format!("{} {unit} since 1970", data.buffer::<i64>(0)[row]))
+        }
         // Too fine or too far off for the canonical type; the error spells the value in full, and in UTC.
         Err(error)
             if let ErrorKind::Conversion { value, .. } = error.kind()

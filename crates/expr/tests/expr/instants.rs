@@ -65,3 +65,10 @@ fn values_convert_from_and_to_chrono() {
     let fine = Value::parse_temporal("1969-12-31 23:59:59.999999999").unwrap();
     assert_eq!(fine.as_datetime(), Some(DateTime::from_timestamp_nanos(-1).naive_utc()));
 }
+
+#[test]
+fn a_timestamp_beyond_any_calendar_is_spelled_as_its_count() {
+    let (far, mut spelled) = (arrow::array::TimestampMillisecondArray::from(vec![0, i64::MAX]), Vec::new());
+    cursorx_expr::spelling::write_value(&mut spelled, &far.slice(1, 1), 0);
+    assert_eq!(spelled, b"9223372036854775807 ms since 1970");
+}
