@@ -139,6 +139,16 @@ mod tests {
     }
 
     #[test]
+    fn a_late_value_widens_its_field() -> crate::Result<()> {
+        let (job, folder) = (Context::builder().build()?, tempfile::tempdir().unwrap());
+        let input = folder.path().join("late.csv");
+        std::fs::write(&input, format!("k,v\n{}b,2.5\n", "a,1\n".repeat(400_000))).unwrap();
+        assert_eq!(job.file(input).cursor()?.split(&format!("{}/{{k}}.csv", folder.path().display()))?, 2);
+        assert_eq!(std::fs::read_to_string(folder.path().join("b.csv")).unwrap(), "k,v\nb,2.5\n");
+        Ok(())
+    }
+
+    #[test]
     fn a_name_that_cannot_be_written_makes_no_folder() -> crate::Result<()> {
         let (job, folder) = (Context::builder().build()?, tempfile::tempdir().unwrap());
         let zip = folder.path().join("out/{g}.zip").display().to_string();

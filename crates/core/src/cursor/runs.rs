@@ -79,6 +79,8 @@ impl Cursor {
     pub fn runs(mut self, keys: impl IntoIterator<Item = impl IntoExpr>) -> Result<Runs> {
         let keys = exprs(keys)?;
         self.read(|reading| {
+            // A sort has met all its rows by its first batch, and a guess that they disprove can still be mended.
+            reading.next_prefix(|_| Ok(0))?;
             reading.forbid_restart();
             Ok(())
         })?;

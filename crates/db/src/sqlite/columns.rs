@@ -9,6 +9,9 @@ use rusqlite::types::ValueRef;
 
 use crate::load::spelled;
 
+/// To SQLite a column of this type holds text, which keeps every digit. To us it holds decimals.
+pub(super) const DECIMAL_TEXT: &str = "DECIMAL_TEXT";
+
 /// What a column of `data_type` is declared as, so that a query gives that type again.
 pub(super) fn declaration(data_type: &DataType) -> String {
     let name = match types::canonical(data_type) {
@@ -33,6 +36,14 @@ fn is_binary(data_type: &DataType) -> bool {
 
 pub(super) fn is_decimal(data_type: &DataType) -> bool {
     matches!(types::canonical(data_type), DataType::Decimal128(..))
+}
+
+/// With an offset for the `Z`, which as text would come after any fraction of its second.
+fn write_instant(out: &mut Vec<u8>, column: &dyn Array, row: usize) {
+    write_value(out, column, row);
+    if out.pop_if(|last| *last == b'Z').is_some() {
+        out.extend_from_slice(b"+00:00");
+    }
 }
 
 /// What SQLite converts a column's values to, where it can.
@@ -77,6 +88,9 @@ impl Values {
             _ if is_binary(&data_type) => return Ok(Self::Blobs(cast(column, &DataType::Binary)?.as_binary().clone())),
             _ if types::is_text(&data_type) => {
                 return Ok(Self::Texts(cast_exact(column, &DataType::Utf8)?.as_string().clone()));
+            }
+            (DataType::Timestamp(_, Some(_)), _) => {
+                return Ok(Self::Texts(spelled(column, write_instant).as_string().clone()));
             }
             (_, Affinity::Text) => return Ok(texts()),
             (DataType::Boolean, _) => cast(column, &DataType::Int64)?,

@@ -21,7 +21,7 @@ use cursorx_core::{Error, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, MAIN_DB};
 
-use super::columns::{Affinity, Values, declaration, is_decimal};
+use super::columns::{Affinity, DECIMAL_TEXT, Values, declaration, is_decimal};
 use super::failure;
 use crate::load::{TargetTable, Transaction, quoted, write_all};
 
@@ -137,7 +137,8 @@ impl Load {
     /// Creates the table, with text for the fields at the places `as_text`.
     fn create(&self, as_text: &HashSet<usize>) -> Result<()> {
         let columns = self.fields.fields().iter().enumerate().map(|(at, field)| {
-            let declared = if as_text.contains(&at) { "TEXT".into() } else { declaration(field.data_type()) };
+            let declared = declaration(field.data_type());
+            let declared = if as_text.contains(&at) { declared.replace("DECIMAL", DECIMAL_TEXT) } else { declared };
             format!("{} {declared}", quoted(field.name()))
         });
         let sql = format!("create table {} ({})", quoted(&self.table.name), Vec::from_iter(columns).join(", "));

@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use cursorx_expr::types::{self, TimeForm};
 use rusqlite::types::ValueRef;
 
+use super::columns::DECIMAL_TEXT;
 use crate::cell::Cell;
 
 /// The types that a column may have, given what it is `declared` as. An expression is declared as nothing.
@@ -14,6 +15,11 @@ pub(super) fn candidates(declared: &str) -> Vec<DataType> {
     let datetimes = TimeForm::ALL.map(TimeForm::datetime);
     let likely = match () {
         () if mentions(&["INT"]) => vec![Int64, Float64],
+        () if mentions(&[DECIMAL_TEXT])
+            && let Some(scale @ 0..=types::MAX_DIGITS) = scale() =>
+        {
+            vec![types::decimal(scale)]
+        }
         () if mentions(&["CHAR", "CLOB", "TEXT"]) => vec![],
         () if mentions(&["REAL", "FLOA", "DOUB"]) => vec![Float64],
         () if mentions(&["BLOB"]) => return vec![Binary, Int64, Float64, Utf8],

@@ -69,8 +69,20 @@ fn a_number_that_sqlite_cannot_hold_is_kept_as_text_or_refused() {
     shop.database.export(numbers(500, [long, "decimal(n):short", "(n-n)/0:nan"]), "t").unwrap();
     let last = "select concat_ws(' ', quote(id), quote(short), quote(nan)) from t where rowid = 500";
     assert_eq!(shop.ask(last), "'12345678901234567890' 500 'NaN'");
+    let read = shop.database.query("select id from t", NONE).unwrap().cursor().select("id > 499").unwrap();
+    assert_eq!(read.collect().unwrap().to_string(), "id\n12345678901234567890");
     assert_refused(shop.database.export(numbers(500, [long]), old("old")), &["field id", "12345678901234567890"]);
     assert_eq!(shop.ask("select count(*) || '' from old"), "0");
+}
+
+#[test]
+fn instants_are_in_order_as_text() {
+    let shop = Shop::new("");
+    let instants = ["00Z", "00.5Z", "00.5001Z"].map(|end| format!("2024-01-01 00:00:{end}"));
+    let rows = instants.map(|text| [cursorx_core::Value::parse_temporal(&text).unwrap()]);
+    shop.database.export(cursorx_core::Table::from_rows(&crate::job(), ["t"], rows).unwrap(), "t").unwrap();
+    assert_eq!(shop.ask("select group_concat(rowid) from (select rowid from t order by t)"), "1,2,3");
+    assert_eq!(shop.ask("select datetime(t) from t where rowid = 1"), "2024-01-01 00:00:00");
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::is_not_null;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use cursorx_core::internal::{new_batch, nullable_field, schema_of};
-use cursorx_core::{Error, Expr, Result};
+use cursorx_core::{Error, Expr, Result, Value};
 use cursorx_expr::Needs;
 use percent_encoding::percent_decode_str;
 
@@ -43,9 +43,16 @@ impl PathFields {
         for name in if listing.is_dataset { partition_names(paths, request.union)? } else { Vec::new() } {
             let spelled: StringArray = paths.iter().map(|path| value_of(&name, path)).collect();
             let spec = request.fields.iter().find(|spec| spec.name() == Some(&name));
-            let (field, values) = read_values(&name, spec, request.text.all_text, &spelled)
-                .map_err(|error| Error::bad_file(&request.path, format!("among the names of its folders, {error}")))?;
-            let is_guess = spec.is_none_or(|spec| spec.declared.is_none()) && *field.data_type() == DataType::Int64;
+            let read = |all_text| {
+                read_values(&name, spec, all_text, &spelled)
+                    .map_err(|error| Error::bad_file(&request.path, format!("among the names of its folders, {error}")))
+            };
+            let is_undeclared = spec.is_none_or(|spec| spec.declared.is_none());
+            let (field, values) = match read(request.text.all_text)? {
+                (_, values) if is_undeclared && has_two_spellings(&values, &spelled) => read(true)?,
+                typed => typed,
+            };
+            let is_guess = is_undeclared && *field.data_type() == DataType::Int64;
             all.push(PathField { field, values, spelled: is_guess.then_some(spelled) });
         }
         if let Some(name) = &request.source {
@@ -106,6 +113,15 @@ impl PathField {
             may_have_values,
         })
     }
+}
+
+/// Whether two folders, such as `1.1` and `1.10`, come to one of the `values`.
+fn has_two_spellings(values: &ArrayRef, spelled: &StringArray) -> bool {
+    let mut spellings = BTreeMap::new();
+    (0..values.len()).filter(|&file| values.is_valid(file)).any(|file| {
+        let own = spelled.value(file);
+        *spellings.entry(Value::from_array(values, file).to_string()).or_insert(own) != own
+    })
 }
 
 /// Which `files` pass a filter that reads nothing else. One that fails is left to the rows, which may never reach it.

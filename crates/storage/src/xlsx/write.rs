@@ -62,14 +62,21 @@ impl Sink for SheetSink {
 }
 
 impl SheetSink {
-    /// Whoever names a sheet may think that it is added to those in the file.
+    /// Whoever names a sheet, or writes to a workbook of several, may think that the others stay.
     fn check_no_sheet_is_lost(&self, context: &Context) -> Result<()> {
         let to = &self.0;
         let exists = || if is_url(&to.path) { context.file(&to.path).exists() } else { to.path.is_file() };
-        let Some(sheet) = to.sheet.as_ref().filter(|_| self.can_undo() && exists()) else { return Ok(()) };
+        if !self.can_undo() || !exists() {
+            return Ok(());
+        }
         let file = open_input(context, &to.path)?;
         let old = if matches!(recognise(&file), Ok(Some(Found::Zip))) { Workbook::open(&file)? } else { None };
-        match old.iter().flat_map(Workbook::sheet_names).find(|name| name.to_lowercase() != sheet.to_lowercase()) {
+        let mut names = old.iter().flat_map(Workbook::sheet_names);
+        let lost = match &to.sheet {
+            Some(sheet) => names.find(|name| name.to_lowercase() != sheet.to_lowercase()),
+            None => names.nth(1),
+        };
+        match lost {
             Some(other) => Err(refusal(
                 to,
                 format!("its sheet {other:?} would be lost, since a workbook is written whole: choose another file"),
@@ -135,6 +142,8 @@ impl Column {
             Value::Float(float) => float.is_finite().then_some(float),
             Value::Decimal { digits, scale } => value.as_float().filter(|_| is_short(digits, scale)),
             Value::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY).and_then(serial::of_datetime),
+            // Spreadsheets round to the millisecond, which could even change the day.
+            Value::DateTime(micros) | Value::Time(micros) if micros % 1000 != 0 => None,
             Value::DateTime(micros) => serial::of_datetime(micros),
             Value::Time(micros) => Some(serial::of_time(micros)),
             _ => None,

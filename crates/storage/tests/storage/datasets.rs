@@ -185,6 +185,12 @@ fn partitions_are_picked_and_declared_like_other_fields() {
 }
 
 #[test]
+fn partitions_that_would_be_one_number_stay_text() {
+    let lake = Lake::new("csv", [("v=1.1/a", "n|1"), ("v=1.10/a", "n|2")]);
+    assert_eq!(shown(Ok(lake.cursor())), "n,v|1,1.1|2,1.10");
+}
+
+#[test]
 fn a_files_own_field_is_not_overridden_by_its_folder() {
     let lake = Lake::new("parquet", [("k=1/a", "k,v|5,1"), ("k=2/b", "k,v|1,2")]);
     assert_eq!(shown(lake.cursor().select("k==1")), "k,v|1,2");

@@ -176,10 +176,20 @@ fn a_sheet_is_chosen_and_none_is_lost() {
     assert_error(shown(book.file().sheet("Q3")), &["no sheet \"Q3\"", "\"Q2\""]);
     let export = |sheet| cursor(&job(), &keyed(0..1)).export(Destination::new(book.path()).sheet(sheet));
     assert_error(export("Q3"), &["would be lost"]);
+    assert_error(cursor(&job(), &keyed(0..1)).export(book.path()), &["would be lost"]);
     fs::remove_file(book.path()).unwrap();
     assert_error(export("a/b"), &["a/b"]);
     export("Q3").and_then(|()| export("Q3")).unwrap();
     assert_eq!(shown(book.file().sheet("Q3")).unwrap(), "k,s/0,s0");
+}
+
+#[test]
+fn a_time_finer_than_a_millisecond_is_not_rounded() {
+    let book = Book::new();
+    let times = ["2023-11-14 23:59:59.999999", "2023-11-14 23:59:59.250"];
+    let rows = times.map(|time| [cursorx_core::Value::parse_temporal(time).unwrap()]);
+    Table::from_rows(&job(), ["t"], rows).unwrap().export(book.path()).unwrap();
+    assert_eq!(shown(book.file()).unwrap(), format!("t/{}/{}", times[0], times[1]));
 }
 
 #[test]
