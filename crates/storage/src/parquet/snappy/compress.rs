@@ -186,8 +186,9 @@ mod tests {
     fn a_quick_compressor_is_chosen_only_where_it_does_about_as_well() {
         let mut random = fastrand::Rng::with_seed(1);
         let integers = |value: &mut dyn FnMut(u64) -> u64| (0..5000).flat_map(|row| value(row).to_le_bytes()).collect();
-        let (rising, runs): (Vec<_>, Vec<_>) = (integers(&mut |row| row * 300), integers(&mut |row| row / 50));
-        assert_eq!(Compressor::for_integers(&rising, 0).unwrap(), Compressor::Integers);
+        let (scattered, runs): (Vec<_>, Vec<_>) =
+            (integers(&mut |_| random.u64(..10_000_000)), integers(&mut |row| row / 50));
+        assert_eq!(Compressor::for_integers(&scattered, 0).unwrap(), Compressor::Integers);
         assert_eq!(Compressor::for_integers(&runs, 0).unwrap(), Compressor::General);
 
         let mut texts = |text: fn(u32) -> String| -> Vec<u8> {
