@@ -17,8 +17,8 @@ pub trait Split {
     /// field never share a file.
     ///
     /// A folder called `Region={Region}` is a partition, as Spark, DuckDB and pyarrow know it: its value is spelled as
-    /// they do, and the field is left out of the files. Elsewhere `%`, `/`, `\`, control characters and a leading dot are
-    /// written as `%2F` and so on; null is `%00` and empty text is `%`.
+    /// they do, and the field is left out of the files. Elsewhere `%`, `/`, `\`, control characters and a leading `.` or `_`
+    /// are written as `%2F` and so on; null is `%00` and empty text is `%`.
     ///
     /// ```
     /// use cursorx::prelude::*;
@@ -103,7 +103,8 @@ fn escaped(value: &Value) -> String {
         match letter {
             '\0' if !value.is_null() => name.push_str("%%00"),
             '%' | '/' | '\\' | '\0'..='\x1F' | '\x7F' => drop(write!(name, "%{:02X}", u32::from(letter))),
-            '.' if at == 0 => name.push_str("%2E"),
+            // A folder that is read as a dataset skips such names.
+            '.' | '_' if at == 0 => drop(write!(name, "%{:02X}", u32::from(letter))),
             _ => name.push(letter),
         }
     }
@@ -135,6 +136,15 @@ mod tests {
         }
         assert_eq!(job.file(folder.path()).cursor()?.sortx(["n"])?.collect()?.to_string(), table.to_string());
         assert!(table.cursor().project(["g"])?.split(&template).unwrap_err().to_string().contains("every field"));
+        Ok(())
+    }
+
+    #[test]
+    fn no_value_names_a_file_that_its_folder_would_skip() -> crate::Result<()> {
+        let (job, folder) = (Context::builder().build()?, tempfile::tempdir().unwrap());
+        let table = Table::from_rows(&job, ["g"], [[".a"], ["_a"], ["a"]])?;
+        table.cursor().split(&format!("{}/{{g}}.csv", folder.path().display()))?;
+        assert_eq!(job.file(folder.path()).import()?.to_string(), table.to_string());
         Ok(())
     }
 
